@@ -1,0 +1,1 @@
+"""The daemon: recording, pairing, dispatch and control."""

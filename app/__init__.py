@@ -1,0 +1,1 @@
+"""Widefield fluorescence lifetime imaging with image-fusion upsampling."""

@@ -1,0 +1,1 @@
+"""Records, settings, errors, forward models and wire messages."""

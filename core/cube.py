@@ -1,0 +1,36 @@
+"""One exposure of a SPAD array."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimfuse.core.checks import checked_counts, checked_timing, shape_text
+from flimfuse.core.errors import FlimfuseError
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """Photon counts as (y, x, bin), with the times that give them meaning.
+
+    ``readouts`` is the number of sensor frames summed, which sets the pile-up; None if unknown.
+    ``start_ns`` is the time of the first bin or gate.
+    """
+
+    counts: np.ndarray
+    bin_width_ns: float
+    period_ns: float
+    exposure_ms: float = math.nan
+    readouts: int | None = None
+    start_ns: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "counts", checked_counts(self.counts))
+        if self.counts.ndim != 3:
+            raise FlimfuseError(f"A cube is (y, x, bin), but this one is {shape_text(self.counts.shape)}.")
+        checked_timing(self.bin_width_ns, self.period_ns)
+
+    @property
+    def times_ns(self) -> np.ndarray:
+        """The time at which each bin or gate opens."""
+        return self.start_ns + self.bin_width_ns * np.arange(self.counts.shape[-1])

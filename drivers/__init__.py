@@ -1,0 +1,1 @@
+"""Detector drivers: the SPAD protocol and the Micro-Manager camera."""

@@ -1,0 +1,1 @@
+"""Calibration, lifetime fitting, SiSIFUS and the worker."""

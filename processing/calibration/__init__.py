@@ -1,0 +1,1 @@
+"""Sensor calibration from dark and uniform exposures."""

@@ -1,0 +1,1 @@
+"""Single-sample image-fusion upsampling."""

@@ -1,0 +1,1 @@
+"""Scenes with a known lifetime, and detectors that look at them."""

@@ -1,0 +1,1 @@
+"""The OME-Zarr run, file readers and pictures."""
