@@ -17,7 +17,7 @@ def shape_text(shape: tuple[int, ...]) -> str:
 def real_array(values: ArrayLike, name: str) -> np.ndarray:
     """``values`` as a non-empty array of real numbers in native byte order. Masked values become NaN."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:

@@ -1,0 +1,48 @@
+"""A scene on a stage, as time passes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flimfuse.simulators.scenes import Scene
+
+_CRAWL_WAVELENGTH_PX = 300.0
+_CRAWL_AMPLITUDE_PX = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen:
+    """A scene that crawls and bleaches. Beyond its edges it continues as its mirror image.
+
+    ``origin`` is the scene's pixel (y, x) that lies under grid point (0, 0) with the stage at rest.
+    """
+
+    scene: Scene
+    origin: tuple[float, float] = (0.0, 0.0)
+    motion_px_s: float = 0.0
+    bleaching_per_s: float = 0.0
+
+    def view(
+        self, points: np.ndarray, time_s: float = 0.0, shift_px: tuple[float, float] = (0.0, 0.0)
+    ) -> Scene:
+        """The scene at ``points``, of shape (rows, columns, 2), with the picture moved by ``shift_px``."""
+        y, x = (points[..., i] + (self.origin[i] - shift_px[i]) for i in (0, 1))
+        if self.motion_px_s:
+            wave, turn = 2 * np.pi / _CRAWL_WAVELENGTH_PX, self.motion_px_s * time_s / _CRAWL_AMPLITUDE_PX
+            y, x = (
+                y + _CRAWL_AMPLITUDE_PX * (np.sin(wave * x + turn) - np.sin(wave * x)),
+                x + _CRAWL_AMPLITUDE_PX * (np.cos(wave * y + turn) - np.cos(wave * y)),
+            )
+        map_x, map_y = x.astype(np.float32), y.astype(np.float32)
+
+        def sampled(layers: np.ndarray) -> np.ndarray:
+            return np.stack(
+                [
+                    cv2.remap(layer, map_x, map_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+                    for layer in layers
+                ]
+            )
+
+        left = np.float32(np.exp(-self.bleaching_per_s * time_s))
+        return Scene(sampled(self.scene.light) * left, sampled(self.scene.lifetimes))
