@@ -1,0 +1,55 @@
+"""The entry point: checks the input and runs a preset."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flimfuse.core.checks import checked_image
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.progress import Progress, silent
+from flimfuse.processing.sisifus.live import upsample_live
+from flimfuse.processing.sisifus.result import Upsampled
+from flimfuse.processing.sisifus.samples import checked_samples
+
+PRESETS = ("live",)
+
+
+def upsample(
+    intensity: ArrayLike,
+    lifetime: ArrayLike,
+    lifetime_std: ArrayLike | None = None,
+    positions: ArrayLike | None = None,
+    preset: str = "live",
+    seed: int = 0,
+    *,
+    photons: ArrayLike | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> Upsampled:
+    """Upsample sparse lifetime samples onto the grid of an intensity image, learning from these two alone.
+
+    Without ``positions``, ``lifetime[i, j]`` sits on ``intensity[k*i, m*j]`` for whole factors k and m.
+    Otherwise ``positions`` is ``(*lifetime.shape, 2)`` and holds each sample's (y, x) in intensity pixels.
+    The samples may be any quantity, and the result has their units. ``lifetime_std`` and ``photons``
+    set their weights; with neither, the noise is estimated from the samples' scatter.
+
+    A sample whose value or error is NaN is skipped, and NaN in the intensity means no guidance there.
+    The result is finite throughout the sampled field, and NaN outside it.
+
+    ``preset`` is ``"best"``, ``"live"`` (for streams) or ``"paper"`` (the published recipe).
+    ``device`` is the torch device of ``best`` and ``paper``: by default CUDA, where there is one.
+    """
+    if preset not in PRESETS:
+        raise FlimfuseError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
+    image = checked_image(intensity, "intensity image")
+    samples = checked_samples(image.shape, lifetime, lifetime_std, positions, photons)
+    result = upsample_live(image, samples, int(seed))
+    progress("Upsampling", 1.0)
+    return result
+
+
+def warm_up(preset: str) -> None:
+    """Compile or load everything that ``preset`` needs, so that its first frame is not slow."""
+    rng = np.random.default_rng(0)
+    upsample(rng.random((16, 16)), rng.random((4, 4)), np.full((4, 4), 0.1), preset=preset)

@@ -1,0 +1,97 @@
+"""The global prior that is learnt afresh from each frame in a few milliseconds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, scattered, weighted_sum
+from flimfuse.processing.sisifus.guide import FEATURES
+from flimfuse.processing.sisifus.noise import contrast, misfit, neighbour_mean
+from flimfuse.processing.sisifus.samples import Samples
+
+UNITS = 32
+TRAINED = 6000
+
+
+@dataclass(frozen=True, eq=False)
+class ShallowPrior:
+    """G = Σ output·max(hidden·(features, 1), 0), with its values at the samples.
+
+    ``held_out`` is what G would have been at each sample without that sample.
+    """
+
+    hidden: np.ndarray
+    output: np.ndarray
+    fitted: np.ndarray
+    held_out: np.ndarray
+
+
+def fit_shallow_prior(
+    samples: Samples, features: np.ndarray, variance: np.ndarray, seed: int
+) -> ShallowPrior:
+    """Ridge regression on random rectified features, with the ridge that makes the samples most likely.
+
+    It is fitted to how each sample differs from its neighbours, so that a slow drift in lifetime is not
+    put down to shapes that happen to lie there.
+    """
+    values, chosen = samples.values, scattered(len(samples), TRAINED)
+    extra = misfit(values - neighbour_mean(samples, values, 1 / variance), variance)
+    weight = 1 / (variance + np.float32(extra))
+    hidden = _random_layer(features[:, chosen], weight[chosen], seed)
+    units = _activations(hidden, features)
+    rows = contrast(samples, np.vstack([units, values]), weight, chosen)
+    trust = np.sqrt(weight[chosen] / (1 + (rows[-1] ** 2 * weight[chosen] / 25) ** 2))
+    rows *= trust
+    products = gram(rows)
+    strength, axes = np.linalg.eigh(products[:-1, :-1])
+    strength, along = np.maximum(strength, 0), axes.T @ products[-1, :-1]
+    ridge = _likeliest_ridge(strength, along, products[-1, -1], len(chosen))
+    output = (axes @ (along / (strength + ridge))).astype(np.float32)
+
+    fitted = weighted_sum(output, units)
+    whitened = mix(np.ascontiguousarray((axes / np.sqrt(strength + ridge)).T, np.float32), rows[:-1])
+    leverage = np.minimum(np.einsum("ui,ui->i", whitened, whitened), 0.9)
+    held_out = fitted.copy()
+    held_out[chosen] -= (rows[-1] - weighted_sum(output, rows[:-1])) / trust * leverage / (1 - leverage)
+    return ShallowPrior(hidden, output, fitted, held_out)
+
+
+@inlined
+def unit(hidden: np.ndarray, u: int, f: np.ndarray, i: int) -> float:
+    """Hidden unit ``u`` for column ``i`` of the features ``f``."""
+    total = hidden[u, FEATURES]
+    for k in range(FEATURES):
+        total += hidden[u, k] * f[k, i]
+    return max(total, np.float32(0))
+
+
+@kernel
+def _activations(hidden: np.ndarray, features: np.ndarray) -> np.ndarray:
+    out = np.empty((len(hidden), features.shape[1]), np.float32)
+    for u in range(len(hidden)):
+        for i in range(features.shape[1]):
+            out[u, i] = unit(hidden, u, features, i)
+    return out
+
+
+def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
+    """Units that bend within the features' range: some for brightness alone, the rest in any direction."""
+    rng = np.random.default_rng(seed)
+    share = weight / weight.sum()
+    mean = (features * share).sum(axis=1)
+    spread = np.sqrt(((features - mean[:, None]) ** 2 * share).sum(axis=1)) + 1e-3
+    directions = rng.normal(size=(UNITS, FEATURES))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    bias = rng.uniform(-1, 1, UNITS)
+    directions[:FEATURES], bias[:FEATURES] = np.eye(FEATURES), 4.0
+    directions[FEATURES : FEATURES + 4] = np.outer([-1, -1, 1, 1], np.eye(FEATURES)[0])
+    bias[FEATURES : FEATURES + 4] = -1.6, -0.8, 0.0, -0.8
+    slopes = directions / spread
+    return np.column_stack([slopes, bias - slopes @ mean]).astype(np.float32)
+
+
+def _likeliest_ridge(strength: np.ndarray, along: np.ndarray, total: float, count: int) -> float:
+    """The ridge that maximises the evidence, from the spectrum of the normal equations."""
+    ridges = (strength[-1] + 1e-9) * np.logspace(-5, 3, 33)[:, None]
+    left = np.maximum(total - (along**2 / (strength + ridges)).sum(axis=1), 1e-6 * total + 1e-12)
+    return float(ridges[np.argmin(count * np.log(left) + np.log1p(strength / ridges).sum(axis=1)), 0])
