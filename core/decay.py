@@ -1,5 +1,6 @@
 """The TCSPC forward model: exponential decays under a pulse train, seen through an instrument response."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,23 +30,29 @@ def arrival_cdf(
     The excited population n obeys n' = r(t) - n / tau for the periodic response r, so the photons
     emitted are the excitations so far less those still waiting: F(t) = R(t) - n(t).
     """
-    tau = np.atleast_1d(np.asarray(lifetimes_ns, np.float64))[:, None]
-    knots, rate = _one_period(response, period_ns)
-    widths = np.diff(knots)
-    kept = np.exp(-widths / tau).T
-    gained = (-rate * tau * np.expm1(-widths / tau)).T
-    waiting = np.zeros((len(knots), len(tau)))
-    for i in range(len(widths)):
-        waiting[i + 1] = waiting[i] * kept[i] + gained[i]
-    left_over = waiting[-1][:, None] / -np.expm1(-period_ns / tau)
-    waiting = waiting.T + left_over * np.exp(-knots / tau)
+    tau = np.atleast_1d(np.asarray(lifetimes_ns, np.float64))
+    step, size = response.step_ns, len(response.weights)
+    weights = np.append(response.weights / np.sum(response.weights, dtype=np.float64), 0.0)
+    excited = np.concatenate([[0.0], np.cumsum(weights[:-1])])
+
+    # The population that one pulse leaves at each bin edge: a linear recurrence, summed by doubling.
+    waiting = np.zeros((size + 1, len(tau)))
+    waiting[1:] = weights[:-1, None] * (-tau / step * np.expm1(-step / tau))
+    span = 1
+    while span < size:
+        waiting[span:] += waiting[:-span] * np.exp(-span * step / tau)
+        span *= 2
 
     pulses, phase = np.divmod(np.asarray(times_ns, np.float64) - response.start_ns, period_ns)
-    piece = np.clip(np.searchsorted(knots, phase, side="right") - 1, 0, len(widths) - 1)
-    since = phase - knots[piece]
-    excited = np.concatenate([[0.0], np.cumsum(rate * widths)])[piece] + rate[piece] * since
-    lost = np.expm1(-since / tau)
-    return pulses + excited - waiting[:, piece] * (1 + lost) + rate[piece] * tau * lost
+    turns = max(1, math.ceil(size * step / period_ns))
+    older = np.exp((size * step - turns * period_ns - phase)[:, None] / tau)
+    total = pulses[:, None] - older * (waiting[-1] / -np.expm1(-period_ns / tau))
+    for age in phase + period_ns * np.arange(turns)[:, None]:
+        piece = np.minimum(age / step, size).astype(np.intp)
+        since, rate = (age - piece * step)[:, None], weights[piece, None] / step
+        lost = np.expm1(-since / tau)
+        total += excited[piece, None] + rate * (since + tau * lost) - waiting[piece] * (1 + lost)
+    return np.ascontiguousarray(total.T)
 
 
 def bin_shares(
@@ -53,13 +60,3 @@ def bin_shares(
 ) -> np.ndarray:
     """The share of one period's photons that falls in each bin: shape (lifetime, bin)."""
     return np.maximum(np.diff(arrival_cdf(lifetimes_ns, edges_ns, response, period_ns)), 0.0)
-
-
-def _one_period(response: Response, period_ns: float) -> tuple[np.ndarray, np.ndarray]:
-    """The response folded onto one period from its start: knots, and the excitation rate between them."""
-    edges = response.step_ns * np.arange(len(response.weights) + 1)
-    total = np.concatenate([[0.0], np.cumsum(response.weights, dtype=np.float64)])
-    knots = np.unique(np.append(np.round(edges % period_ns / period_ns, 12), 1.0)) * period_ns
-    turns = period_ns * np.arange(edges[-1] // period_ns + 1)[:, None]
-    folded = np.interp(knots + turns, edges, total / total[-1]).sum(axis=0)
-    return knots, np.diff(folded) / np.diff(knots)
