@@ -1,0 +1,78 @@
+"""What the pixels of a cube share: the response, the background, and how much both vary between them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from flimfuse.core.decay import Response
+from flimfuse.processing.lifetime.response import Family
+from flimfuse.processing.lifetime.sensor import Sensor
+from flimfuse.processing.lifetime.tables import Layout, Table, lifetime_grid, make_table, plan_layout
+
+STEADY, AFTERPULSING, DARK, SHIFT, SPREAD, WIDTH, TAIL = range(7)
+"""The shared parameters. A pixel's background per period is STEADY + AFTERPULSING × its counts + DARK × its
+calibrated dark counts. SHIFT, WIDTH and TAIL pick the response from its family. SPREAD is the variance of log
+lifetime within a pixel: it keeps a decay of several exponentials from passing for background or delay."""
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """The shared parameters, their covariance, and the rms of delay and background between pixels."""
+
+    sensor: Sensor
+    family: Family
+    values: np.ndarray
+    covariance: np.ndarray = field(default_factory=lambda: np.zeros((7, 7)))
+    skew_ns: float = 0.0
+    background_std: float = 0.0
+
+    @cached_property
+    def response(self) -> Response:
+        return self.family(*self.values[[SHIFT, WIDTH, TAIL]])
+
+    @property
+    def centre_ns(self) -> float:
+        return self.family.centre_ns + self.values[SHIFT]
+
+    @property
+    def sigma_ns(self) -> float:
+        """The width of the rising edge, which bins blur too."""
+        return math.hypot(self.family.sigma_ns * math.exp(self.values[WIDTH]), 0.3 * self.sensor.bin_width_ns)
+
+    @property
+    def nudge_ns(self) -> float:
+        """The step of derivatives by delay."""
+        return 0.25 * self.sigma_ns
+
+    @cached_property
+    def layout(self) -> Layout:
+        return plan_layout(self.sensor, self.centre_ns, self.sigma_ns, self.skew_ns > 0)
+
+    @cached_property
+    def lifetimes_ns(self) -> np.ndarray:
+        return lifetime_grid(self.sensor)
+
+    def nudged_shares(self, lifetimes_ns: np.ndarray) -> np.ndarray:
+        """The shares that ``make_table`` takes."""
+        return self.layout.shares(lifetimes_ns, self.response, (-self.nudge_ns, 0.0, self.nudge_ns))
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return self.nudged_shares(self.lifetimes_ns)
+
+    @cached_property
+    def table(self) -> Table:
+        """Single exponentials, one row for each of ``lifetimes_ns``."""
+        return make_table(self.shares, self.nudge_ns, self.layout)
+
+    def background_terms(self, pixels: np.ndarray) -> np.ndarray:
+        """What STEADY, AFTERPULSING and DARK multiply in these pixels, as (3, pixel). Pile-up thins steady light."""
+        sensor, kept = self.sensor, self.sensor.kept[pixels]
+        dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
+        return np.array([kept, sensor.totals[pixels], dark * kept])
+
+    def background(self, terms: np.ndarray) -> np.ndarray:
+        """Background counts per period."""
+        return np.einsum("t,tp->p", self.values[:3], terms)

@@ -1,0 +1,112 @@
+"""Fitting a list of pixels against a table: their clocks where those are unknown, and hot pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimfuse.processing.lifetime import scoring
+from flimfuse.processing.lifetime.histograms import steepest_rise
+from flimfuse.processing.lifetime.information import marginalised, shared_information
+from flimfuse.processing.lifetime.instrument import SHIFT, Instrument
+from flimfuse.processing.lifetime.tables import BINS, Table
+
+_CLOCK_PASSES = 5
+_HOT_SCORE = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """Pixels on the bins of a layout. ``fits`` has the fields of ``scoring``; ``hot`` ones had a free background."""
+
+    counts: np.ndarray
+    cover: np.ndarray
+    terms: np.ndarray
+    delays_ns: np.ndarray
+    fits: np.ndarray
+    hot: np.ndarray
+
+    def row_variance(self, instrument: Instrument) -> np.ndarray:
+        """The variance of the fitted row, with that which the shared background and delay add."""
+        covariance = instrument.covariance
+        shared = np.einsum("tp,tp->p", np.einsum("st,tp->sp", covariance[:3, :3], self.terms), self.terms)
+        return (
+            self.fits[:, scoring.ROW_VARIANCE]
+            + self.fits[:, scoring.ROW_BY_BACKGROUND] ** 2 * shared * ~self.hot
+            + self.fits[:, scoring.ROW_BY_DELAY] ** 2 * covariance[SHIFT, SHIFT]
+        )
+
+
+def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bool = False) -> Pixels:
+    """Gather and fit ``pixels``. With ``hot``, all have a free background."""
+    sensor, layout = instrument.sensor, instrument.layout
+    terms = instrument.background_terms(pixels)
+    delays = _rough_delays(instrument, pixels)
+    counts, cover = sensor.gather(pixels, layout.edges_ns, delays, layout.exact)
+    found = fit_gathered(instrument, table, counts, cover, terms, delays, hot)
+    moving = np.arange(len(pixels))
+    for done in range(_CLOCK_PASSES if instrument.skew_ns else 0):
+        steps, variances = found.fits[moving, scoring.DELAY], found.fits[moving, scoring.DELAY_VARIANCE]
+        moving = moving[
+            np.abs(steps) > np.clip(0.5 * np.sqrt(variances), *instrument.sigma_ns * np.array([0.15, 0.5]))
+        ]
+        if len(moving) == 0:
+            break
+        delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)
+        counts[moving], cover[moving] = part = sensor.gather(pixels[moving], layout.edges_ns, delays[moving])
+        again = fit_gathered(instrument, table, *part, terms[:, moving], delays[moving], hot)
+        found.fits[moving], found.hot[moving] = again.fits, again.hot
+    return found
+
+
+def fit_gathered(
+    instrument: Instrument,
+    table: Table,
+    counts: np.ndarray,
+    cover: np.ndarray,
+    terms: np.ndarray,
+    delays: np.ndarray,
+    hot: bool = False,
+) -> Pixels:
+    """Fit with the shared background, and again with a free one where that is clearly too low."""
+    flat, background = instrument.layout.flat, instrument.background(terms)
+
+    def solve(part: np.ndarray | slice, free: bool) -> np.ndarray:
+        mean, std = background[part], np.full_like(background[part], instrument.background_std)
+        if free:
+            std = 3.0 * counts[part].sum(axis=1, dtype=np.float64) / flat.sum() + 1
+            mean = std / 10
+        out = np.empty((len(mean), scoring.FIELDS))
+        shapes = table.planes, flat, table.probe, table.probe_means
+        clocks = delays[part], instrument.skew_ns, instrument.sigma_ns
+        scoring.solve(counts[part], cover[part], *shapes, mean, std, *clocks, out)
+        return out
+
+    fits, is_hot = solve(slice(None), hot), np.full(len(counts), hot)
+    suspects = np.flatnonzero((fits[:, scoring.EXCESS_SCORE] > _HOT_SCORE) & (fits[:, scoring.EXCESS] > 3))
+    if len(suspects) and not hot:
+        # A second, slower exponential also asks for background. It is told apart by its curvature.
+        nothing = np.empty((len(table.planes), 0, BINS), np.float32)
+        evidence = shared_information(
+            counts[suspects], cover[suspects], table.planes, nothing, flat, fits[suspects]
+        )
+        for j, variance in ((1, instrument.skew_ns**2), (2, 1e4)):
+            evidence = marginalised(evidence, j, np.full(len(suspects), variance))
+        suspects = suspects[evidence[:, 0, -1] > 3 * np.sqrt(np.abs(evidence[:, 0, 0]))]
+        fits[suspects], is_hot[suspects] = solve(suspects, True), True
+    return Pixels(counts, cover, terms, delays, fits, is_hot)
+
+
+def _rough_delays(instrument: Instrument, pixels: np.ndarray) -> np.ndarray:
+    """Each pixel's rising edge, if the skew is too large for Newton's method to start from zero."""
+    skew, sigma, span = instrument.skew_ns, instrument.sigma_ns, instrument.layout.span_ns
+    if skew < 0.7 * sigma:
+        return np.zeros(len(pixels))
+    reach = min(4.5 * skew, span / 3)
+    step = max(sigma, reach / 24)
+    tried, short = math.ceil(reach / step), max(1, round(2.5 * sigma / step))
+    long = max(short, round(0.1 * span / step))
+    edges = instrument.centre_ns + step * np.arange(-tried - long, tried + long + 1)
+    counts, _ = instrument.sensor.gather(pixels, edges, exact=True)
+    delays = step * np.arange(-tried, tried + 1)
+    return delays[steepest_rise(counts, short, long, (delays / skew) ** 2)] + 0.2 * sigma

@@ -1,0 +1,159 @@
+"""Estimating what pixels share, by maximising the likelihood of a sample that each keep their own lifetime."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from flimfuse.processing.lifetime import scoring
+from flimfuse.processing.lifetime.first_guess import Guess
+from flimfuse.processing.lifetime.information import marginalised, shared_information
+from flimfuse.processing.lifetime.instrument import (
+    AFTERPULSING,
+    DARK,
+    SHIFT,
+    SPREAD,
+    STEADY,
+    TAIL,
+    WIDTH,
+    Instrument,
+)
+from flimfuse.processing.lifetime.kernels import in_blocks
+from flimfuse.processing.lifetime.pixels import Pixels, fit_gathered, fit_pixels
+from flimfuse.processing.lifetime.rules import Rules, scatter
+from flimfuse.processing.lifetime.sensor import Sensor
+from flimfuse.processing.lifetime.tables import LOG_STEP, Table, make_table, normalised
+
+_FIRST_SAMPLE, _LAST_SAMPLE = 384, 3072
+_ENOUGH_PHOTONS = 25
+_MOST_STEPS = 16
+
+
+def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: bool) -> Instrument:
+    """Take Newton steps on a small sample of the pixels ``lit``, and the last ones on a larger."""
+    rules = Rules(sensor, guess.family, align_irf)
+    values = rules.usual.copy()
+    values[[AFTERPULSING, SHIFT]] = guess.background_share, guess.shift_ns * align_irf
+    if values[DARK]:
+        values[AFTERPULSING] = min(guess.background_share, 0.02)
+    instrument = Instrument(sensor, guess.family, values)
+
+    # Faint pixels say little one by one, so they are left out, or summed if there are no others.
+    totals = sensor.totals[lit]
+    bright = lit[totals >= _ENOUGH_PHOTONS]
+    group = 1
+    if totals[totals >= _ENOUGH_PHOTONS].sum() < 0.5 * totals.sum():
+        bright = np.flatnonzero(sensor.totals if sensor.calibration is None else ~sensor.calibration.dead)
+        group = min(len(bright), math.ceil(4 * _ENOUGH_PHOTONS / sensor.totals[bright].mean()))
+
+    size = _FIRST_SAMPLE
+    for done in range(_MOST_STEPS):
+        sample = _sample(bright, sensor.totals, size, group)
+        instrument, change = _step(instrument, rules, sample, group, done > 0)
+        if size == _LAST_SAMPLE and change < 3:
+            break
+        if done and (change < 1 or done >= _MOST_STEPS - 4):
+            if len(sample) + group > len(bright):
+                break
+            size = _LAST_SAMPLE
+    return instrument
+
+
+def _sample(pixels: np.ndarray, totals: np.ndarray, size: int, group: int) -> np.ndarray:
+    """About ``size`` groups of neighbours, spread over the image in no pattern, and more often bright."""
+    groups = pixels[: len(pixels) // group * group].reshape(-1, group)
+    if len(groups) > size:
+        weight = np.sqrt(totals[pixels]) if group == 1 else np.ones(len(groups))
+        chance = np.arange(len(groups)) * 0.6180339887498949
+        groups = groups[chance - np.floor(chance) < weight * (size / weight.sum())]
+    return groups.ravel()
+
+
+def _step(
+    instrument: Instrument, rules: Rules, sample: np.ndarray, group: int, warm: bool
+) -> tuple[Instrument, float]:
+    """One Newton step, and its size relative to what is negligible. Only a ``warm`` one looks for scatter."""
+    table, extra = _tables(instrument)
+
+    def examine(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        found = _fit_groups(instrument, table, sample[part], group)
+        evidence = shared_information(
+            found.counts, found.cover, table.planes, extra, instrument.layout.flat, found.fits
+        )
+        # Refer the scores to the shared background and delay, from each pixel's own.
+        own = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
+        evidence[:, :, -1] += evidence[:, :, 0] * own[:, None] + evidence[:, :, 1] * found.delays_ns[:, None]
+        rows = found.fits[:, scoring.ROW]
+        usable = (rows < len(table.planes) - 2) & ~found.hot
+        if usable.mean() < 0.5:
+            usable[:] = True
+        return evidence[usable], found.terms.T[usable]
+
+    evidence, terms = map(np.concatenate, zip(*in_blocks(examine, len(sample), 1664 * group), strict=True))
+
+    def spread_out(information: np.ndarray, *variances: tuple[int, float]) -> np.ndarray:
+        for j, variance in variances:
+            if variance:
+                information = marginalised(information, j, np.full(len(information), variance))
+        return information
+
+    skew, background_std = instrument.skew_ns, instrument.background_std
+    if warm and group == 1:
+        any_shape = spread_out(evidence, (2, 1e4))
+        skew = scatter(spread_out(any_shape, (0, background_std**2)), 1, skew, 0.1 * instrument.sigma_ns)
+        skew = min(skew, instrument.layout.span_ns / 8)
+        background_std = scatter(spread_out(any_shape, (1, skew**2)), 0, background_std, 0.5)
+    evidence = spread_out(evidence, (0, background_std**2), (1, skew**2))
+
+    # From (background, delay, curvature, width, tail) in each pixel to the shared parameters.
+    size = evidence.shape[1] + 2
+    system = np.zeros((7, 8))
+    columns = [*range(SHIFT, size), -1]
+    system[:SHIFT, :SHIFT] = np.einsum("ps,pt->st", terms * evidence[:, :1, 0], terms)
+    system[:SHIFT, columns] = np.einsum("ps,pt->st", terms, evidence[:, 0, 1:])
+    system[SHIFT:size, :SHIFT] = system[:SHIFT, SHIFT:size].T
+    system[SHIFT:size, columns] = evidence.sum(axis=0)[1:, 1:]
+    system[SPREAD] /= 2 * LOG_STEP**2
+    system[:, SPREAD] /= 2 * LOG_STEP**2
+
+    values, covariance = rules.step(instrument, system[:, :-1], system[:, -1], terms.mean(axis=0))
+    moved = values - instrument.values
+    photons = terms[:, AFTERPULSING].mean()
+    matters = [
+        (terms.mean(axis=0) @ moved[STEADY : DARK + 1]) / (0.01 * photons),
+        moved[SHIFT] / (0.15 * instrument.sigma_ns),
+        moved[SPREAD] / 0.05,
+        moved[WIDTH] / 0.08,
+        moved[TAIL] / 0.15,
+        (skew - instrument.skew_ns) / (0.15 * max(skew, instrument.sigma_ns)),
+    ]
+    updated = replace(
+        instrument, values=values, covariance=covariance, skew_ns=skew, background_std=background_std
+    )
+    return updated, float(np.abs(matters).max())
+
+
+def _tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
+    """The table with lifetimes spread within each row, and its derivatives by the response's width and tail."""
+    layout, values, lifetimes = instrument.layout, instrument.values, instrument.lifetimes_ns
+    nudges = np.array([[0, 0.02, 0]] if instrument.family.measured else [[0, 0.02, 0], [0, 0, 0.02]])
+    others = [layout.shares(lifetimes, instrument.family(*values[[SHIFT, WIDTH, TAIL]] + n)) for n in nudges]
+    shares = np.concatenate([instrument.shares, *others], axis=1)
+    if values[SPREAD]:
+        logs = LOG_STEP * np.arange(len(lifetimes))
+        mixing = np.exp(-((logs[:, None] - logs) ** 2) / (2 * values[SPREAD]))
+        shares = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), shares, 1)
+    shapes = normalised(shares, layout)
+    extra = np.float32((shapes[:, 3:] - shapes[:, 1:2]) / 0.02)
+    return make_table(shares[:, :3], instrument.nudge_ns, layout), extra
+
+
+def _fit_groups(instrument: Instrument, table: Table, pixels: np.ndarray, group: int) -> Pixels:
+    """Fit the sums of consecutive runs of ``group`` pixels."""
+    if group == 1:
+        return fit_pixels(instrument, table, pixels)
+    layout, runs = instrument.layout, np.arange(0, len(pixels), group)
+    counts, cover = instrument.sensor.gather(pixels, layout.edges_ns, exact=layout.exact)
+    terms = np.add.reduceat(instrument.background_terms(pixels), runs, axis=1)
+    counts, cover = np.add.reduceat(counts, runs), np.add.reduceat(cover, runs) / np.float32(group)
+    return fit_gathered(instrument, table, counts, cover, terms, np.zeros(len(runs)))

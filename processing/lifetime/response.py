@@ -1,0 +1,131 @@
+"""Instrument responses: a measured one cleaned of its floor, and the families that a fit adjusts."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.special import ndtr
+
+from flimfuse.core.checks import real_array, shape_text
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.limits import MAX_BINS
+
+_MAX_KNOTS = 2048
+
+
+class Family(Protocol):
+    """Responses that differ in delay, log width and share of tail. ``centre_ns`` and ``sigma_ns`` describe the
+    peak when all three are zero."""
+
+    measured: bool
+    centre_ns: float
+    sigma_ns: float
+
+    def __call__(self, shift_ns: float, width: float, tail: float) -> Response: ...
+
+
+class Estimated:
+    """A Gaussian, of which a share is delayed exponentially by twice its σ."""
+
+    measured = False
+    centre_ns = 0.0
+
+    def __init__(self, sigma_ns: float) -> None:
+        self.sigma_ns = sigma_ns
+        edges = np.arange(-4.5, 17.6, 0.35)
+        self._prompt = np.diff(ndtr(edges))
+        self._late = np.diff(ndtr(edges) - np.exp(1 / 8 - edges / 2) * ndtr(edges - 1 / 2))
+
+    def __call__(self, shift_ns: float, width: float, tail: float) -> Response:
+        sigma = self.sigma_ns * math.exp(width)
+        return Response(
+            self._prompt + tail * (self._late - self._prompt), 0.35 * sigma, shift_ns - 4.5 * sigma
+        )
+
+
+class Measured:
+    """A histogram whose peak may be stretched or squeezed while its far tail stays as it is."""
+
+    measured = True
+
+    def __init__(self, response: Response) -> None:
+        weights, step = response.weights / response.weights.sum(), response.step_ns
+        centre, sigma = peak_of(weights)
+        self.centre_ns, self.sigma_ns = response.start_ns + centre * step, sigma * step
+        margin = math.ceil(3 * sigma)
+        self._edges = response.start_ns + step * np.arange(-margin, len(weights) + margin + 1)
+        weights = np.pad(weights, margin)
+        self._total = np.append(0.0, np.cumsum(weights))
+        if sigma < 4:  # A coarse histogram taken as flat in each bin would be too wide: slope its bins.
+            around = np.pad(weights, 1)
+            tilt = np.clip((around[2:] - around[:-2]) / 16, -weights / 2, weights / 2)
+            self._total = np.append(0.0, np.cumsum(np.column_stack([weights / 2 - tilt, weights / 2 + tilt])))
+            self._edges = np.linspace(self._edges[0], self._edges[-1], len(self._total))
+        knots = min(len(self._edges), _MAX_KNOTS, math.ceil(8 * (len(weights) / sigma)) + 1)
+        self._times = np.linspace(self._edges[0], self._edges[-1], knots)
+        reach = 3 * self.sigma_ns
+        self._pull = reach * np.tanh((self._times - self.centre_ns) / reach)
+
+    def __call__(self, shift_ns: float, width: float, tail: float) -> Response:
+        total = np.interp(self._times + math.expm1(-width) * self._pull, self._edges, self._total)
+        return Response(np.diff(total), self._times[1] - self._times[0], self._times[0] + shift_ns)
+
+
+def peak_of(weights: np.ndarray) -> tuple[float, float]:
+    """The middle of the part of a histogram above half its height, and that part's width as a σ, in bins."""
+    above = np.clip(4 * weights / weights.max() - 1.5, 0, 1)
+    width = float(above.sum())
+    return float(above @ (np.arange(len(weights)) + 0.5)) / width, width / 2.355
+
+
+def measured_response(irf: ArrayLike, step_ns: float) -> Response:
+    """A user's IRF histogram, which starts when the cube's bins do, less its dark floor and that floor's noise."""
+    weights = np.atleast_1d(np.squeeze(real_array(irf, "IRF"))).astype(np.float64)
+    if weights.ndim != 1 or len(weights) > MAX_BINS:
+        raise FlimfuseError(
+            f"The IRF must be one histogram of up to {MAX_BINS:,} bins, but it is {shape_text(weights.shape)}."
+        )
+    if not 1e-6 <= step_ns <= 1e9:
+        raise FlimfuseError(f"irf_bin_width_ns must be a time in nanoseconds, not {step_ns:g}.")
+    if not np.isfinite(weights).all():
+        raise FlimfuseError("The IRF holds NaN or infinite values.")
+    if weights.max() <= 0 or weights.min() < -0.2 * weights.max():
+        raise FlimfuseError("The IRF is empty or negative; give the histogram of counts.")
+    first, last = np.flatnonzero(weights)[[0, -1]]
+    pulse = _above_floor(weights[first : last + 1] / weights.max(), last + 1 - first < len(weights) / 2)
+    if not pulse.any():
+        raise FlimfuseError("The IRF is flat: it shows no pulse above its dark counts.")
+    start, end = np.flatnonzero(pulse > 1e-7 * pulse.max())[[0, -1]]
+    return Response(pulse[start : end + 1], step_ns, (first + start) * step_ns)
+
+
+def _above_floor(weights: np.ndarray, alone: bool) -> np.ndarray:
+    """``weights`` less their floor, and zero where nothing stands out from it.
+
+    ``alone`` says that most of the histogram was empty, so that these bins may be all pulse.
+    """
+    if len(weights) < 5 or (alone and weights.min() > 0.5):
+        return np.maximum(weights, 0)
+    smooth = uniform_filter1d(weights, max(1, len(weights) // 16))
+    floor = max(smooth.min(), 0.0) if np.ptp(weights) else weights[0]
+    excess = np.maximum(weights - floor, 0)
+    if not excess.any():
+        return excess
+    width = math.ceil(2.355 * peak_of(excess)[1])
+    if len(weights) < 8 * width:  # Too little beside the pulse to measure a floor's noise.
+        if len(weights) > 50 and np.std(np.diff(weights)) > np.std(weights):
+            return 0 * excess
+        return np.maximum(weights - (0 if alone else floor), 0)
+    quiet = smooth <= np.median(smooth)
+    noise = math.sqrt(np.mean(np.diff(weights, 2, prepend=weights[0], append=weights[-1])[quiet] ** 2) / 6)
+    floor = weights[quiet].mean()
+    for _ in range(3):
+        pulse = np.zeros(len(weights), bool)
+        for scale in (1, width | 1, 4 * width + 1):
+            pulse |= uniform_filter1d(weights - floor, scale) > 4.5 * noise / math.sqrt(scale) + 1e-9
+        pulse = maximum_filter1d(pulse, width | 1)
+        floor = weights[~pulse].mean() if not pulse.all() else floor
+    return np.maximum(weights - floor, 0) * pulse

@@ -1,0 +1,84 @@
+"""Which bins of a histogram can be trusted, judged from the decay pooled over all pixels."""
+
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from flimfuse.core.errors import FlimfuseError
+
+LEAST_BINS = 4
+
+
+def included_bins(bins: int, exclude_bins: Sequence[tuple[int, int]]) -> np.ndarray:
+    """A mask of the bins outside the inclusive ranges ``exclude_bins``."""
+    try:
+        ranges = [(operator.index(first), operator.index(last)) for first, last in exclude_bins]
+    except (TypeError, ValueError):
+        raise FlimfuseError("exclude_bins must be a list of (first, last) bin numbers.") from None
+    included = np.ones(bins, bool)
+    for first, last in ranges:
+        if not 0 <= first <= last < bins:
+            raise FlimfuseError(f"Cannot exclude bins {first} to {last}: the cube has bins 0 to {bins - 1}.")
+        included[first : last + 1] = False
+    if included.sum() < LEAST_BINS:
+        raise FlimfuseError(f"A fit needs at least {LEAST_BINS} time bins, but has {included.sum()}.")
+    return included
+
+
+def live_span(pooled: np.ndarray) -> tuple[int, int]:
+    """The first live bin and the one after the last.
+
+    Empty bins at an end are dead if the counts stop abruptly; a decay that merely runs out of photons keeps
+    them, since their emptiness is evidence. Bins in which the timing circuit fades out are dead too.
+    """
+    lit = np.flatnonzero(pooled)
+    if len(lit) == 0:
+        return 0, len(pooled)
+    first = _dead_at_start(pooled, int(lit[0]), rising=True)
+    stop = len(pooled) - _dead_at_start(pooled[::-1], len(pooled) - 1 - int(lit[-1]), rising=False)
+    return (first, stop) if stop - first >= LEAST_BINS else (0, len(pooled))
+
+
+def _dead_at_start(counts: np.ndarray, empty: int, rising: bool) -> int:
+    """How many bins are dead at the start of ``counts``, of which the first ``empty`` hold nothing."""
+    reach = max(8, (len(counts) - empty) // 8)
+    inside = counts[empty : empty + reach]
+    level = min(
+        inside[: len(inside) // 2 + 1].mean(), inside[len(inside) // 2 :].mean(), inside[:8].mean() + 0.5
+    )
+    if empty and level * min(empty, reach) < 8:
+        return 0
+    # Look for the innermost bin that falls short of the trend of those beyond it.
+    for fading in range(min(max(1, len(counts) // 32), len(counts) - empty - 7), 0, -1):
+        at = empty + fading
+        near, far = sum(counts[at : at + 3].tolist()) / 3, sum(counts[at + 3 : at + 6].tolist()) / 3
+        if rising and (far > 1.2 * near + 3 * math.sqrt(near) or near > 0.3 * counts.max()):
+            continue
+        expected = near * min(1.0, near / max(far, 1))
+        if counts[at - 1] < 0.75 * expected - 4 * math.sqrt(expected):
+            return at
+    return empty
+
+
+def counted_span(pooled: np.ndarray, first: int, stop: int, period_bins: float) -> tuple[int, int]:
+    """The part of a live span in which pixels count throughout.
+
+    A span longer than the period either repeats itself, and is kept whole, or is the union of windows of one
+    period that differ between pixels, and is cut to the fullest one.
+    """
+    period = int(period_bins + 1e-6)
+    extra = stop - first - period
+    if extra <= 0:
+        return first, stop
+    running = np.concatenate([[0], np.cumsum(pooled)])
+    if extra >= 4:
+        cuts = np.linspace(first, stop - period_bins, 4)
+        early, late = (
+            np.diff(np.interp(cuts + lag, np.arange(len(running)), running)) for lag in (0, period_bins)
+        )
+        if np.all(np.abs(early - late) <= 0.1 * (early + late) + 3 * np.sqrt(early + late)):
+            return first, stop
+    start = first + int(np.argmax(running[first + period : stop + 1] - running[first : first + extra + 1]))
+    return start, start + period
