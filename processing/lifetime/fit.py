@@ -1,7 +1,8 @@
 """The lifetime fit from end to end."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,24 +11,30 @@ from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.lifetime import scoring
-from flimfuse.processing.lifetime.first_guess import first_guess
+from flimfuse.processing.lifetime import double, linear, scoring
 from flimfuse.processing.lifetime.kernels import in_blocks
-from flimfuse.processing.lifetime.pixels import fit_pixels
-from flimfuse.processing.lifetime.pooling import fit_instrument
+from flimfuse.processing.lifetime.pooled_pair import fit_pair
 from flimfuse.processing.lifetime.response import measured_response
-from flimfuse.processing.lifetime.result import LifetimeFit
-from flimfuse.processing.lifetime.screening import lit_pixels
+from flimfuse.processing.lifetime.result import LifetimeFit, Maps
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.single import maximum_likelihood
+from flimfuse.processing.lifetime.single import BLOCK, fit_single, maximum_likelihood
 
-METHODS = ("mle",)
+_METHODS: dict[str, tuple[Callable[..., Maps], tuple[str, ...]]] = {
+    "mle": (maximum_likelihood, ("lifetime",)),
+    "biexp": (double.own_lifetimes, double.NAMES),
+    "global": (double.shared_lifetimes, double.NAMES),
+    "phasor": (linear.phasor, ("lifetime", "modulation_lifetime", "phasor_g", "phasor_s")),
+    "com": (linear.centre_of_mass, ("lifetime",)),
+    "lsq": (linear.least_squares, ("lifetime",)),
+}
+METHODS = tuple(_METHODS)
 
 
 def method_maps(method: str) -> tuple[str, ...]:
+    """The names of the maps that a method gives, starting with ``lifetime``."""
     if method not in METHODS:
         raise FlimfuseError(f"There is no fit method {method!r}; choose from {', '.join(METHODS)}.")
-    return ("lifetime",)
+    return _METHODS[method][1]
 
 
 def fit_lifetime(
@@ -43,55 +50,83 @@ def fit_lifetime(
     exposure_ms: float = math.nan,
     readouts: int | None = None,
     align_irf: bool = True,
+    lifetimes_ns: tuple[float, float] | None = None,
+    donor_lifetime_ns: float | None = None,
     progress: Progress = silent,
 ) -> LifetimeFit:
-    """Fit the decay in each pixel."""
-    names = method_maps(method)
+    """Fit the decay in each pixel of ``counts``, whose last axis is time. A pixel with no signal is NaN.
+
+    Counts are Poisson about a · (IRF ∗ exp(-t / τ), summed over all earlier pulses) + b. The background b and the
+    IRF's delay are found from all pixels together. The result depends on the arguments alone.
+
+    ``irf`` is a histogram that starts with the cube's bins and is as wide as they are, or ``irf_bin_width_ns``.
+    Without it the response is the calibration's, or is estimated. ``align_irf=False`` trusts a known response's
+    place and width. ``exclude_bins`` lists inclusive (first, last) ranges. ``exposure_ms`` scales a calibration's
+    dark counts, and ``readouts`` sets the pile-up. Of the two-exponential methods, ``global`` takes fixed
+    ``lifetimes_ns``, and both take the ``donor_lifetime_ns`` of the FRET efficiency (else the long lifetime).
+
+    >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
+    >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)
+    2.0
+    """
+    names, estimate = method_maps(method), _METHODS[method][0]
     step, period = checked_timing(bin_width_ns, period_ns)
-    cube = checked_counts(counts)
-    response = None
+    _check_pair(method, lifetimes_ns, donor_lifetime_ns)
+    cube, response = checked_counts(counts), None
     if calibration is not None:
+        if not isinstance(calibration, SpadCalibration):
+            raise FlimfuseError(
+                "calibration must be a SpadCalibration; SpadCalibration.load reads one from a file."
+            )
         calibration.check(cube.shape, step, period)
         response = calibration.response
     if irf is not None:
         response = measured_response(irf, step if irf_bin_width_ns is None else irf_bin_width_ns)
+    elif irf_bin_width_ns is not None:
+        raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
     sensor = Sensor(cube, step, period, exclude_bins, calibration, exposure_ms, readouts)
-    out = np.full((2 * len(names) + 5, sensor.size), np.nan, np.float32)
-    out[:2] = 0
-    guess = first_guess(sensor, response)
-    response = None
-    if guess is not None:
-        contrast = sensor.weigh(guess.contrast)
-        mask = lit_pixels(sensor.totals, contrast)
-        if calibration is not None:
-            mask &= ~calibration.dead.ravel()
-        lit = np.flatnonzero(mask)
-        if len(lit):
-            instrument = fit_instrument(sensor, guess, lit, align_irf)
-            response, table = instrument.response, instrument.table
-            global LAST
-            LAST = instrument
+    single = fit_single(sensor, response, align_irf, method != "mle", progress)
 
-            def work(part: slice) -> None:
-                pixels = lit[part]
-                found = fit_pixels(instrument, table, pixels)
-                background = found.fits[:, scoring.BACKGROUND]
-                photons = sensor.totals[pixels] - background * instrument.layout.flat.sum()
-                out[:, pixels] = [
-                    photons,
-                    photons / sensor.kept[pixels],
-                    found.fits[:, scoring.CHI_SQUARE],
-                    background,
-                    found.delays_ns + found.fits[:, scoring.DELAY],
-                    *maximum_likelihood(instrument, found)["lifetime"],
-                ]
+    out = np.full((5 + 2 * len(names), sensor.size), np.nan, np.float32)
+    out[:2], response = 0, None
+    if single is not None and single.usable.any():
+        instrument, response = single.instrument, single.instrument.response
+        if names == double.NAMES:
+            pair = fit_pair(instrument, single.found[single.usable], align_irf, lifetimes_ns)
+            estimate, response = partial(estimate, pair=pair, donor_ns=donor_lifetime_ns), pair.response
 
-            in_blocks(work, len(lit), 3072)
-    images = [row.reshape(sensor.shape) for row in out]
-    return LifetimeFit({"lifetime": (images[5], images[6])}, *images[:5], response)
+        def work(part: slice) -> None:
+            found, photons, usable = single.found[part], single.photons[part], single.usable[part]
+            maps, pixels = estimate(instrument, found), single.lit[part][usable]
+            layers = [photons, photons / sensor.kept[single.lit[part]], found.fits[:, scoring.CHI_SQUARE]]
+            layers += [found.fits[:, scoring.BACKGROUND], found.delays_ns + found.fits[:, scoring.DELAY]]
+            for image, layer in zip(
+                out, layers + [half for name in names for half in maps[name]], strict=True
+            ):
+                image[pixels] = layer[usable]
+
+        in_blocks(work, len(single.lit), BLOCK * (16 if method == "mle" else 1))
+    progress("Fitting lifetimes", 1.0)
+    photons, incident, chi_square, background, skew, *rest = (row.reshape(sensor.shape) for row in out)
+    maps = {name: (rest[2 * i], rest[2 * i + 1]) for i, name in enumerate(names)}
+    return LifetimeFit(maps, photons, incident, chi_square, background, skew, response)
 
 
-def warm_up() -> None:
-    """Compile or load every kernel."""
-    decay = np.roll(np.rint(99 * np.exp(-np.arange(64) / 12)), 8)
-    fit_lifetime(decay, bin_width_ns=0.2, period_ns=12.8)
+def _check_pair(method: str, lifetimes_ns: tuple[float, float] | None, donor_ns: float | None) -> None:
+    if lifetimes_ns is not None:
+        if method != "global":
+            raise FlimfuseError("Only the method 'global' takes lifetimes_ns.")
+        if np.shape(lifetimes_ns) != (2,) or not 0 < lifetimes_ns[0] < lifetimes_ns[1] < math.inf:
+            raise FlimfuseError(f"lifetimes_ns must be a short and a long lifetime, not {lifetimes_ns}.")
+    if donor_ns is not None:
+        if method_maps(method) != double.NAMES:
+            raise FlimfuseError("Only the methods 'biexp' and 'global' take donor_lifetime_ns.")
+        if not 0 < donor_ns < math.inf:
+            raise FlimfuseError(f"donor_lifetime_ns must be a time in nanoseconds, not {donor_ns:g}.")
+
+
+def warm_up(method: str = "mle") -> None:
+    """Compile, or load from the cache, every kernel that a fit by this method can need."""
+    rng = np.random.default_rng(0)
+    ages = (np.arange(64) - rng.integers(4, 14, (8, 8, 1))) % 64  # skewed pixels take the longest path
+    fit_lifetime(rng.poisson(99 * np.exp(-ages / 12)), bin_width_ns=0.2, period_ns=12.8, method=method)

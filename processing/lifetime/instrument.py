@@ -9,7 +9,14 @@ import numpy as np
 from flimfuse.core.decay import Response
 from flimfuse.processing.lifetime.response import Family
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.tables import Layout, Table, lifetime_grid, make_table, plan_layout
+from flimfuse.processing.lifetime.tables import (
+    LOG_STEP,
+    Layout,
+    Table,
+    lifetime_grid,
+    make_table,
+    plan_layout,
+)
 
 STEADY, AFTERPULSING, DARK, SHIFT, SPREAD, WIDTH, TAIL = range(7)
 """The shared parameters. A pixel's background per period is STEADY + AFTERPULSING × its counts + DARK × its
@@ -54,13 +61,13 @@ class Instrument:
     def lifetimes_ns(self) -> np.ndarray:
         return lifetime_grid(self.sensor)
 
-    def nudged_shares(self, lifetimes_ns: np.ndarray) -> np.ndarray:
-        """The shares that ``make_table`` takes."""
-        return self.layout.shares(lifetimes_ns, self.response, (-self.nudge_ns, 0.0, self.nudge_ns))
+    def lifetime_at(self, rows: np.ndarray) -> np.ndarray:
+        """The lifetimes that fractional rows of the table stand for."""
+        return self.lifetimes_ns[0] * np.exp(LOG_STEP * rows)
 
     @cached_property
     def shares(self) -> np.ndarray:
-        return self.nudged_shares(self.lifetimes_ns)
+        return self.layout.shares(self.lifetimes_ns, self.response, (-self.nudge_ns, 0.0, self.nudge_ns))
 
     @cached_property
     def table(self) -> Table:
@@ -68,11 +75,11 @@ class Instrument:
         return make_table(self.shares, self.nudge_ns, self.layout)
 
     def background_terms(self, pixels: np.ndarray) -> np.ndarray:
-        """What STEADY, AFTERPULSING and DARK multiply in these pixels, as (3, pixel). Pile-up thins steady light."""
+        """What STEADY, AFTERPULSING and DARK multiply in these pixels, as (pixel, 3). Pile-up thins steady light."""
         sensor, kept = self.sensor, self.sensor.kept[pixels]
         dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
-        return np.array([kept, sensor.totals[pixels], dark * kept])
+        return np.column_stack([kept, sensor.totals[pixels], dark * kept])
 
     def background(self, terms: np.ndarray) -> np.ndarray:
         """Background counts per period."""
-        return np.einsum("t,tp->p", self.values[:3], terms)
+        return terms @ self.values[:3]

@@ -14,11 +14,18 @@ kernel = numba.njit(
 )
 
 
-def in_blocks(work: Callable[[slice], T], size: int, block: int) -> list[T]:
-    """``work`` on consecutive slices of ``range(size)``, which do not depend on the number of threads."""
+def in_blocks(
+    work: Callable[[slice], T], size: int, block: int, report: Callable[[float], None] = lambda done: None
+) -> list[T]:
+    """``work`` on consecutive slices of ``range(size)``, which do not depend on the number of threads.
+
+    ``report`` is told the share that is done, on the caller's thread.
+    """
     parts = [slice(start, min(start + block, size)) for start in range(0, size, block)]
     threads = min(len(parts), getattr(numba.config, "NUMBA_NUM_THREADS", 1))
-    if threads <= 1:
-        return [work(part) for part in parts]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
+    results = []
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
+        for result in pool.map(work, parts) if threads > 1 else map(work, parts):
+            results.append(result)
+            report(len(results) / len(parts))
+    return results

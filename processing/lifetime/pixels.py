@@ -1,7 +1,7 @@
 """Fitting a list of pixels against a table: their clocks where those are unknown, and hot pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -26,10 +26,25 @@ class Pixels:
     fits: np.ndarray
     hot: np.ndarray
 
+    def __getitem__(self, part: slice | np.ndarray) -> "Pixels":
+        return Pixels(*(getattr(self, field.name)[part] for field in fields(self)))
+
+    def __setitem__(self, part: slice | np.ndarray, other: "Pixels") -> None:
+        """Copy in as much as there is room for: an array may have been made with no bins."""
+        for field in fields(self):
+            if getattr(self, field.name).size:
+                getattr(self, field.name)[part] = getattr(other, field.name)
+
+    @classmethod
+    def empty(cls, size: int, bins: int) -> "Pixels":
+        counts, cover = np.empty((2, size, bins), np.float32)
+        fits = np.empty((size, scoring.FIELDS))
+        return cls(counts, cover, np.empty((size, 3)), np.empty(size), fits, np.empty(size, bool))
+
     def row_variance(self, instrument: Instrument) -> np.ndarray:
         """The variance of the fitted row, with that which the shared background and delay add."""
         covariance = instrument.covariance
-        shared = np.einsum("tp,tp->p", np.einsum("st,tp->sp", covariance[:3, :3], self.terms), self.terms)
+        shared = np.einsum("pt,pt->p", self.terms @ covariance[:3, :3], self.terms)
         return (
             self.fits[:, scoring.ROW_VARIANCE]
             + self.fits[:, scoring.ROW_BY_BACKGROUND] ** 2 * shared * ~self.hot
@@ -54,7 +69,7 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
             break
         delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)
         counts[moving], cover[moving] = part = sensor.gather(pixels[moving], layout.edges_ns, delays[moving])
-        again = fit_gathered(instrument, table, *part, terms[:, moving], delays[moving], hot)
+        again = fit_gathered(instrument, table, *part, terms[moving], delays[moving], hot)
         found.fits[moving], found.hot[moving] = again.fits, again.hot
     return found
 

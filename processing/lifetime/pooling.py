@@ -43,13 +43,13 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
     bright = lit[totals >= _ENOUGH_PHOTONS]
     group = 1
     if totals[totals >= _ENOUGH_PHOTONS].sum() < 0.5 * totals.sum():
-        bright = np.flatnonzero(sensor.totals if sensor.calibration is None else ~sensor.calibration.dead)
+        bright = np.flatnonzero(sensor.working)
         group = min(len(bright), math.ceil(4 * _ENOUGH_PHOTONS / sensor.totals[bright].mean()))
 
-    size = _FIRST_SAMPLE
+    size, change = _FIRST_SAMPLE, math.inf
     for done in range(_MOST_STEPS):
         sample = _sample(bright, sensor.totals, size, group)
-        instrument, change = _step(instrument, rules, sample, group, done > 0)
+        instrument, change = _step(instrument, rules, sample, group, change < 20)
         if size == _LAST_SAMPLE and change < 3:
             break
         if done and (change < 1 or done >= _MOST_STEPS - 4):
@@ -72,7 +72,7 @@ def _sample(pixels: np.ndarray, totals: np.ndarray, size: int, group: int) -> np
 def _step(
     instrument: Instrument, rules: Rules, sample: np.ndarray, group: int, warm: bool
 ) -> tuple[Instrument, float]:
-    """One Newton step, and its size relative to what is negligible. Only a ``warm`` one looks for scatter."""
+    """One Newton step, and its size relative to what is negligible. Only a ``warm`` one trusts slight scatter."""
     table, extra = _tables(instrument)
 
     def examine(part: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +87,7 @@ def _step(
         usable = (rows < len(table.planes) - 2) & ~found.hot
         if usable.mean() < 0.5:
             usable[:] = True
-        return evidence[usable], found.terms.T[usable]
+        return evidence[usable], found.terms[usable]
 
     evidence, terms = map(np.concatenate, zip(*in_blocks(examine, len(sample), 1664 * group), strict=True))
 
@@ -97,12 +97,15 @@ def _step(
                 information = marginalised(information, j, np.full(len(information), variance))
         return information
 
-    skew, background_std = instrument.skew_ns, instrument.background_std
-    if warm and group == 1:
+    skew, background_std, sigma = instrument.skew_ns, instrument.background_std, instrument.sigma_ns
+    if group == 1:
         any_shape = spread_out(evidence, (2, 1e4))
-        skew = scatter(spread_out(any_shape, (0, background_std**2)), 1, skew, 0.1 * instrument.sigma_ns)
+        skew = scatter(spread_out(any_shape, (0, background_std**2)), 1, skew, (0.1 if warm else 0.6) * sigma)
         skew = min(skew, instrument.layout.span_ns / 8)
-        background_std = scatter(spread_out(any_shape, (1, skew**2)), 0, background_std, 0.5)
+        if skew > 0.6 * sigma and not instrument.skew_ns:
+            return _with_skew(instrument, skew), math.inf
+        if warm:
+            background_std = scatter(spread_out(any_shape, (1, skew**2)), 0, background_std, 0.5)
     evidence = spread_out(evidence, (0, background_std**2), (1, skew**2))
 
     # From (background, delay, curvature, width, tail) in each pixel to the shared parameters.
@@ -121,16 +124,23 @@ def _step(
     photons = terms[:, AFTERPULSING].mean()
     matters = [
         (terms.mean(axis=0) @ moved[STEADY : DARK + 1]) / (0.01 * photons),
-        moved[SHIFT] / (0.15 * instrument.sigma_ns),
+        moved[SHIFT] / (0.15 * sigma),
         moved[SPREAD] / 0.05,
         moved[WIDTH] / 0.08,
-        moved[TAIL] / 0.15,
-        (skew - instrument.skew_ns) / (0.15 * max(skew, instrument.sigma_ns)),
+        moved[TAIL] / 0.3,
+        (skew - instrument.skew_ns) / (0.15 * max(skew, sigma)),
     ]
     updated = replace(
         instrument, values=values, covariance=covariance, skew_ns=skew, background_std=background_std
     )
     return updated, float(np.abs(matters).max())
+
+
+def _with_skew(instrument: Instrument, skew_ns: float) -> Instrument:
+    """A fresh start once skew is found: much of the pooled rise was skew, and not the response."""
+    values, family = instrument.values.copy(), instrument.family
+    values[[WIDTH, TAIL]] = 0 if family.measured else math.log(0.4), 0
+    return replace(instrument, values=values, skew_ns=skew_ns)
 
 
 def _tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
@@ -154,6 +164,6 @@ def _fit_groups(instrument: Instrument, table: Table, pixels: np.ndarray, group:
         return fit_pixels(instrument, table, pixels)
     layout, runs = instrument.layout, np.arange(0, len(pixels), group)
     counts, cover = instrument.sensor.gather(pixels, layout.edges_ns, exact=layout.exact)
-    terms = np.add.reduceat(instrument.background_terms(pixels), runs, axis=1)
+    terms = np.add.reduceat(instrument.background_terms(pixels), runs)
     counts, cover = np.add.reduceat(counts, runs), np.add.reduceat(cover, runs) / np.float32(group)
     return fit_gathered(instrument, table, counts, cover, terms, np.zeros(len(runs)))

@@ -40,10 +40,10 @@ class Estimated:
         self._late = np.diff(ndtr(edges) - np.exp(1 / 8 - edges / 2) * ndtr(edges - 1 / 2))
 
     def __call__(self, shift_ns: float, width: float, tail: float) -> Response:
-        sigma = self.sigma_ns * math.exp(width)
-        return Response(
-            self._prompt + tail * (self._late - self._prompt), 0.35 * sigma, shift_ns - 4.5 * sigma
-        )
+        # The Gaussian shrinks and moves ahead as the tail grows, so that the peak keeps its place and width.
+        sigma = self.sigma_ns * math.exp(width) / math.sqrt(1 + 1.3 * tail)
+        weights = self._prompt + tail * (self._late - self._prompt)
+        return Response(weights, 0.35 * sigma, shift_ns - (4.5 + 1.3 * tail) * sigma)
 
 
 class Measured:

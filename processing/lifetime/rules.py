@@ -26,7 +26,7 @@ class Rules:
             self.free[[SHIFT, WIDTH, TAIL]] = align_irf, align_irf, False
         else:
             self.needed[[SHIFT, WIDTH]] = 0
-            self.low[WIDTH] = min(0, math.log(0.1 * sensor.bin_width_ns / family.sigma_ns))
+            self.low[WIDTH] = math.log(0.15 * sensor.bin_width_ns / family.sigma_ns)
         calibration = sensor.calibration
         self.free[DARK] = calibration is not None and calibration.dark_counts.any()
         if calibration is not None and self.free[DARK]:
@@ -44,6 +44,8 @@ class Rules:
         score = score.copy()
         score[WIDTH:] -= values[WIDTH:] / scales[WIDTH:] ** 2
         free, target = self.free.copy(), self.usual.copy()
+        needed = self.needed.copy()
+        needed[TAIL] /= 3 if values[TAIL] else 1  # or the steps could circle between two responses
         while True:
             covariance = np.zeros((7, 7))
             block = np.ix_(free, free)
@@ -54,9 +56,9 @@ class Rules:
             move += covariance @ (score - information @ move)
             new, errors = values + move, np.sqrt(np.abs(np.diag(covariance))) + 1e-30
             outside = np.where(free, np.maximum(self.low - new, new - self.high) / errors, 0)
-            shown = np.abs(new - self.usual) / errors / (self.needed + 1e-30)
+            shown = np.abs(new - self.usual) / errors / (needed + 1e-30)
             shown[SPREAD] *= new[SPREAD] > 0.02
-            shown[~free | (self.needed == 0)] = np.inf
+            shown[~free | (needed == 0)] = np.inf
             if outside.max() > 0:
                 worst = np.argmax(outside)
                 target[worst] = np.clip(new[worst], self.low[worst], self.high[worst])

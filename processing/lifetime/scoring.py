@@ -13,8 +13,10 @@ from flimfuse.processing.lifetime.kernels import kernel
 from flimfuse.processing.lifetime.tables import CURVE, SHAPE, SHIFT, SLOPE
 
 AMPLITUDE, ROW, BACKGROUND, ROW_VARIANCE, DELAY_VARIANCE = range(5)
-DELAY, ROW_BIAS, ROW_BY_BACKGROUND, ROW_BY_DELAY, EXCESS, EXCESS_SCORE, CHI_SQUARE = range(5, 12)
-FIELDS = 12
+DELAY, ROW_BIAS, ROW_BY_BACKGROUND, ROW_BY_DELAY, EXCESS, EXCESS_SCORE, CHI_SQUARE, SHOT_VARIANCE = range(
+    5, 13
+)
+FIELDS = 13
 _F = np.float32
 
 
@@ -125,6 +127,6 @@ def solve(
         out[i, ROW] = min(max(x + with_s * ds, 0.0), rows - 1.0)
         out[i, ROW_VARIANCE], out[i, DELAY], out[i, DELAY_VARIANCE] = variance, ds, vs
         out[i, ROW_BIAS] = vx * ax * va - variance * vx * a * a * (xc - ax * va * ac) / 2
-        out[i, ROW_BY_BACKGROUND], out[i, ROW_BY_DELAY] = by_b, by_s
+        out[i, ROW_BY_BACKGROUND], out[i, ROW_BY_DELAY], out[i, SHOT_VARIANCE] = by_b, by_s, vx
         out[i, EXCESS], out[i, EXCESS_SCORE] = excess + b - background[i], excess / math.sqrt(free)
         out[i, CHI_SQUARE] = misfit / max(expected - 1.7, 0.3 * expected, 1e-6)

@@ -41,6 +41,10 @@ class Sensor:
         self.shape, bins = counts.shape[:-1], counts.shape[-1]
         self.bin_width_ns, self.period_ns, self.calibration = bin_width_ns, period_ns, calibration
         self.exposure_ms, self.readouts = exposure_ms, readouts
+        if readouts is not None and not (1 <= readouts < math.inf and readouts == int(readouts)):
+            raise FlimfuseError(f"readouts must be a positive whole number, not {readouts}.")
+        if exposure_ms <= 0 or math.isinf(exposure_ms):
+            raise FlimfuseError(f"exposure_ms must be positive, or NaN if unknown, not {exposure_ms:g}.")
         self.live = included_bins(bins, exclude_bins)
         counts = counts.reshape(-1, bins)
         self.size = len(counts)
@@ -62,6 +66,10 @@ class Sensor:
             self._bytes = histograms.as_bytes(counts * self.live)
         alive = np.concatenate([[0.0], np.cumsum(self.live[self.first : self.stop])])
         self._alive = np.append(alive, alive[-1])
+
+        # How many periods' worth of steady light a pixel's live bins hold.
+        self.counted_share = self.live[slice(*self.counted_bins)].sum() * bin_width_ns / period_ns
+        self.working = np.ones(self.size, bool) if calibration is None else ~calibration.dead.ravel()
 
         self._drift = np.zeros(self.stop - self.first + 1)
         self._clocks = np.empty((self.size, 2))

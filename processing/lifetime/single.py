@@ -1,22 +1,84 @@
-"""One exponential, by maximum likelihood."""
+"""One exponential in every pixel by maximum likelihood: the default method, and the start of all others."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from flimfuse.core.decay import Response
+from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import scoring
+from flimfuse.processing.lifetime.first_guess import first_guess
+from flimfuse.processing.lifetime.hot_pixels import suspect_pixels
 from flimfuse.processing.lifetime.instrument import Instrument
-from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.kernels import in_blocks
+from flimfuse.processing.lifetime.pixels import Pixels, fit_pixels
+from flimfuse.processing.lifetime.pooling import fit_instrument
 from flimfuse.processing.lifetime.result import Maps
-from flimfuse.processing.lifetime.tables import LOG_STEP
+from flimfuse.processing.lifetime.screening import lit_pixels
+from flimfuse.processing.lifetime.sensor import Sensor
+from flimfuse.processing.lifetime.tables import BINS, LOG_STEP
+
+BLOCK = 3072
+_WORST_HOT_ERROR = 0.25
 
 
-def lifetime_at(instrument: Instrument, rows: np.ndarray) -> np.ndarray:
-    """The lifetime that a fractional row of the instrument's table stands for."""
-    return instrument.lifetimes_ns[0] * np.exp(LOG_STEP * rows)
+@dataclass(frozen=True, eq=False)
+class SingleFit:
+    """The pixels ``lit`` as ``found``. Only the ``usable`` ones have a signal that fixes a lifetime."""
+
+    instrument: Instrument
+    lit: np.ndarray
+    found: Pixels
+    photons: np.ndarray
+    usable: np.ndarray
+
+
+def fit_single(
+    sensor: Sensor, response: Response | None, align_irf: bool, keep_counts: bool, progress: Progress = silent
+) -> SingleFit | None:
+    """Find the instrument, then fit each pixel that shows a decay. None if none does."""
+    progress("Fitting the response and background", 0.0)
+    guess = first_guess(sensor, response)
+    if guess is None:
+        return None
+    contrast = sensor.weigh(guess.contrast)
+    lit = np.flatnonzero(lit_pixels(sensor.totals, contrast) & sensor.working)
+    if len(lit) == 0:
+        return None
+    instrument = fit_instrument(sensor, guess, lit, align_irf)
+    table, found = instrument.table, Pixels.empty(len(lit), BINS * keep_counts)
+
+    def work(part: slice) -> None:
+        found[part] = fit_pixels(instrument, table, lit[part])
+
+    in_blocks(work, len(lit), BLOCK, lambda done: progress("Fitting lifetimes", done))
+    totals = sensor.totals[lit]
+    _refit_hot_pixels(instrument, lit, found, totals)
+
+    background = found.fits[:, scoring.BACKGROUND] * sensor.counted_share
+    photons, variance = totals - background, found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
+    usable = (photons > 2 * np.sqrt(background)) & (found.fits[:, scoring.ROW] < len(table.planes) - 1.5)
+    usable &= np.where(found.hot, variance < _WORST_HOT_ERROR**2, (variance < 1) | (photons > 30))
+    return SingleFit(instrument, lit, found, photons, usable)
+
+
+def _refit_hot_pixels(instrument: Instrument, lit: np.ndarray, found: Pixels, totals: np.ndarray) -> None:
+    """Free the background of a suspect if that, with its neighbours' lifetime, explains it about as well."""
+    rates = 1 / instrument.lifetime_at(found.fits[:, scoring.ROW])
+    errors = rates * LOG_STEP * np.sqrt(found.fits[:, scoring.ROW_VARIANCE])
+    photons = totals - found.fits[:, scoring.BACKGROUND]
+    suspects, usual = suspect_pixels(instrument.sensor.shape, lit, photons, rates, errors)
+    if len(suspects):
+        freed = fit_pixels(instrument, instrument.table, lit[suspects], hot=True)
+        distance = np.log(instrument.lifetime_at(freed.fits[:, scoring.ROW]) * usual) / LOG_STEP
+        gain = np.maximum(found.fits[suspects, scoring.EXCESS_SCORE], 0) ** 2
+        hot = distance**2 / freed.fits[:, scoring.ROW_VARIANCE] - gain < 6
+        found[suspects[hot]] = freed[hot]
 
 
 def maximum_likelihood(instrument: Instrument, found: Pixels) -> Maps:
     """The fitted lifetime less its bias of order 1 / photons (Cox and Snell 1968), with its Fisher error."""
     fits = found.fits
     bias = LOG_STEP * fits[:, scoring.ROW_BIAS] + LOG_STEP**2 * fits[:, scoring.ROW_VARIANCE] / 2
-    lifetime = lifetime_at(instrument, fits[:, scoring.ROW]) / (1 + np.clip(bias, -0.3, 1.0))
+    lifetime = instrument.lifetime_at(fits[:, scoring.ROW]) / (1 + np.clip(bias, -0.3, 1.0))
     return {"lifetime": (lifetime, lifetime * LOG_STEP * np.sqrt(found.row_variance(instrument)))}

@@ -39,6 +39,15 @@ class Layout:
         return (np.maximum(np.diff(total), 0) @ self.merge).reshape(len(lifetimes_ns), len(times), BINS)
 
 
+def safe_window(sensor: Sensor, centre_ns: float, sigma_ns: float) -> tuple[float, float]:
+    """The window less both its ends, where some pixels may not count, since a window can move with a clock."""
+    start, stop = sensor.window_ns
+    span, lead = min(sensor.period_ns, stop - start), (centre_ns - start) % sensor.period_ns
+    if lead < 0.3 * span:
+        start += max(0.0, lead - max(4 * sigma_ns, 0.06 * span))
+    return start, stop - 0.04 * span
+
+
 def plan_layout(sensor: Sensor, centre_ns: float, sigma_ns: float, skewed: bool) -> Layout:
     """Bins for a pulse at ``centre_ns``. ``skewed`` pixels have clocks that are not yet known."""
     step, period = sensor.bin_width_ns, sensor.period_ns
@@ -46,11 +55,7 @@ def plan_layout(sensor: Sensor, centre_ns: float, sigma_ns: float, skewed: bool)
     start, stop = sensor.window_ns
     span = min(period, stop - start)
     if skewed and sensor.calibration is None:
-        # A pixel's window may move with its clock, so stay clear of both ends.
-        lead = (centre_ns - start) % period
-        if lead < 0.3 * span:
-            start += max(0.0, lead - max(4 * sigma_ns, 0.06 * span))
-        stop -= 0.04 * span
+        start, stop = safe_window(sensor, centre_ns, sigma_ns)
     grid = np.linspace(start, stop, max(round((stop - start) / step), 1) + 1)
     delays = (grid[:-1] + step / 2 - centre_ns + 2.5 * sigma_ns) % period
     distance = np.minimum(np.maximum(delays - 4 * sigma_ns, 0), 3 * (period - delays))
@@ -87,6 +92,13 @@ class Table:
     seen: np.ndarray
     probe: np.ndarray
     probe_means: np.ndarray
+
+    def at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shapes (pixel, bin) at fractional rows, and their slopes."""
+        nearest = np.clip(np.rint(rows), 1, len(self.planes) - 2).astype(np.intp)
+        shape, slope, curve = (self.planes[nearest, plane] for plane in (SHAPE, SLOPE, CURVE))
+        past = (rows - nearest)[:, None]
+        return np.maximum(shape + past * (slope + past / 2 * curve), 0), slope + past * curve
 
 
 def make_table(shares: np.ndarray, nudge_ns: float, layout: Layout) -> Table:

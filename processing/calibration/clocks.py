@@ -1,0 +1,114 @@
+"""Each pixel's timing skew and time scale, from a reference that is the same everywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from flimfuse.processing.calibration.shrinkage import shrunk
+from flimfuse.processing.lifetime import scoring
+from flimfuse.processing.lifetime.first_guess import first_guess
+from flimfuse.processing.lifetime.kernels import in_blocks
+from flimfuse.processing.lifetime.response import peak_of
+from flimfuse.processing.lifetime.screening import lit_pixels
+from flimfuse.processing.lifetime.sensor import Sensor
+from flimfuse.processing.lifetime.single import SingleFit, fit_single, maximum_likelihood
+
+_BLOCK_VALUES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Clocks:
+    """Flat maps of skew, time scale, signal photons, and the dark counts of pixels that the reference shows to
+    be hot. The pulse is at ``centre_ns`` and ``sigma_ns`` wide. ``lifetime_ns`` is NaN unless it was a dye."""
+
+    skew_ns: np.ndarray
+    time_scale: np.ndarray
+    photons: np.ndarray
+    hot_counts: np.ndarray
+    centre_ns: float
+    sigma_ns: float
+    lifetime_ns: float
+
+
+def clocks_from_dye(sensor: Sensor) -> Clocks | None:
+    """Fit each pixel's rising edge and lifetime. A fast clock shows as a long lifetime. None if there is no decay."""
+    single = fit_single(sensor, None, align_irf=True, keep_counts=False)
+    if single is None or not single.usable.any():
+        return None
+    found, instrument = single.found, single.instrument
+    skew, photons, hot_counts = np.zeros((3, sensor.size))
+    skew[single.lit] = found.delays_ns + found.fits[:, scoring.DELAY]
+    photons[single.lit] = single.photons
+    excess = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
+    hot_counts[single.lit] = np.maximum(excess, 0) * found.hot / sensor.kept[single.lit]
+    unlit = (photons == 0) & (sensor.totals > np.median(single.photons))
+    hot_counts[unlit] = (sensor.totals / sensor.kept / sensor.counted_share)[unlit]
+    scale, lifetime = _time_scale(sensor, single, skew)
+    return Clocks(skew, scale, photons, hot_counts, instrument.centre_ns, instrument.sigma_ns, lifetime)
+
+
+def _time_scale(sensor: Sensor, single: SingleFit, skew: np.ndarray) -> tuple[np.ndarray, float]:
+    lifetime, error = maximum_likelihood(single.instrument, single.found)["lifetime"]
+    typical = float(np.median(lifetime[single.usable]))
+    stretch, variance = np.ones(sensor.size), np.full(sensor.size, np.inf)
+    stretch[single.lit] = lifetime / typical
+    spread = 1.5 * np.median(np.abs(stretch[single.lit] - 1))
+    # An error grows with the lifetime that it belongs to, so weight by photons instead.
+    noise = np.median((error / lifetime) ** 2 * single.photons) / np.maximum(single.photons, 1)
+    ordinary = (
+        single.usable & ~single.found.hot & ((stretch[single.lit] - 1) ** 2 <= 25 * (noise + spread**2))
+    )
+    variance[single.lit[ordinary]] = noise[ordinary]
+    if not ordinary.any():
+        return np.ones(sensor.size), typical
+    stretch = shrunk(*(image.reshape(sensor.shape) for image in (stretch, variance, skew))).ravel()
+    mean = stretch[single.lit].mean()
+    return mean / np.clip(stretch, mean / 2, mean * 2), typical * mean
+
+
+def clocks_from_response(sensor: Sensor) -> Clocks | None:
+    """Find each pixel's peak through a filter of the response's width. A lone peak says nothing of time scale."""
+    guess = first_guess(sensor, None)
+    if guess is None:
+        return None
+    contrast = sensor.weigh(guess.contrast)
+    lit = np.flatnonzero(lit_pixels(sensor.totals, contrast))
+    if len(lit) == 0:
+        return None
+    step, sigma = sensor.bin_width_ns, guess.family.sigma_ns
+    edges = step * np.arange(sensor.first, sensor.stop + 1)
+    skew, photons = np.zeros((2, sensor.size))
+
+    def find_peaks(part: slice) -> None:
+        counts, _ = sensor.gather(lit[part], edges)
+        smooth = gaussian_filter1d(counts, max(1.0, sigma / step), mode="nearest")
+        top = np.clip(smooth.argmax(axis=1), 1, len(edges) - 3)
+        before, at, after = np.take_along_axis(smooth, top[:, None] + [-1, 0, 1], axis=1).T
+        past = np.clip((after - before) / np.maximum(2 * (2 * at - before - after), 1e-9), -0.5, 0.5)
+        skew[lit[part]] = edges[top] + step * (0.5 + past)
+        photons[lit[part]] = counts.sum(axis=1) - np.median(smooth, axis=1) * counts.shape[1]
+
+    for _ in range(2):
+        in_blocks(find_peaks, len(lit), 1 + _BLOCK_VALUES // len(edges))
+        centre = float(np.median(skew[lit]))
+        skew[lit] -= centre
+        pooled, _ = aligned_sum(sensor, lit, edges, skew[lit])
+        sigma = step * peak_of(np.maximum(pooled - np.median(pooled), 0) + 1e-12)[1]
+    steady = (sensor.totals - photons) / sensor.kept / sensor.counted_share
+    excess = steady - np.median(steady[lit])
+    hot_counts = excess * (excess > 9 * np.median(steady[lit]) + 0.2 * np.median(photons[lit]) + 10)
+    return Clocks(skew, np.ones(sensor.size), photons, hot_counts, centre, sigma, np.nan)
+
+
+def aligned_sum(
+    sensor: Sensor, pixels: np.ndarray, edges_ns: np.ndarray, shifts_ns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels' counts summed in common time, and the share of their light to which each bin was open."""
+
+    def add(part: slice) -> np.ndarray:
+        counts, cover = sensor.gather(pixels[part], edges_ns, shifts_ns[part])
+        return np.array([counts.sum(axis=0, dtype=np.float64), sensor.totals[pixels[part]] @ cover])
+
+    counts, light = np.sum(in_blocks(add, len(pixels), 1 + _BLOCK_VALUES // len(edges_ns)), axis=0)
+    return counts, light / sensor.totals[pixels].sum()
