@@ -105,7 +105,7 @@ def fit_lifetime(
             ):
                 image[pixels] = layer[usable]
 
-        in_blocks(work, len(single.lit), BLOCK * (16 if method == "mle" else 1))
+        in_blocks(work, len(single.lit), 2 * BLOCK if method == "mle" else BLOCK // 4)
     progress("Fitting lifetimes", 1.0)
     photons, incident, chi_square, background, skew, *rest = (row.reshape(sensor.shape) for row in out)
     maps = {name: (rest[2 * i], rest[2 * i + 1]) for i, name in enumerate(names)}

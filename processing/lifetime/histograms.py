@@ -19,13 +19,16 @@ def as_bytes(counts: np.ndarray) -> tuple[np.ndarray, int]:
 
 @kernel
 def add_up(raw: np.ndarray, size: int, pooled: np.ndarray) -> None:
-    """Add each pixel's histogram to ``pooled``."""
+    """Add the histograms of up to 65,536 pixels to ``pooled``."""
+    narrow = np.zeros(len(pooled), np.uint32)
     if size == 1:
-        _add_rows(raw, pooled)
+        _add_rows(raw, narrow)
     elif size == 2:
-        _add_rows(raw.view(np.uint16), pooled)
+        _add_rows(raw.view(np.uint16), narrow)
     else:
         _add_rows(raw.view(np.uint32), pooled)
+    for k in range(len(pooled)):
+        pooled[k] += narrow[k]
 
 
 @kernel

@@ -16,6 +16,7 @@ def suspect_pixels(
     """
     if len(shape) < 2 or min(shape[-2:]) < 3 or len(lit) < 9:
         return lit[:0], rates[:0]
+    photons, rates, rate_std = (values.astype(np.float32) for values in (photons, rates, rate_std))
     known = np.zeros(shape, np.float32).reshape(-1, shape[-1])
     known.ravel()[lit] = 1
     company = cv2.blur(known, (3, 3)) + np.float32(1e-9)
@@ -28,15 +29,13 @@ def suspect_pixels(
 
     def standardised(scores: np.ndarray) -> np.ndarray:
         some = np.abs(scores[:: 1 + len(scores) // 2000])
-        return scores / max(1.0, np.partition(some, len(some) // 2)[len(some) // 2] / 0.6745)
+        return scores / max(1.0, float(np.partition(some, len(some) // 2)[len(some) // 2]) / 0.6745)
 
     usual, level = around(rates), around(photons)
     brighter = standardised((photons - level) / np.sqrt(np.abs(level) + 1))
     slower = standardised((usual - rates) / rate_std)
     # Neither sign may make up for the lack of the other.
-    scores = np.minimum(
-        np.abs(brighter + slower) / np.sqrt(2), 2 * np.minimum(np.abs(brighter), np.abs(slower))
-    )
+    scores = np.minimum(np.abs(brighter + slower) / 2**0.5, 2 * np.minimum(np.abs(brighter), np.abs(slower)))
     odd = np.flatnonzero((scores > _THRESHOLDS[0]) & (brighter * slower > 0) & (company.ravel()[lit] > 0.4))
     signed = scores[odd] * np.sign(slower[odd])
     clear = (t for t in _THRESHOLDS if np.sum(signed > t) > 4 * (np.sum(signed < -t) + 1.5))

@@ -23,6 +23,9 @@ STEADY, AFTERPULSING, DARK, SHIFT, SPREAD, WIDTH, TAIL = range(7)
 calibrated dark counts. SHIFT, WIDTH and TAIL pick the response from its family. SPREAD is the variance of log
 lifetime within a pixel: it keeps a decay of several exponentials from passing for background or delay."""
 
+_OF_RESPONSE = [SHIFT, WIDTH, TAIL]
+RESHAPING = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
@@ -35,9 +38,20 @@ class Instrument:
     skew_ns: float = 0.0
     background_std: float = 0.0
 
+    def updated(
+        self, values: np.ndarray, covariance: np.ndarray, skew_ns: float, background_std: float
+    ) -> "Instrument":
+        """The same with new estimates. It keeps the tables that they leave as they were."""
+        new = Instrument(self.sensor, self.family, values, covariance, skew_ns, background_std)
+        if np.array_equal(values[_OF_RESPONSE], self.values[_OF_RESPONSE]) and (skew_ns > 0) == (
+            self.skew_ns > 0
+        ):
+            vars(new).update(vars(self) | vars(new))
+        return new
+
     @cached_property
     def response(self) -> Response:
-        return self.family(*self.values[[SHIFT, WIDTH, TAIL]])
+        return self.family(*self.values[_OF_RESPONSE])
 
     @property
     def centre_ns(self) -> float:
@@ -70,6 +84,15 @@ class Instrument:
         return self.layout.shares(self.lifetimes_ns, self.response, (-self.nudge_ns, 0.0, self.nudge_ns))
 
     @cached_property
+    def reshaped_shares(self) -> np.ndarray:
+        """The shares for a response that is ``RESHAPING`` wider and, if it is estimated, has so much more tail."""
+        changes = RESHAPING * np.eye(3)[1 : 2 if self.family.measured else 3]
+        responses = (self.family(*self.values[_OF_RESPONSE] + change) for change in changes)
+        return np.concatenate(
+            [self.layout.shares(self.lifetimes_ns, response) for response in responses], axis=1
+        )
+
+    @cached_property
     def table(self) -> Table:
         """Single exponentials, one row for each of ``lifetimes_ns``."""
         return make_table(self.shares, self.nudge_ns, self.layout)
@@ -78,7 +101,7 @@ class Instrument:
         """What STEADY, AFTERPULSING and DARK multiply in these pixels, as (pixel, 3). Pile-up thins steady light."""
         sensor, kept = self.sensor, self.sensor.kept[pixels]
         dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
-        return np.column_stack([kept, sensor.totals[pixels], dark * kept])
+        return np.array([kept, sensor.totals[pixels], dark * kept]).T
 
     def background(self, terms: np.ndarray) -> np.ndarray:
         """Background counts per period."""

@@ -11,7 +11,8 @@ from flimfuse.processing.lifetime.information import marginalised, shared_inform
 from flimfuse.processing.lifetime.instrument import SHIFT, Instrument
 from flimfuse.processing.lifetime.tables import BINS, Table
 
-_CLOCK_PASSES = 5
+_CLOCK_PASSES = 4
+_SEARCH_FROM = 0.7
 _HOT_SCORE = 4.0
 
 
@@ -38,13 +39,15 @@ class Pixels:
     @classmethod
     def empty(cls, size: int, bins: int) -> "Pixels":
         counts, cover = np.empty((2, size, bins), np.float32)
-        fits = np.empty((size, scoring.FIELDS))
-        return cls(counts, cover, np.empty((size, 3)), np.empty(size), fits, np.empty(size, bool))
+        fits = np.empty((scoring.FIELDS, size)).T
+        return cls(counts, cover, np.empty((3, size)).T, np.empty(size), fits, np.empty(size, bool))
 
     def row_variance(self, instrument: Instrument) -> np.ndarray:
         """The variance of the fitted row, with that which the shared background and delay add."""
         covariance = instrument.covariance
-        shared = np.einsum("pt,pt->p", self.terms @ covariance[:3, :3], self.terms)
+        if not covariance[: SHIFT + 1].any():
+            return self.fits[:, scoring.ROW_VARIANCE]
+        shared = np.einsum("tp,tp->p", covariance[:3, :3] @ self.terms.T, self.terms.T)
         return (
             self.fits[:, scoring.ROW_VARIANCE]
             + self.fits[:, scoring.ROW_BY_BACKGROUND] ** 2 * shared * ~self.hot
@@ -59,6 +62,18 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
     delays = _rough_delays(instrument, pixels)
     counts, cover = sensor.gather(pixels, layout.edges_ns, delays, layout.exact)
     found = fit_gathered(instrument, table, counts, cover, terms, delays, hot)
+
+    def refit(moved: np.ndarray) -> None:
+        gathered = sensor.gather(pixels[moved], layout.edges_ns, delays[moved])
+        found[moved] = fit_gathered(instrument, table, *gathered, terms[moved], delays[moved], hot)
+
+    if instrument.skew_ns >= _SEARCH_FROM * instrument.sigma_ns and found.hot.any():
+        # The opening of a hot pixel's window is an edge too, until its dark counts are taken off.
+        moving = np.flatnonzero(found.hot)
+        delays[moving] = _rough_delays(
+            instrument, pixels[moving], found.fits[moving, scoring.BACKGROUND, None]
+        )
+        refit(moving)
     moving = np.arange(len(pixels))
     for done in range(_CLOCK_PASSES if instrument.skew_ns else 0):
         steps, variances = found.fits[moving, scoring.DELAY], found.fits[moving, scoring.DELAY_VARIANCE]
@@ -68,9 +83,7 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
         if len(moving) == 0:
             break
         delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)
-        counts[moving], cover[moving] = part = sensor.gather(pixels[moving], layout.edges_ns, delays[moving])
-        again = fit_gathered(instrument, table, *part, terms[moving], delays[moving], hot)
-        found.fits[moving], found.hot[moving] = again.fits, again.hot
+        refit(moving)
     return found
 
 
@@ -91,11 +104,11 @@ def fit_gathered(
         if free:
             std = 3.0 * counts[part].sum(axis=1, dtype=np.float64) / flat.sum() + 1
             mean = std / 10
-        out = np.empty((len(mean), scoring.FIELDS))
+        out = np.empty((scoring.FIELDS, len(mean)))
         shapes = table.planes, flat, table.probe, table.probe_means
         clocks = delays[part], instrument.skew_ns, instrument.sigma_ns
         scoring.solve(counts[part], cover[part], *shapes, mean, std, *clocks, out)
-        return out
+        return out.T
 
     fits, is_hot = solve(slice(None), hot), np.full(len(counts), hot)
     suspects = np.flatnonzero((fits[:, scoring.EXCESS_SCORE] > _HOT_SCORE) & (fits[:, scoring.EXCESS] > 3))
@@ -103,7 +116,7 @@ def fit_gathered(
         # A second, slower exponential also asks for background. It is told apart by its curvature.
         nothing = np.empty((len(table.planes), 0, BINS), np.float32)
         evidence = shared_information(
-            counts[suspects], cover[suspects], table.planes, nothing, flat, fits[suspects]
+            counts[suspects], cover[suspects], table.planes, nothing, flat, fits[suspects, :5].copy()
         )
         for j, variance in ((1, instrument.skew_ns**2), (2, 1e4)):
             evidence = marginalised(evidence, j, np.full(len(suspects), variance))
@@ -112,10 +125,12 @@ def fit_gathered(
     return Pixels(counts, cover, terms, delays, fits, is_hot)
 
 
-def _rough_delays(instrument: Instrument, pixels: np.ndarray) -> np.ndarray:
+def _rough_delays(
+    instrument: Instrument, pixels: np.ndarray, background: np.ndarray | None = None
+) -> np.ndarray:
     """Each pixel's rising edge, if the skew is too large for Newton's method to start from zero."""
     skew, sigma, span = instrument.skew_ns, instrument.sigma_ns, instrument.layout.span_ns
-    if skew < 0.7 * sigma:
+    if skew < _SEARCH_FROM * sigma:
         return np.zeros(len(pixels))
     reach = min(4.5 * skew, span / 3)
     step = max(sigma, reach / 24)
@@ -123,5 +138,7 @@ def _rough_delays(instrument: Instrument, pixels: np.ndarray) -> np.ndarray:
     long = max(short, round(0.1 * span / step))
     edges = instrument.centre_ns + step * np.arange(-tried - long, tried + long + 1)
     counts, _ = instrument.sensor.gather(pixels, edges, exact=True)
+    if background is not None:
+        counts = np.maximum(counts - background * step / instrument.sensor.period_ns, 0, dtype=np.float32)
     delays = step * np.arange(-tried, tried + 1)
     return delays[steepest_rise(counts, short, long, (delays / skew) ** 2)] + 0.2 * sigma

@@ -1,6 +1,7 @@
 """Estimating what pixels share, by maximising the likelihood of a sample that each keep their own lifetime."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from flimfuse.processing.lifetime.information import marginalised, shared_inform
 from flimfuse.processing.lifetime.instrument import (
     AFTERPULSING,
     DARK,
+    RESHAPING,
     SHIFT,
     SPREAD,
     STEADY,
@@ -34,6 +36,8 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
     rules = Rules(sensor, guess.family, align_irf)
     values = rules.usual.copy()
     values[[AFTERPULSING, SHIFT]] = guess.background_share, guess.shift_ns * align_irf
+    if sensor.calibration is not None and abs(guess.shift_ns) < guess.family.sigma_ns:
+        values[SHIFT] = 0
     if values[DARK]:
         values[AFTERPULSING] = min(guess.background_share, 0.02)
     instrument = Instrument(sensor, guess.family, values)
@@ -47,26 +51,27 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
         group = min(len(bright), math.ceil(4 * _ENOUGH_PHOTONS / sensor.totals[bright].mean()))
 
     size, change = _FIRST_SAMPLE, math.inf
+    sample_of = _sampler(bright, sensor.totals, group)
+    sample = sample_of(size)
     for done in range(_MOST_STEPS):
-        sample = _sample(bright, sensor.totals, size, group)
         instrument, change = _step(instrument, rules, sample, group, change < 20)
-        if size == _LAST_SAMPLE and change < 3:
+        if size == _LAST_SAMPLE and change < 2:
             break
-        if done and (change < 1 or done >= _MOST_STEPS - 4):
-            if len(sample) + group > len(bright):
+        if len(sample) + group > len(bright):
+            if done and change < 0.5:
                 break
-            size = _LAST_SAMPLE
+        elif change < 3 or done >= _MOST_STEPS - 4:
+            size, sample = _LAST_SAMPLE, sample_of(_LAST_SAMPLE)
     return instrument
 
 
-def _sample(pixels: np.ndarray, totals: np.ndarray, size: int, group: int) -> np.ndarray:
-    """About ``size`` groups of neighbours, spread over the image in no pattern, and more often bright."""
+def _sampler(pixels: np.ndarray, totals: np.ndarray, group: int) -> Callable[[int], np.ndarray]:
+    """Picks about so many groups of neighbours, spread over the image in no pattern, and more often bright."""
     groups = pixels[: len(pixels) // group * group].reshape(-1, group)
-    if len(groups) > size:
-        weight = np.sqrt(totals[pixels]) if group == 1 else np.ones(len(groups))
-        chance = np.arange(len(groups)) * 0.6180339887498949
-        groups = groups[chance - np.floor(chance) < weight * (size / weight.sum())]
-    return groups.ravel()
+    weight = np.sqrt(totals[pixels]) if group == 1 else np.ones(len(groups))
+    chance = np.arange(len(groups)) * 0.6180339887498949
+    rank = (chance - np.floor(chance)) * weight.sum() / weight
+    return lambda size: (groups if len(groups) <= size else groups[rank < size]).ravel()
 
 
 def _step(
@@ -78,7 +83,7 @@ def _step(
     def examine(part: slice) -> tuple[np.ndarray, np.ndarray]:
         found = _fit_groups(instrument, table, sample[part], group)
         evidence = shared_information(
-            found.counts, found.cover, table.planes, extra, instrument.layout.flat, found.fits
+            found.counts, found.cover, table.planes, extra, instrument.layout.flat, found.fits[:, :5].copy()
         )
         # Refer the scores to the shared background and delay, from each pixel's own.
         own = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
@@ -130,9 +135,7 @@ def _step(
         moved[TAIL] / 0.3,
         (skew - instrument.skew_ns) / (0.15 * max(skew, sigma)),
     ]
-    updated = replace(
-        instrument, values=values, covariance=covariance, skew_ns=skew, background_std=background_std
-    )
+    updated = instrument.updated(values, covariance, skew, background_std)
     return updated, float(np.abs(matters).max())
 
 
@@ -146,15 +149,13 @@ def _with_skew(instrument: Instrument, skew_ns: float) -> Instrument:
 def _tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
     """The table with lifetimes spread within each row, and its derivatives by the response's width and tail."""
     layout, values, lifetimes = instrument.layout, instrument.values, instrument.lifetimes_ns
-    nudges = np.array([[0, 0.02, 0]] if instrument.family.measured else [[0, 0.02, 0], [0, 0, 0.02]])
-    others = [layout.shares(lifetimes, instrument.family(*values[[SHIFT, WIDTH, TAIL]] + n)) for n in nudges]
-    shares = np.concatenate([instrument.shares, *others], axis=1)
+    shares = np.concatenate([instrument.shares, instrument.reshaped_shares], axis=1)
     if values[SPREAD]:
         logs = LOG_STEP * np.arange(len(lifetimes))
         mixing = np.exp(-((logs[:, None] - logs) ** 2) / (2 * values[SPREAD]))
         shares = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), shares, 1)
     shapes = normalised(shares, layout)
-    extra = np.float32((shapes[:, 3:] - shapes[:, 1:2]) / 0.02)
+    extra = np.float32((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING)
     return make_table(shares[:, :3], instrument.nudge_ns, layout), extra
 
 

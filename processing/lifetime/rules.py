@@ -4,9 +4,13 @@ import math
 
 import numpy as np
 
+from flimfuse.processing.lifetime.information import eliminate
 from flimfuse.processing.lifetime.instrument import DARK, SHIFT, SPREAD, TAIL, WIDTH, Instrument
+from flimfuse.processing.lifetime.kernels import kernel
 from flimfuse.processing.lifetime.response import Family
 from flimfuse.processing.lifetime.sensor import Sensor
+
+_LEAST = np.array([0, 0, 0, 0, 0.02, 0.04, 0])  # changes too small to matter, however certain
 
 
 class Rules:
@@ -40,36 +44,51 @@ class Rules:
         values, sigma = instrument.values, instrument.sigma_ns
         # Weak priors: on the size of a step for most, and on the value for the response's shape.
         scales = np.array([*(3 * terms[1] / np.maximum(terms, 1e-9)), 5 * sigma, 1.0, 0.7, 1.0])
-        information = (information + information.T) / 2 + np.diag(scales**-2.0)
-        score = score.copy()
-        score[WIDTH:] -= values[WIDTH:] / scales[WIDTH:] ** 2
-        free, target = self.free.copy(), self.usual.copy()
+        system = np.column_stack([(information + information.T) / 2 + np.diag(scales**-2.0), score])
+        system[WIDTH:, -1] -= values[WIDTH:] / scales[WIDTH:] ** 2
         needed = self.needed.copy()
         needed[TAIL] /= 3 if values[TAIL] else 1  # or the steps could circle between two responses
-        while True:
-            covariance = np.zeros((7, 7))
-            block = np.ix_(free, free)
-            units = np.abs(np.diag(information)[free]) ** -0.5
-            balanced = information[block] * units * units[:, None] + 1e-7 * np.eye(len(units))
-            covariance[block] = np.linalg.inv(balanced) * units * units[:, None]
-            move = np.where(free, 0, target - values)
-            move += covariance @ (score - information @ move)
-            new, errors = values + move, np.sqrt(np.abs(np.diag(covariance))) + 1e-30
-            outside = np.where(free, np.maximum(self.low - new, new - self.high) / errors, 0)
-            shown = np.abs(new - self.usual) / errors / (needed + 1e-30)
-            shown[SPREAD] *= new[SPREAD] > 0.02
-            shown[~free | (needed == 0)] = np.inf
-            if outside.max() > 0:
-                worst = np.argmax(outside)
-                target[worst] = np.clip(new[worst], self.low[worst], self.high[worst])
-            elif shown.min() < 1:
-                worst = np.argmin(shown)
-            else:
-                break
-            free[worst] = False
-        longest = np.array([1.5 * sigma, 0.4, 0.5, 0.6])
-        stride = max(1.0, np.abs(move[SHIFT:] / longest).max())
-        return (np.where(free, new, target) if stride == 1 else values + move / stride), covariance
+        new, covariance = _select(system, values, self.free.copy(), self.usual, needed, self.low, self.high)
+        stride = np.abs((new - values)[SHIFT:] / [1.5 * sigma, 0.4, 0.5, 0.6]).max()
+        return (new if stride <= 1 else values + (new - values) / stride), covariance
+
+
+@kernel
+def _select(
+    system: np.ndarray,
+    values: np.ndarray,
+    free: np.ndarray,
+    usual: np.ndarray,
+    needed: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve the Newton system, fixing one at a time the parameter furthest out of bounds or else least shown."""
+    size = len(values)
+    new, covariance, work = usual.copy(), np.zeros((size, size)), np.empty((size, 2 * size + 1))
+    while True:
+        for r in range(size):
+            work[r, -1] = system[r, -1] * free[r]
+            for c in range(size):
+                work[r, c] = system[r, c] * (1 + 1e-7 * (r == c)) if free[r] and free[c] else r == c
+                work[r, size + c] = free[r] and r == c
+                work[r, -1] -= system[r, c] * (new[c] - values[c]) * (free[r] and not free[c])
+        for r in range(size):
+            eliminate(work, r)
+        worst, weakness, target = -1, -1.0, 0.0
+        for r in range(size):
+            for c in range(size):
+                covariance[r, c] = work[r, size + c] / work[r, r]
+            if free[r]:
+                new[r] = values[r] + work[r, -1] / work[r, r]
+                error, inside = math.sqrt(abs(covariance[r, r])) + 1e-30, min(max(new[r], low[r]), high[r])
+                shown = abs(new[r] - usual[r]) / max(error * needed[r], _LEAST[r]) if needed[r] else 2.0
+                measure = abs(new[r] - inside) / error if inside != new[r] else -shown
+                if measure > weakness:
+                    worst, weakness, target = r, measure, inside if inside != new[r] else usual[r]
+        if worst < 0:
+            return new, covariance
+        free[worst], new[worst] = False, target
 
 
 def scatter(evidence: np.ndarray, j: int, present: float, least: float) -> float:

@@ -35,7 +35,7 @@ def solve(
     longest_move: float,
     out: np.ndarray,
 ) -> None:
-    """Fit each row of ``counts`` into ``out`` (pixel, FIELDS).
+    """Fit each row of ``counts`` into ``out`` (FIELDS, pixel).
 
     ``delays`` are those already taken out of the counts. They take one step, of at most ``longest_move``.
     EXCESS is the background that a pixel would add if it were free to, and EXCESS_SCORE that in standard errors.
@@ -123,10 +123,10 @@ def solve(
             misfit += (counts[i, k] - mean) ** 2 * inverse
             expected += mean * inverse
 
-        out[i, AMPLITUDE], out[i, BACKGROUND] = a, max(b - vb * ibs * ds, 0.0)
-        out[i, ROW] = min(max(x + with_s * ds, 0.0), rows - 1.0)
-        out[i, ROW_VARIANCE], out[i, DELAY], out[i, DELAY_VARIANCE] = variance, ds, vs
-        out[i, ROW_BIAS] = vx * ax * va - variance * vx * a * a * (xc - ax * va * ac) / 2
-        out[i, ROW_BY_BACKGROUND], out[i, ROW_BY_DELAY], out[i, SHOT_VARIANCE] = by_b, by_s, vx
-        out[i, EXCESS], out[i, EXCESS_SCORE] = excess + b - background[i], excess / math.sqrt(free)
-        out[i, CHI_SQUARE] = misfit / max(expected - 1.7, 0.3 * expected, 1e-6)
+        out[AMPLITUDE, i], out[BACKGROUND, i] = a, max(b - vb * ibs * ds, 0.0)
+        out[ROW, i] = min(max(x + with_s * ds, 0.0), rows - 1.0)
+        out[ROW_VARIANCE, i], out[DELAY, i], out[DELAY_VARIANCE, i] = variance, ds, vs
+        out[ROW_BIAS, i] = vx * ax * va - variance * vx * a * a * (xc - ax * va * ac) / 2
+        out[ROW_BY_BACKGROUND, i], out[ROW_BY_DELAY, i], out[SHOT_VARIANCE, i] = by_b, by_s, vx
+        out[EXCESS, i], out[EXCESS_SCORE, i] = excess + b - background[i], excess / math.sqrt(free)
+        out[CHI_SQUARE, i] = misfit / max(expected - 1.7, 0.3 * expected, 1e-6)

@@ -24,4 +24,4 @@ def lit_pixels(totals: np.ndarray, contrast: np.ndarray) -> np.ndarray:
     dark = 2 * seen[:, :1] + np.minimum(1, 20 / (1 + seen.sum(axis=1, keepdims=True)))
     doubtful = dark * _CHANCE > _FALSE_SHARE * np.maximum(seen[:, 1:-1], 0.2)
     last_doubtful = np.max(doubtful * np.arange(1, len(_EDGES)), axis=1)
-    return (slab > np.maximum(last_doubtful, 2)[octave]) & (totals >= 3)
+    return (slab > np.maximum(last_doubtful, 1)[octave]) & (totals >= 3)

@@ -18,7 +18,7 @@ def arrivals(detected: np.ndarray, readouts: int | None) -> np.ndarray:
     """Photons that reached a pixel which keeps one a readout: -R ln(1 - n / R) for n counts in R readouts."""
     if readouts is None:
         return detected
-    return -readouts * np.log1p(-np.minimum(detected, readouts - 0.5) / readouts)
+    return -readouts * np.log1p(-np.minimum(detected / readouts, 1 - max(0.5 / readouts, 1e-6)))
 
 
 class Sensor:
@@ -72,14 +72,7 @@ class Sensor:
         self.working = np.ones(self.size, bool) if calibration is None else ~calibration.dead.ravel()
 
         self._drift = np.zeros(self.stop - self.first + 1)
-        self._clocks = np.empty((self.size, 2))
-        self._clocks[:, 0], self._clocks[:, 1] = -self.first, 1 / bin_width_ns
         if calibration is not None:
-            slope = 1 / calibration.time_scale.ravel()
-            self._clocks[:, 0] += (
-                calibration.skew_ns.ravel() + calibration.pivot_ns * (1 - slope)
-            ) / bin_width_ns
-            self._clocks[:, 1] *= slope
             self._drift += np.append(0, np.cumsum(calibration.bin_widths - 1.0))[self.first : self.stop + 1]
             self.window_ns = (calibration.window_start_ns, calibration.window_stop_ns)
 
@@ -100,7 +93,8 @@ class Sensor:
                 f"A pixel holds {self.totals.max():,.0f} photons, which {self.readouts:,} readouts cannot "
                 "give: correct readouts, or leave it out."
             )
-        self.kept = (self.totals + 1e-9) / (arrivals(self.totals, self.readouts) + 1e-9)
+        some = np.maximum(sums[:, 0], 1)
+        self.kept = some / arrivals(some, self.readouts)
         return sums[:, 1]
 
     def gather(
@@ -115,8 +109,14 @@ class Sensor:
         ``shifts_ns`` is how late the pixels are, beyond their calibration. With ``exact`` the edges are those
         of the cube's own bins, and the caller accounts for excluded ones.
         """
-        clocks = self._clocks.take(pixels, axis=0)
-        clocks[:, 0] += shifts_ns / self.bin_width_ns
+        clocks = np.empty((len(pixels), 2))
+        offset, slope = shifts_ns, 1.0
+        if self.calibration is not None:
+            slope = 1 / self.calibration.time_scale.take(pixels)
+            offset = offset + (
+                self.calibration.skew_ns.take(pixels) + self.calibration.pivot_ns * (1 - slope)
+            )
+        clocks[:, 0], clocks[:, 1] = offset / self.bin_width_ns - self.first, slope / self.bin_width_ns
         counts = np.empty((len(pixels), len(edges_ns) - 1), np.float32)
         histograms.gather(*self._bytes, self.first, pixels, clocks, edges_ns, self._drift, counts)
         self._undo_pile_up(pixels, counts)
@@ -131,12 +131,13 @@ class Sensor:
 
         It vanishes when a readout spans many pulses, which is assumed if the exposure is unknown.
         """
-        pulses = self.exposure_ms * 1e6 / self.period_ns
-        if self.readouts is None or not len(pixels):
+        if self.readouts is None or math.isnan(self.exposure_ms):
             return
-        totals = self.totals[pixels, None]
-        per_pulse = totals / self.kept[pixels, None] / max(pulses, self.readouts)
-        if per_pulse.max() > 1e-3:
-            before = np.cumsum(counts, axis=1) - counts / 2
-            chance = -np.expm1(-per_pulse) + 1e-12
-            counts *= chance / (per_pulse + 1e-12) / (1 - chance * before / np.maximum(totals, 1))
+        pulses = max(self.exposure_ms * 1e6 / self.period_ns, self.readouts)
+        per_pulse = self.totals[pixels] / self.kept[pixels] / pulses
+        busy = np.flatnonzero(per_pulse > 2e-3)
+        if len(busy):
+            part, rate = counts[busy], per_pulse[busy, None]
+            before = (np.cumsum(part, axis=1) - part / 2) / self.totals[pixels[busy], None]
+            chance = -np.expm1(-rate)
+            counts[busy] = part * chance / rate / (1 - chance * before)

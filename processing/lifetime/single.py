@@ -18,7 +18,7 @@ from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.tables import BINS, LOG_STEP
 
-BLOCK = 3072
+BLOCK = 6144
 _WORST_HOT_ERROR = 0.25
 
 
@@ -53,12 +53,14 @@ def fit_single(
 
     in_blocks(work, len(lit), BLOCK, lambda done: progress("Fitting lifetimes", done))
     totals = sensor.totals[lit]
-    _refit_hot_pixels(instrument, lit, found, totals)
+    if sensor.calibration is None or sensor.calibration.dark_counts.astype(bool).mean() < 0.5:
+        _refit_hot_pixels(instrument, lit, found, totals)  # unless a dark run has shown them
 
     background = found.fits[:, scoring.BACKGROUND] * sensor.counted_share
     photons, variance = totals - background, found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
     usable = (photons > 2 * np.sqrt(background)) & (found.fits[:, scoring.ROW] < len(table.planes) - 1.5)
-    usable &= np.where(found.hot, variance < _WORST_HOT_ERROR**2, (variance < 1) | (photons > 30))
+    usable &= (variance < 1) | ((photons > 30) & ~found.hot)
+    usable &= ~(found.hot & (variance > _WORST_HOT_ERROR**2) & (background > 0.3 * photons))
     return SingleFit(instrument, lit, found, photons, usable)
 
 
