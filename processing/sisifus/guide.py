@@ -1,96 +1,115 @@
 """The intensity image as a guide: its brightness and its shapes, free of gain, offset and rotation."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import inlined, kernel, quantiles
+from flimfuse.processing.sisifus.compute import kernel, quantiles
 from flimfuse.processing.sisifus.interpolation import filled
 
-FEATURES = 7
 _DARK = 0.03  # the logarithm flattens below this share of the image's range
-_REACH = 2  # the margin that the finite differences need
+COARSE_FEATURES = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Guide:
-    """The logarithm of the intensity at three blurs, as (blur, y, x), with a margin on every side."""
+def log_brightness(intensity: np.ndarray) -> np.ndarray:
+    """log(0.03 + I), lightly blurred, where I runs from 0 at the 1st percentile to 1 at the 99.5th.
 
-    blurs: np.ndarray
-
-    @property
-    def brightness(self) -> np.ndarray:
-        """The sharpest blur, without its margin. It is the first feature."""
-        return self.blurs[0, _REACH:-_REACH, _REACH:-_REACH]
-
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """The features at each (y, x), as (feature, point)."""
-        return _features_at(self.blurs, points)
-
-
-def relative_intensity(intensity: np.ndarray) -> np.ndarray:
-    """The intensity from about 0 (the darkest hundredth) to 1 (the brightest), with its NaNs filled in."""
+    NaN pixels are filled in from around them, so they show no shapes.
+    """
     image = filled(intensity)
     low, high = quantiles(image, 0.01, 0.995)
     spread = high - low or float(np.ptp(image)) or 1.0
-    return cv2.addWeighted(image, 1 / spread, image, 0.0, -low / spread)
+    light = cv2.GaussianBlur(image, (3, 3), 0)
+    _rescale(light.ravel(), np.float32(low), np.float32(spread))
+    return cv2.log(light, dst=light)
 
 
-def make_guide(relative: np.ndarray) -> Guide:
-    """The guide of a relative intensity image, with blurs of about 0.7, 1.6 and 4 pixels."""
-    padded = cv2.copyMakeBorder(relative, *[_REACH] * 4, cv2.BORDER_REFLECT)
-    blurs = np.empty((3, *padded.shape), np.float32)
-    cv2.GaussianBlur(padded, (3, 3), 0, dst=blurs[0])
-    cv2.log(np.clip(blurs[0] + np.float32(_DARK), _DARK / 2, 1e3, out=padded), dst=blurs[0])
-    cv2.GaussianBlur(blurs[0], (9, 9), 1.4, dst=blurs[1])
-    small = cv2.GaussianBlur(cv2.pyrDown(blurs[1]), (9, 9), 1.7)
-    cv2.pyrUp(small, dst=blurs[2], dstsize=padded.shape[::-1])
-    return Guide(blurs)
+def coarse_features(brightness: np.ndarray) -> np.ndarray:
+    """The shapes that ``live`` learns from, at every second pixel and one beyond: (feature, y, x)."""
+    half = cv2.copyMakeBorder(cv2.pyrDown(brightness), 0, 1, 0, 1, cv2.BORDER_REPLICATE)
+    planes = np.empty((COARSE_FEATURES, *half.shape), np.float32)
+    planes[0] = half
+    cv2.GaussianBlur(half, (9, 9), 1.8, dst=planes[1])
+    _pool(curvature(half), 1.5, 0.03, planes[2:])
+    return planes
 
 
-@inlined
-def features(blurs: np.ndarray, y: int, x: int) -> tuple:
-    """Brightness, two band-passes, and the slope and elongation at two scales, at one pixel."""
-    sharp, middle, wide = blurs[0, y + 2, x + 2], blurs[1, y + 2, x + 2], blurs[2, y + 2, x + 2]
-    slope, elongation = _shape(blurs, 1, y, x)
-    wide_slope, wide_elongation = _shape(blurs, 2, y, x)
-    return sharp, sharp - middle, middle - wide, slope, elongation, wide_slope, wide_elongation
+def fine_features(brightness: np.ndarray) -> np.ndarray:
+    """The shapes that ``best`` learns from, at every pixel: (feature, y, x). The first is the brightness."""
+    planes = np.empty((26, *brightness.shape), np.float32)
+    blurs = [brightness, *(_blur(brightness, sigma) for sigma in (1.4, 3, 6, 12))]
+    planes[:4] = brightness, blurs[1], blurs[3], np.exp(brightness)
+    for band in range(4):
+        planes[4 + band] = blurs[band] - blurs[band + 1]
+    narrow, wide = curvature(_blur(brightness, 0.8)), curvature(_blur(brightness, 2.5))
+    for start, curved, sigma, floor in (
+        (8, narrow, 1.5, 0.015),
+        (12, narrow, 3.5, 0.015),
+        (16, wide, 5, 0.002),
+    ):
+        _pool(curved, sigma, floor, planes[start : start + 4])
+    for start, curved, sigma in ((20, narrow, 0.8), (23, wide, 2.5)):
+        planes[start : start + 3] = np.hypot(*gradient(brightness, sigma)), curved[0] - curved[2], curved[1]
+    return planes
 
 
-@inlined
-def _shape(blurs: np.ndarray, level: int, y: int, x: int) -> tuple:
-    """The length of the gradient, and the difference between the two principal curvatures."""
-    up, down = blurs[level, y, x + 2], blurs[level, y + 4, x + 2]
-    left, right = blurs[level, y + 2, x], blurs[level, y + 2, x + 4]
-    falling = blurs[level, y + 1, x + 1] + blurs[level, y + 3, x + 3]
-    rising = blurs[level, y + 1, x + 3] + blurs[level, y + 3, x + 1]
-    dy, dx, stretch, shear = down - up, right - left, up + down - left - right, falling - rising
-    return np.sqrt(dy * dy + dx * dx), np.sqrt(stretch * stretch + np.float32(4) * shear * shear)
+def gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
+    """The (y, x) gradient, per pixel, of the brightness blurred by ``sigma`` pixels."""
+    blurred = _blur(brightness, sigma)
+    return np.stack([cv2.Sobel(blurred, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1)])
+
+
+def curvature(image: np.ndarray) -> np.ndarray:
+    """How much each pixel is a blob, a ridge and a valley, from the principal curvatures a ≥ b.
+
+    These are max(−a, 0), max(−b, 0) − max(−a, 0) and max(a, 0), as (3, y, x).
+    """
+    return _curvature(cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101))
+
+
+def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray) -> None:
+    """The roots of the three curvatures averaged over ``sigma``, and the blobs' share of the bright shapes.
+
+    Averaging tells the dim flank of a vesicle from that of a membrane, which look alike close up.
+    """
+    size = 2 * round(2.6 * sigma) + 1
+    for plane, pooled in zip(curved, out, strict=False):
+        cv2.GaussianBlur(plane, (size, size), sigma, dst=pooled)
+    _compress(out.reshape(4, -1), np.float32(floor))
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
 @kernel
-def row_features(blurs: np.ndarray, y: int, out: np.ndarray) -> None:
-    """The features of one row of pixels, into ``out`` as (feature, x)."""
-    for x in range(out.shape[1]):
-        out[0, x] = blurs[0, y + 2, x + 2]
-        out[1, x] = blurs[0, y + 2, x + 2] - blurs[1, y + 2, x + 2]
-        out[2, x] = blurs[1, y + 2, x + 2] - blurs[2, y + 2, x + 2]
-    for x in range(out.shape[1]):
-        out[3, x], out[4, x] = _shape(blurs, 1, y, x)
-    for x in range(out.shape[1]):
-        out[5, x], out[6, x] = _shape(blurs, 2, y, x)
+def _rescale(light: np.ndarray, low: float, spread: float) -> None:
+    for i in range(len(light)):
+        relative = (light[i] - low) / spread + np.float32(_DARK)
+        light[i] = min(max(relative, np.float32(_DARK / 2)), np.float32(1e3))
 
 
 @kernel
-def _features_at(blurs: np.ndarray, points: np.ndarray) -> np.ndarray:
-    out = np.zeros((FEATURES, len(points)), np.float32)
-    for i in range(len(points)):
-        y, x = points[i, 0], points[i, 1]
-        for row in range(int(y), int(np.ceil(y)) + 1):
-            for column in range(int(x), int(np.ceil(x)) + 1):
-                share = (1 - abs(y - row)) * (1 - abs(x - column))
-                found = features(blurs, row, column)
-                for f in range(FEATURES):
-                    out[f, i] += share * found[f]
+def _curvature(padded: np.ndarray) -> np.ndarray:
+    out = np.empty((3, padded.shape[0] - 2, padded.shape[1] - 2), np.float32)
+    zero, half = np.float32(0), np.float32(0.5)
+    for y in range(out.shape[1]):
+        up, row, down = padded[y], padded[y + 1], padded[y + 2]
+        for x in range(out.shape[2]):
+            yy = up[x + 1] + down[x + 1] - row[x + 1] - row[x + 1]
+            xx = row[x] + row[x + 2] - row[x + 1] - row[x + 1]
+            shear = half * (up[x] + down[x + 2] - up[x + 2] - down[x])
+            gap = np.sqrt((yy - xx) * (yy - xx) + shear * shear)
+            blob = max(-(yy + xx + gap), zero)
+            out[0, y, x] = blob
+            out[1, y, x] = max(gap - yy - xx, zero) - blob
+            out[2, y, x] = max(yy + xx + gap, zero)
     return out
+
+
+@kernel
+def _compress(rows: np.ndarray, floor: float) -> None:
+    for i in range(rows.shape[1]):
+        rows[3, i] = rows[0, i] / (rows[0, i] + rows[1, i] + floor)
+    for p in range(3):
+        for i in range(rows.shape[1]):
+            rows[p, i] = np.sqrt(max(rows[p, i], np.float32(0)) + np.float32(0.02) * floor)

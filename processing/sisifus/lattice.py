@@ -28,10 +28,6 @@ class Lattice:
         """Each row of values at ``points`` shared among the four nodes around them: (row, y, x)."""
         return _spread(points / np.float32(self.cell), rows, *self.shape)
 
-    def read(self, points: np.ndarray, planes: np.ndarray) -> np.ndarray:
-        """Each plane interpolated at ``points``: (plane, point)."""
-        return _read(points / np.float32(self.cell), planes)
-
     def window(self, planes: np.ndarray, width: float) -> np.ndarray:
         """Each plane summed under a Gaussian of height 1 whose σ is ``width`` sample spacings."""
         taps = self._taps(width)
@@ -51,6 +47,11 @@ class Lattice:
         sigma = width * self.spacing
         reach = max(round(2.7 * sigma), 1)
         return np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
+
+
+def read(planes: np.ndarray, points: np.ndarray, cell: int = 1) -> np.ndarray:
+    """Each of the ``planes``, whose nodes are ``cell`` pixels apart, interpolated at ``points``."""
+    return _read(points / np.float32(cell), planes)
 
 
 @kernel

@@ -42,11 +42,23 @@ def misfit(residual: np.ndarray, variance: np.ndarray) -> float:
     return extra
 
 
-def distrusting_outliers(residual: np.ndarray, variance: np.ndarray, extra: float) -> np.ndarray:
-    """``variance``, raised where a held-out residual is over three standard errors, as at a hot pixel."""
-    expected = variance + np.float32(extra)
-    surprise = np.minimum(residual**2 / (9 * expected), 100)
-    return variance + expected * (np.maximum(surprise, 1) ** 2 - 1)
+def distrusting_outliers(
+    samples: Samples, residual: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """``variance``, raised for samples that stand alone, such as hot pixels; and the others' ``misfit``.
+
+    ``residual`` is each value less the global prior. A sample stands alone if its neighbours miss it by
+    over 3.5 times what its noise and their own misses explain, so both sides of an edge stay trusted.
+    """
+    raised = variance
+    for _ in range(2):
+        miss = residual - neighbour_mean(samples, residual, 1 / raised)
+        extra = misfit(miss, variance)
+        nearby = neighbour_mean(samples, miss**2 - variance, (raised + extra) ** -2)
+        expected = variance + np.maximum(nearby, extra)
+        surprise = np.clip(miss**2 / (12 * expected), 1, 100)
+        raised = variance + expected * (surprise**2 - 1)
+    return raised, extra
 
 
 def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> np.ndarray:

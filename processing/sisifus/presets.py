@@ -10,7 +10,7 @@ from flimfuse.processing.sisifus.live import upsample_live
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import checked_samples
 
-PRESETS = ("live",)
+PRESETS = ("live", "paper")
 
 
 def upsample(
@@ -44,6 +44,10 @@ def upsample(
         raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
     image = checked_image(intensity, "intensity image")
     samples = checked_samples(image.shape, lifetime, lifetime_std, positions, photons)
+    if preset == "paper":
+        from flimfuse.processing.sisifus.paper import upsample_paper
+
+        return upsample_paper(image, samples, int(seed), device, progress)
     result = upsample_live(image, samples, int(seed))
     progress("Upsampling", 1.0)
     return result
@@ -52,4 +56,4 @@ def upsample(
 def warm_up(preset: str) -> None:
     """Compile or load everything that ``preset`` needs, so that its first frame is not slow."""
     rng = np.random.default_rng(0)
-    upsample(rng.random((16, 16)), rng.random((4, 4)), np.full((4, 4), 0.1), preset=preset)
+    upsample(rng.random((12, 12)), rng.random((4, 4)), np.full((4, 4), 0.1), preset=preset)

@@ -3,36 +3,38 @@
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import in_parallel, kernel, spans
-from flimfuse.processing.sisifus.guide import FEATURES, Guide, row_features
-from flimfuse.processing.sisifus.shallow_prior import unit
+from flimfuse.processing.sisifus.shallow_prior import FEATURES, unit
 
 
 def render(
-    guide: Guide,
+    brightness: np.ndarray,
+    coarse: np.ndarray,
     hidden: np.ndarray,
     output: np.ndarray,
     nodes: np.ndarray,
     cell: int,
     limits: tuple[float, float],
-) -> tuple[np.ndarray, np.ndarray]:
-    """The lifetime G + offset + slope·brightness, kept within ``limits``, and its standard error.
+) -> np.ndarray:
+    """The lifetime G + offset + slope·brightness, kept within ``limits``, and its error: (2, y, x).
 
+    G is the shallow prior (``hidden``, ``output``) of the brightness and the ``coarse`` features.
     ``nodes`` holds the offset, slope and error every ``cell`` pixels.
     """
-    lifetime, std = (np.empty(guide.brightness.shape, np.float32) for _ in range(2))
-    low, high = np.float32(limits)
-    nodes = nodes.astype(np.float32, copy=False)
+    out = np.empty((2, *brightness.shape), np.float32)
+    low, high = np.array(limits, np.float32)
+    nodes, output = nodes.astype(np.float32, copy=False), output.astype(np.float32)
 
     def strip(rows: slice) -> None:
-        _render(guide.blurs, hidden, output, nodes, cell, low, high, rows.start, rows.stop, lifetime, std)
+        _render(brightness, coarse, hidden, output, nodes, cell, low, high, rows.start, rows.stop, out)
 
-    in_parallel(strip, spans(len(lifetime), 128))
-    return lifetime, std
+    in_parallel(strip, spans(len(brightness), 192))
+    return out
 
 
 @kernel
 def _render(
-    blurs: np.ndarray,
+    brightness: np.ndarray,
+    coarse: np.ndarray,
     hidden: np.ndarray,
     output: np.ndarray,
     nodes: np.ndarray,
@@ -41,35 +43,54 @@ def _render(
     high: float,
     start: int,
     stop: int,
-    lifetime: np.ndarray,
-    std: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    width = lifetime.shape[1]
-    f, value = np.empty((FEATURES, width), np.float32), np.empty(width, np.float32)
-    above, below = np.empty((3, width), np.float32), np.empty((3, width), np.float32)
-    _widen(nodes, start // cell, cell, below)
+    width = brightness.shape[1]
+    f, local = np.empty((FEATURES, width), np.float32), np.empty((3, width), np.float32)
+    coarse_rows = np.empty((2, len(coarse), width), np.float32)
+    node_rows = np.empty((2, len(nodes), width), np.float32)
+    value = np.empty(width, np.float32)
     for y in range(start, stop):
-        if y == start or y % cell == 0:
-            above, below = below, above
-            _widen(nodes, y // cell + 1, cell, below)
-        t = np.float32(y % cell / cell)
-        s = np.float32(1) - t
-        row_features(blurs, y, f)
+        _row(coarse, 2, y, y == start, coarse_rows, f[1:])
+        _row(nodes, cell, y, y == start, node_rows, local)
         for x in range(width):
-            value[x] = s * (above[0, x] + above[1, x] * f[0, x]) + t * (below[0, x] + below[1, x] * f[0, x])
-        for u in range(len(output)):
+            f[0, x] = brightness[y, x]
+            value[x] = local[0, x] + local[1, x] * brightness[y, x]
+        for u in range(0, len(output), 2):
             for x in range(width):
-                value[x] += output[u] * unit(hidden, u, f, x)
+                value[x] += output[u] * unit(hidden, u, f, x) + output[u + 1] * unit(hidden, u + 1, f, x)
         for x in range(width):
-            lifetime[y, x] = min(max(value[x], low), high)
-            std[y, x] = s * above[2, x] + t * below[2, x]
+            out[0, y, x] = min(max(value[x], low), high)
+        for x in range(width):
+            out[1, y, x] = local[2, x]
+
+
+@kernel
+def _row(nodes: np.ndarray, cell: int, y: int, first: bool, kept: np.ndarray, out: np.ndarray) -> None:
+    """Pixel row ``y`` of each plane of ``nodes``. ``kept`` carries the two rows of nodes around it."""
+    row = y // cell
+    above, below = kept[row % 2], kept[(row + 1) % 2]
+    if first:
+        _widen(nodes, row, cell, above)
+    if first or y % cell == 0:
+        _widen(nodes, row + 1, cell, below)
+    t = np.float32(y % cell / cell)
+    for p in range(len(out)):
+        for x in range(out.shape[1]):
+            out[p, x] = above[p, x] + t * (below[p, x] - above[p, x])
 
 
 @kernel
 def _widen(nodes: np.ndarray, row: int, cell: int, out: np.ndarray) -> None:
     """One row of nodes, interpolated to every pixel along it."""
-    for phase in range(cell):
-        t = np.float32(phase / cell)
-        for p in range(len(nodes)):
-            for n in range((out.shape[1] - phase + cell - 1) // cell):
-                out[p, n * cell + phase] = nodes[p, row, n] + t * (nodes[p, row, n + 1] - nodes[p, row, n])
+    for p in range(len(nodes)):
+        line, wide = nodes[p, row], out[p]
+        paired = len(wide) // 2 if cell == 2 else 0
+        for n in range(paired):  # a constant stride lets the commonest case use vector instructions
+            wide[2 * n] = line[n]
+            wide[2 * n + 1] = np.float32(0.5) * (line[n] + line[n + 1])
+        for phase in range(cell):
+            t, every = np.float32(phase / cell), wide[2 * paired + phase :: cell]
+            rest = line[paired:]
+            for n in range(len(every)):
+                every[n] = rest[n] + t * (rest[n + 1] - rest[n])

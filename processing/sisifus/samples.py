@@ -41,6 +41,11 @@ class Samples:
             spread = float(self.std.mean())
         return centre, spread or 1e-6 * abs(centre) or 1e-6
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest measured values, beyond which no result goes."""
+        return float(self.measured.min()), float(self.measured.max())
+
     @cached_property
     def values(self) -> np.ndarray:
         """The measured values in standard units, as float32."""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, scattered, weighted_sum
-from flimfuse.processing.sisifus.guide import FEATURES
+from flimfuse.processing.sisifus.guide import COARSE_FEATURES
 from flimfuse.processing.sisifus.noise import contrast, misfit, neighbour_mean
 from flimfuse.processing.sisifus.samples import Samples
 
+FEATURES = 1 + COARSE_FEATURES
 UNITS = 32
 TRAINED = 6000
 
@@ -79,14 +80,13 @@ def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.nda
     rng = np.random.default_rng(seed)
     share = weight / weight.sum()
     mean = (features * share).sum(axis=1)
-    spread = np.sqrt(((features - mean[:, None]) ** 2 * share).sum(axis=1)) + 1e-3
-    directions = rng.normal(size=(UNITS, FEATURES))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    bias = rng.uniform(-1, 1, UNITS)
-    directions[:FEATURES], bias[:FEATURES] = np.eye(FEATURES), 4.0
-    directions[FEATURES : FEATURES + 4] = np.outer([-1, -1, 1, 1], np.eye(FEATURES)[0])
-    bias[FEATURES : FEATURES + 4] = -1.6, -0.8, 0.0, -0.8
-    slopes = directions / spread
+    covariance = gram((features - mean[:, None]) * np.sqrt(share))
+    directions = rng.normal(size=(UNITS, FEATURES)) / (np.sqrt(np.diag(covariance)) + 1e-3)
+    bias = rng.uniform(-0.8, 0.8, UNITS)
+    bias[:FEATURES] = 4.0
+    directions[FEATURES : FEATURES + 3] = np.outer([-1, -1, 1], np.eye(FEATURES)[0])
+    bias[FEATURES : FEATURES + 3] = -1.6, -0.6, -0.4
+    slopes = directions / np.sqrt(((directions @ covariance) * directions).sum(axis=1, keepdims=True) + 1e-6)
     return np.column_stack([slopes, bias - slopes @ mean]).astype(np.float32)
 
 

@@ -1,0 +1,65 @@
+"""The torch device, and reproducible work on it. Only the presets that need torch import this."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.processing.sisifus.compute import Item, Result, in_parallel
+
+
+def chosen_device(name: str | None) -> torch.device:
+    """The device called ``name``; by default CUDA where there is one, else the CPU."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.ones(1, device=device).cpu()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise FlimfuseError(f"The torch device {name!r} is not available here; try 'cpu'.") from error
+    return device
+
+
+def each_on_one_thread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``work`` on the items in parallel, with torch's own threads off, since they change the rounding."""
+
+    def alone(item: Item) -> Result:
+        torch.set_num_threads(1)
+        return work(item)
+
+    before = torch.get_num_threads()
+    try:
+        return in_parallel(alone, items)
+    finally:
+        torch.set_num_threads(before)
+
+
+def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """``array`` as float32 on ``device``."""
+    return torch.from_numpy(np.array(array, np.float32, order="C")).to(device)
+
+
+class Adam:
+    """Adam (Kingma and Ba, 2015) with a rate that falls to zero along a cosine over ``steps``.
+
+    ``torch.optim`` would import torch's compiler, which takes longer than a small image does.
+    """
+
+    def __init__(
+        self, parameters: list[torch.Tensor], rate: float, steps: int, memory: float = 0.999
+    ) -> None:
+        self._parameters, self._rate, self._steps, self._memory = parameters, rate, steps, memory
+        self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
+        self._taken = 0
+
+    @torch.no_grad()
+    def step(self, gradients: Iterable[torch.Tensor]) -> None:
+        """Move the parameters, in place, against their ``gradients``."""
+        rate = self._rate * (1 + np.cos(np.pi * self._taken / self._steps)) / 2
+        self._taken += 1
+        rate *= np.sqrt(1 - self._memory**self._taken) / (1 - 0.9**self._taken)
+        for parameter, gradient, (mean, square) in zip(
+            self._parameters, gradients, self._moments, strict=True
+        ):
+            mean.lerp_(gradient, 0.1)
+            square.lerp_(gradient * gradient, 1 - self._memory)
+            parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate)
