@@ -39,7 +39,7 @@ def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     found, instrument = single.found, single.instrument
     skew, photons, hot_counts = np.zeros((3, sensor.size))
     skew[single.lit] = found.delays_ns + found.fits[:, scoring.DELAY]
-    photons[single.lit] = single.photons
+    photons[single.lit] = single.photons * single.usable
     excess = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
     hot_counts[single.lit] = np.maximum(excess, 0) * found.hot / sensor.kept[single.lit]
     unlit = (photons == 0) & (sensor.totals > np.median(single.photons))

@@ -137,7 +137,7 @@ def _with_response(
     lifetime = math.nan
     if math.isnan(clocks.lifetime_ns):
         rate = counts / np.maximum(cover, 0.05)
-        response = measured_response(rate[trusted], step)
+        response = measured_response(rate[trusted], step, reference.period_ns)
         response = replace(response, start_ns=response.start_ns + edges[:-1][trusted][0])
         predicted = cover * np.median(rate[trusted])
     else:

@@ -33,7 +33,7 @@ def shared_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns
     # The one background term of this instrument is each pixel's own background.
     known = replace(instrument, values=np.append([1, 0, 0], instrument.values[3:]), background_std=0.0)
     terms = np.zeros_like(found.terms)
-    terms[:, 0] = _background(found, pair)
+    terms[:, 0] = _background(instrument, found, pair)
     fits = fit_gathered(known, table, found.counts, found.cover, terms, found.delays_ns).fits
     found.fits[:, scoring.CHI_SQUARE] = fits[:, scoring.CHI_SQUARE]
     values, covariance = np.tile(pair.values, (len(fits), 1)), np.tile(pair.covariance, (len(fits), 1, 1))
@@ -47,7 +47,7 @@ def own_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns: f
     layout, origin = instrument.layout, np.array([0, *np.log(instrument.lifetimes_ns[[0, 0]])])
     units = np.array([1, LOG_STEP, LOG_STEP])
     shares = np.ascontiguousarray(layout.shares(instrument.lifetimes_ns, pair.response)[:, 0])
-    steady = _background(found, pair)[:, None] * layout.flat
+    steady = _background(instrument, found, pair)[:, None] * layout.flat
     values, information, found.fits[:, scoring.CHI_SQUARE] = solve_double(
         found.counts, found.cover, shares, steady, (pair.values - origin) / units, _LOG_PRIOR / LOG_STEP
     )
@@ -55,8 +55,8 @@ def own_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns: f
     return _maps(origin + units * values, covariance, donor_ns)
 
 
-def _background(found: Pixels, pair: Pair) -> np.ndarray:
-    return np.maximum(found.fits[:, scoring.BACKGROUND] + pair.extra_background * found.terms[:, 1], 0)
+def _background(instrument: Instrument, found: Pixels, pair: Pair) -> np.ndarray:
+    return np.maximum(found.usual_background(instrument) + pair.extra_background * found.terms[:, 1], 0)
 
 
 def _derived(values: np.ndarray, donor_ns: float | None) -> np.ndarray:

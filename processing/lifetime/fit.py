@@ -56,7 +56,7 @@ def fit_lifetime(
 ) -> LifetimeFit:
     """Fit the decay in each pixel of ``counts``, whose last axis is time. A pixel with no signal is NaN.
 
-    Counts are Poisson about a · (IRF ∗ exp(-t / τ), summed over all earlier pulses) + b. The background b and the
+    Counts are Poisson about a · (exp(-t / τ) convolved with the IRF and summed over all earlier pulses) + b. The background b and the
     IRF's delay are found from all pixels together. The result depends on the arguments alone.
 
     ``irf`` is a histogram that starts with the cube's bins and is as wide as they are, or ``irf_bin_width_ns``.
@@ -81,7 +81,7 @@ def fit_lifetime(
         calibration.check(cube.shape, step, period)
         response = calibration.response
     if irf is not None:
-        response = measured_response(irf, step if irf_bin_width_ns is None else irf_bin_width_ns)
+        response = measured_response(irf, step if irf_bin_width_ns is None else irf_bin_width_ns, period)
     elif irf_bin_width_ns is not None:
         raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
     sensor = Sensor(cube, step, period, exclude_bins, calibration, exposure_ms, readouts)

@@ -8,36 +8,35 @@ _ALWAYS = 6.0
 
 
 def suspect_pixels(
-    shape: tuple[int, ...], lit: np.ndarray, photons: np.ndarray, rates: np.ndarray, rate_std: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Places in ``lit`` of pixels both brighter and slower than those around them, and the decay rate there.
+    totals: np.ndarray, lit: np.ndarray, rates: np.ndarray, rate_std: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Places in ``lit`` of pixels slower than those around them, the rate there, and which are also brighter.
 
-    Pixels that are as much dimmer and faster show how many to expect by chance, and set the threshold.
+    Pixels that are as much dimmer and faster show how many of those to expect by chance, and set their threshold.
     """
-    if len(shape) < 2 or min(shape[-2:]) < 3 or len(lit) < 9:
-        return lit[:0], rates[:0]
-    photons, rates, rate_std = (values.astype(np.float32) for values in (photons, rates, rate_std))
-    known = np.zeros(shape, np.float32).reshape(-1, shape[-1])
-    known.ravel()[lit] = 1
-    company = cv2.blur(known, (3, 3)) + np.float32(1e-9)
+    if totals.ndim < 2 or min(totals.shape[-2:]) < 3 or len(lit) < 9:
+        return lit[:0], rates[:0], np.zeros(0, bool)
+    counts = totals.reshape(-1, totals.shape[-1]).astype(np.float32)
+    level = cv2.medianBlur(counts, 3).take(lit)
+    image = np.full_like(counts, _middle(rates))
+    image.ravel()[lit] = rates
+    usual = cv2.medianBlur(image, 3).take(lit)
+    brighter = (counts.take(lit) - level) / np.sqrt(level + 1)
+    slower = (usual - image.take(lit)) / rate_std.astype(np.float32)
+    for scores in (brighter, slower):  # A grainy image has wider scores than noise alone would give.
+        scores /= max(1.0, _middle(np.abs(scores)) / 0.6745)
 
-    def around(values: np.ndarray) -> np.ndarray:
-        image = np.zeros_like(known)
-        image.ravel()[lit] = values
-        image += (1 - known) * cv2.blur(image, (3, 3)) / company
-        return cv2.medianBlur(image, 3).ravel()[lit]
-
-    def standardised(scores: np.ndarray) -> np.ndarray:
-        some = np.abs(scores[:: 1 + len(scores) // 2000])
-        return scores / max(1.0, float(np.partition(some, len(some) // 2)[len(some) // 2]) / 0.6745)
-
-    usual, level = around(rates), around(photons)
-    brighter = standardised((photons - level) / np.sqrt(np.abs(level) + 1))
-    slower = standardised((usual - rates) / rate_std)
     # Neither sign may make up for the lack of the other.
     scores = np.minimum(np.abs(brighter + slower) / 2**0.5, 2 * np.minimum(np.abs(brighter), np.abs(slower)))
-    odd = np.flatnonzero((scores > _THRESHOLDS[0]) & (brighter * slower > 0) & (company.ravel()[lit] > 0.4))
+    odd = np.flatnonzero((scores > _THRESHOLDS[0]) & (brighter * slower > 0))
     signed = scores[odd] * np.sign(slower[odd])
     clear = (t for t in _THRESHOLDS if np.sum(signed > t) > 4 * (np.sum(signed < -t) + 1.5))
-    suspects = odd[signed > next(clear, _ALWAYS)]
-    return suspects, usual[suspects]
+    bright = odd[signed > next(clear, _ALWAYS)]
+    suspects = np.union1d(bright, np.flatnonzero(slower > _THRESHOLDS[-1]))
+    return suspects, usual[suspects], np.isin(suspects, bright)
+
+
+def _middle(values: np.ndarray) -> float:
+    """The median of at most 2,000 evenly spaced values."""
+    some = values[:: 1 + len(values) // 2000]
+    return float(np.partition(some, len(some) // 2)[len(some) // 2])

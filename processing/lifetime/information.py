@@ -5,6 +5,8 @@ import numpy as np
 from flimfuse.processing.lifetime.kernels import kernel
 from flimfuse.processing.lifetime.tables import CURVE, SHAPE, SHIFT, SHIFT_CURVE, SLOPE
 
+BY_BACKGROUND, BY_DELAY, BY_CURVATURE = range(3)
+ANY_CURVATURE = 100.0
 FLOOR = 1e-5
 """The share of a pixel's signal that is spread over all bins, so that no photon is impossible."""
 
@@ -87,9 +89,13 @@ def shared_information(
     return out
 
 
+def varying(evidence: np.ndarray, j: int, std: np.ndarray | float) -> np.ndarray:
+    """The same evidence once parameter ``j`` may differ in each pixel from its shared value, by ``std``."""
+    return _marginalised(evidence, j, np.full(len(evidence), np.square(std))) if np.any(std) else evidence
+
+
 @kernel
-def marginalised(information: np.ndarray, j: int, variances: np.ndarray) -> np.ndarray:
-    """The same after parameter ``j`` has been let vary between pixels, about its shared value."""
+def _marginalised(information: np.ndarray, j: int, variances: np.ndarray) -> np.ndarray:
     out = information.copy()
     for i in range(len(out)):
         gain = variances[i] / (1 + variances[i] * max(information[i, j, j], 0.0))

@@ -103,6 +103,10 @@ class Instrument:
         dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
         return np.array([kept, sensor.totals[pixels], dark * kept]).T
 
+    def mistakable(self, terms: np.ndarray) -> np.ndarray:
+        """The background that could be only a pixel's own mixture of lifetimes, where the image shows mixtures."""
+        return 0.15 * self.values[SPREAD] * terms[:, AFTERPULSING]
+
     def background(self, terms: np.ndarray) -> np.ndarray:
         """Background counts per period."""
         return terms @ self.values[:3]

@@ -7,7 +7,14 @@ import numpy as np
 
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.histograms import steepest_rise
-from flimfuse.processing.lifetime.information import marginalised, shared_information
+from flimfuse.processing.lifetime.information import (
+    ANY_CURVATURE,
+    BY_BACKGROUND,
+    BY_CURVATURE,
+    BY_DELAY,
+    shared_information,
+    varying,
+)
 from flimfuse.processing.lifetime.instrument import SHIFT, Instrument
 from flimfuse.processing.lifetime.tables import BINS, Table
 
@@ -42,17 +49,25 @@ class Pixels:
         fits = np.empty((scoring.FIELDS, size)).T
         return cls(counts, cover, np.empty((3, size)).T, np.empty(size), fits, np.empty(size, bool))
 
+    def evidence(self, table: Table, flat: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        """Their ``shared_information``."""
+        fits = np.ascontiguousarray(self.fits[:, : scoring.DELAY_VARIANCE + 1])
+        return shared_information(self.counts, self.cover, table.planes, extra, flat, fits)
+
+    def usual_background(self, instrument: Instrument) -> np.ndarray:
+        """The shared background, and a hot pixel's own."""
+        return np.where(self.hot, self.fits[:, scoring.BACKGROUND], instrument.background(self.terms))
+
     def row_variance(self, instrument: Instrument) -> np.ndarray:
         """The variance of the fitted row, with that which the shared background and delay add."""
-        covariance = instrument.covariance
-        if not covariance[: SHIFT + 1].any():
-            return self.fits[:, scoring.ROW_VARIANCE]
-        shared = np.einsum("tp,tp->p", covariance[:3, :3] @ self.terms.T, self.terms.T)
-        return (
-            self.fits[:, scoring.ROW_VARIANCE]
-            + self.fits[:, scoring.ROW_BY_BACKGROUND] ** 2 * shared * ~self.hot
-            + self.fits[:, scoring.ROW_BY_DELAY] ** 2 * covariance[SHIFT, SHIFT]
+        slopes = np.vstack(
+            [
+                self.terms.T * (self.fits[:, scoring.ROW_BY_BACKGROUND] * ~self.hot),
+                self.fits[:, scoring.ROW_BY_DELAY],
+            ]
         )
+        shared = instrument.covariance[: SHIFT + 1, : SHIFT + 1]
+        return self.fits[:, scoring.ROW_VARIANCE] + np.abs(np.einsum("tp,tp->p", shared @ slopes, slopes))
 
 
 def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bool = False) -> Pixels:
@@ -80,7 +95,7 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
         moving = moving[
             np.abs(steps) > np.clip(0.5 * np.sqrt(variances), *instrument.sigma_ns * np.array([0.15, 0.5]))
         ]
-        if len(moving) == 0:
+        if len(moving) <= (0.02 * len(pixels) if done > 1 else 0):
             break
         delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)
         refit(moving)
@@ -111,18 +126,16 @@ def fit_gathered(
         return out.T
 
     fits, is_hot = solve(slice(None), hot), np.full(len(counts), hot)
+    found = Pixels(counts, cover, terms, delays, fits, is_hot)
     suspects = np.flatnonzero((fits[:, scoring.EXCESS_SCORE] > _HOT_SCORE) & (fits[:, scoring.EXCESS] > 3))
     if len(suspects) and not hot:
         # A second, slower exponential also asks for background. It is told apart by its curvature.
-        nothing = np.empty((len(table.planes), 0, BINS), np.float32)
-        evidence = shared_information(
-            counts[suspects], cover[suspects], table.planes, nothing, flat, fits[suspects, :5].copy()
-        )
-        for j, variance in ((1, instrument.skew_ns**2), (2, 1e4)):
-            evidence = marginalised(evidence, j, np.full(len(suspects), variance))
+        evidence = found[suspects].evidence(table, flat, np.empty((len(table.planes), 0, BINS), np.float32))
+        evidence = varying(varying(evidence, BY_DELAY, instrument.skew_ns), BY_CURVATURE, ANY_CURVATURE)
+        evidence = varying(evidence, BY_BACKGROUND, instrument.mistakable(terms[suspects]) / 2)
         suspects = suspects[evidence[:, 0, -1] > 3 * np.sqrt(np.abs(evidence[:, 0, 0]))]
         fits[suspects], is_hot[suspects] = solve(suspects, True), True
-    return Pixels(counts, cover, terms, delays, fits, is_hot)
+    return found
 
 
 def _rough_delays(

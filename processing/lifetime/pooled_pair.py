@@ -38,7 +38,7 @@ def fit_pair(
     amplitudes = found.fits[weights, scoring.AMPLITUDE]
     cover = np.einsum("p,pk->k", amplitudes / amplitudes.sum(), found.cover[weights])
     background = (
-        np.einsum("p,pk->k", found.fits[weights, scoring.BACKGROUND], found.cover[weights]) * layout.flat
+        np.einsum("p,pk->k", found.usual_background(instrument)[weights], found.cover[weights]) * layout.flat
     )
     total, shape = counts.sum(), instrument.values[[SHIFT, WIDTH, TAIL]]
 

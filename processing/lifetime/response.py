@@ -59,12 +59,15 @@ class Measured:
         self._edges = response.start_ns + step * np.arange(-margin, len(weights) + margin + 1)
         weights = np.pad(weights, margin)
         self._total = np.append(0.0, np.cumsum(weights))
-        if sigma < 4:  # A coarse histogram taken as flat in each bin would be too wide: slope its bins.
+        if (
+            sigma < 4
+        ):  # A coarse histogram taken as flat in each bin would be too wide: slope its bins to restore its variance.
             around = np.pad(weights, 1)
-            tilt = np.clip((around[2:] - around[:-2]) / 16, -weights / 2, weights / 2)
+            tilt = np.clip((around[2:] - around[:-2]) / 12, -weights / 2, weights / 2)
             self._total = np.append(0.0, np.cumsum(np.column_stack([weights / 2 - tilt, weights / 2 + tilt])))
             self._edges = np.linspace(self._edges[0], self._edges[-1], len(self._total))
-        knots = min(len(self._edges), _MAX_KNOTS, math.ceil(8 * (len(weights) / sigma)) + 1)
+        per_bin = 6 if sigma < 1 else 2 if sigma < 4 else 1 / math.ceil(sigma / 8)
+        knots = min(_MAX_KNOTS, math.ceil(per_bin * len(weights))) + 1
         self._times = np.linspace(self._edges[0], self._edges[-1], knots)
         reach = 3 * self.sigma_ns
         self._pull = reach * np.tanh((self._times - self.centre_ns) / reach)
@@ -75,13 +78,15 @@ class Measured:
 
 
 def peak_of(weights: np.ndarray) -> tuple[float, float]:
-    """The middle of the part of a histogram above half its height, and that part's width as a σ, in bins."""
+    """The middle of a histogram's highest peak at half its height, and its width there as a σ, in bins."""
     above = np.clip(4 * weights / weights.max() - 1.5, 0, 1)
+    peaks = np.cumsum(weights < 0.1 * weights.max())
+    above *= peaks == peaks[np.argmax(weights)]
     width = float(above.sum())
     return float(above @ (np.arange(len(weights)) + 0.5)) / width, width / 2.355
 
 
-def measured_response(irf: ArrayLike, step_ns: float) -> Response:
+def measured_response(irf: ArrayLike, step_ns: float, period_ns: float) -> Response:
     """A user's IRF histogram, which starts when the cube's bins do, less its dark floor and that floor's noise."""
     weights = np.atleast_1d(np.squeeze(real_array(irf, "IRF"))).astype(np.float64)
     if weights.ndim != 1 or len(weights) > MAX_BINS:
@@ -96,6 +101,12 @@ def measured_response(irf: ArrayLike, step_ns: float) -> Response:
         raise FlimfuseError("The IRF is empty or negative; give the histogram of counts.")
     first, last = np.flatnonzero(weights)[[0, -1]]
     pulse = _above_floor(weights[first : last + 1] / weights.max(), last + 1 - first < len(weights) / 2)
+    period = math.ceil(period_ns / step_ns - 1e-6)
+    if len(pulse) > period:  # What repeats after a period must not count twice.
+        running = np.append(0, np.cumsum(pulse))
+        ends = np.append(0, pulse[:-period]) + pulse[: len(pulse) - period + 1] + pulse[period - 1 :]
+        skipped = int(np.argmax(running[period:] - running[:-period] - ends))  # the most, cut where it is low
+        pulse, first = pulse[skipped : skipped + period], first + skipped
     if not pulse.any():
         raise FlimfuseError("The IRF is flat: it shows no pulse above its dark counts.")
     start, end = np.flatnonzero(pulse > 1e-7 * pulse.max())[[0, -1]]

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from flimfuse.processing.lifetime.information import eliminate
-from flimfuse.processing.lifetime.instrument import DARK, SHIFT, SPREAD, TAIL, WIDTH, Instrument
+from flimfuse.processing.lifetime.instrument import AFTERPULSING, DARK, SHIFT, SPREAD, TAIL, WIDTH, Instrument
 from flimfuse.processing.lifetime.kernels import kernel
 from flimfuse.processing.lifetime.response import Family
 from flimfuse.processing.lifetime.sensor import Sensor
 
+_USUAL_BACKGROUND = 0.1
 _LEAST = np.array([0, 0, 0, 0, 0.02, 0.04, 0])  # changes too small to matter, however certain
 
 
@@ -21,8 +22,9 @@ class Rules:
     """
 
     def __init__(self, sensor: Sensor, family: Family, align_irf: bool) -> None:
+        self._last_move, self._reach = np.zeros(4), 1.0
         self.usual = np.zeros(7)
-        self.needed = np.array([2.0, 2.0, 4.0, 2.5, 4.0, 3.0, 3.0])
+        self.needed = np.array([2.5, 2.5, 4.0, 2.5, 4.0, 3.0, 3.0])
         self.low = np.array([0, 0, 0, -np.inf, 0, -1.5, 0])
         self.high = np.array([np.inf, np.inf, np.inf, np.inf, 1.5, 1.5, 1])
         self.free = np.ones(7, bool)
@@ -31,25 +33,37 @@ class Rules:
         else:
             self.needed[[SHIFT, WIDTH]] = 0
             self.low[WIDTH] = math.log(0.15 * sensor.bin_width_ns / family.sigma_ns)
-        calibration = sensor.calibration
-        self.free[DARK] = calibration is not None and calibration.dark_counts.any()
-        if calibration is not None and self.free[DARK]:
-            ratio = sensor.exposure_ms / calibration.dark_exposure_ms
-            self.usual[DARK], self.needed[DARK] = (0, 1) if math.isnan(ratio) else (ratio, 4)
+        self.free[DARK] = sensor.calibration is not None and sensor.calibration.dark_counts.any()
+        if self.free[DARK]:
+            self.usual[DARK] = sensor.dark_ratio()
+            self.needed[DARK] = 4 if self.usual[DARK] else 1
 
     def step(
-        self, instrument: Instrument, information: np.ndarray, score: np.ndarray, terms: np.ndarray
+        self, instrument: Instrument, system: np.ndarray, terms: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """New values and their covariance. ``terms`` are the sample's mean background terms."""
         values, sigma = instrument.values, instrument.sigma_ns
-        # Weak priors: on the size of a step for most, and on the value for the response's shape.
-        scales = np.array([*(3 * terms[1] / np.maximum(terms, 1e-9)), 5 * sigma, 1.0, 0.7, 1.0])
-        system = np.column_stack([(information + information.T) / 2 + np.diag(scales**-2.0), score])
-        system[WIDTH:, -1] -= values[WIDTH:] / scales[WIDTH:] ** 2
+        information, score = system[:, :-1], system[:, -1]
+        # Weak priors about the usual values. That of a background widens with it, so as never to deny a large one.
+        away = values - self.usual
+        scales = np.maximum(_USUAL_BACKGROUND * terms[1] / np.maximum(terms, 1e-9), np.abs(away[:SHIFT]))
+        scales = np.array([*scales, 5 * sigma, 1.0, 0.7, 1.0])
+        away[SHIFT] = 0
+        system = np.column_stack(
+            [(information + information.T) / 2 + np.diag(scales**-2.0), score - away / scales**2]
+        )
         needed = self.needed.copy()
         needed[TAIL] /= 3 if values[TAIL] else 1  # or the steps could circle between two responses
         new, covariance = _select(system, values, self.free.copy(), self.usual, needed, self.low, self.high)
-        stride = np.abs((new - values)[SHIFT:] / [1.5 * sigma, 0.4, 0.5, 0.6]).max()
+        if not covariance[:SHIFT].any():  # A background too small to show may still be there.
+            doubtful = (np.diag(covariance) > 0) | (np.arange(7) == AFTERPULSING)
+            unbounded = np.full(7, np.inf)
+            _, covariance = _select(system, values, doubtful, new, np.zeros(7), -unbounded, unbounded)
+        move = (new - values)[SHIFT:] / [1.5 * sigma, 0.4, 0.5, 0.6]
+        if move @ self._last_move < -0.5 * self._last_move @ self._last_move:
+            self._reach /= 2  # The step would undo the last.
+        stride = np.abs(move).max() / self._reach
+        self._last_move = move / max(stride, 1)
         return (new if stride <= 1 else values + (new - values) / stride), covariance
 
 
@@ -84,6 +98,8 @@ def _select(
                 error, inside = math.sqrt(abs(covariance[r, r])) + 1e-30, min(max(new[r], low[r]), high[r])
                 shown = abs(new[r] - usual[r]) / max(error * needed[r], _LEAST[r]) if needed[r] else 2.0
                 measure = abs(new[r] - inside) / error if inside != new[r] else -shown
+                if r == SPREAD and (measure > 0 or shown < 1):
+                    measure += 1e9  # A response of another shape is the likelier of two equal explanations.
                 if measure > weakness:
                     worst, weakness, target = r, measure, inside if inside != new[r] else usual[r]
         if worst < 0:

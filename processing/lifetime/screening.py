@@ -21,7 +21,10 @@ def lit_pixels(totals: np.ndarray, contrast: np.ndarray) -> np.ndarray:
     slab = np.clip(scores * 2 + 1, 0, len(_EDGES)).astype(np.intp)
     slabs = len(_EDGES) + 1
     seen = np.bincount(octave * slabs + slab, minlength=(octave.max() + 1) * slabs).reshape(-1, slabs)
-    dark = 2 * seen[:, :1] + np.minimum(1, 20 / (1 + seen.sum(axis=1, keepdims=True)))
+    # Faint decays reach just below zero too, but seldom below -1.
+    far_below = np.bincount(octave[scores < -1], minlength=len(seen))[:, None]
+    dark = np.minimum(2 * seen[:, :1], (far_below + 2 * np.sqrt(far_below + 0.25)) / ndtr(-1))
+    dark += np.minimum(1, 20 / (1 + seen.sum(axis=1, keepdims=True)))
     doubtful = dark * _CHANCE > _FALSE_SHARE * np.maximum(seen[:, 1:-1], 0.2)
     last_doubtful = np.max(doubtful * np.arange(1, len(_EDGES)), axis=1)
     return (slab > np.maximum(last_doubtful, 1)[octave]) & (totals >= 3)

@@ -97,6 +97,22 @@ class Sensor:
         self.kept = some / arrivals(some, self.readouts)
         return sums[:, 1]
 
+    def dark_ratio(self) -> float:
+        """This cube's exposure over that of the dark run. If either is unknown, the hottest pixels tell; else 0."""
+        if self.calibration is None:
+            return 0.0
+        ratio = self.exposure_ms / self.calibration.dark_exposure_ms
+        if not math.isnan(ratio):
+            return ratio
+        arrived, hot = self.totals / self.kept, self.calibration.hot.ravel()
+        low, usual, high = np.percentile(arrived[self.working], [16, 50, 84])
+        excess = arrived[hot] - usual * self.working[hot]
+        if len(excess) < 3 or np.median(excess) < high - low:
+            return 0.0
+        return float(
+            np.median(excess / (self.calibration.dark_counts.ravel()[hot] * self.counted_share + 1e-9))
+        )
+
     def gather(
         self,
         pixels: np.ndarray,

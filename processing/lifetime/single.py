@@ -9,7 +9,7 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
 from flimfuse.processing.lifetime.hot_pixels import suspect_pixels
-from flimfuse.processing.lifetime.instrument import Instrument
+from flimfuse.processing.lifetime.instrument import DARK, Instrument
 from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.pixels import Pixels, fit_pixels
 from flimfuse.processing.lifetime.pooling import fit_instrument
@@ -53,8 +53,9 @@ def fit_single(
 
     in_blocks(work, len(lit), BLOCK, lambda done: progress("Fitting lifetimes", done))
     totals = sensor.totals[lit]
-    if sensor.calibration is None or sensor.calibration.dark_counts.astype(bool).mean() < 0.5:
-        _refit_hot_pixels(instrument, lit, found, totals)  # unless a dark run has shown them
+    dark_known = instrument.values[DARK] and np.mean(found.terms[:, DARK] > 0) > 0.5
+    if not dark_known:
+        _refit_hot_pixels(instrument, lit, found)
 
     background = found.fits[:, scoring.BACKGROUND] * sensor.counted_share
     photons, variance = totals - background, found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
@@ -64,17 +65,18 @@ def fit_single(
     return SingleFit(instrument, lit, found, photons, usable)
 
 
-def _refit_hot_pixels(instrument: Instrument, lit: np.ndarray, found: Pixels, totals: np.ndarray) -> None:
+def _refit_hot_pixels(instrument: Instrument, lit: np.ndarray, found: Pixels) -> None:
     """Free the background of a suspect if that, with its neighbours' lifetime, explains it about as well."""
     rates = 1 / instrument.lifetime_at(found.fits[:, scoring.ROW])
     errors = rates * LOG_STEP * np.sqrt(found.fits[:, scoring.ROW_VARIANCE])
-    photons = totals - found.fits[:, scoring.BACKGROUND]
-    suspects, usual = suspect_pixels(instrument.sensor.shape, lit, photons, rates, errors)
+    totals = instrument.sensor.totals.reshape(instrument.sensor.shape)
+    suspects, usual, bright = suspect_pixels(totals, lit, rates, errors)
     if len(suspects):
         freed = fit_pixels(instrument, instrument.table, lit[suspects], hot=True)
         distance = np.log(instrument.lifetime_at(freed.fits[:, scoring.ROW]) * usual) / LOG_STEP
         gain = np.maximum(found.fits[suspects, scoring.EXCESS_SCORE], 0) ** 2
-        hot = distance**2 / freed.fits[:, scoring.ROW_VARIANCE] - gain < 6
+        hot = distance**2 / freed.fits[:, scoring.ROW_VARIANCE] - gain < np.where(bright, 6, -2)
+        hot |= bright & (rates[suspects] * instrument.layout.span_ns < 1)
         found[suspects[hot]] = freed[hot]
 
 
