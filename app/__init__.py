@@ -1,1 +1,57 @@
-"""Widefield fluorescence lifetime imaging with image-fusion upsampling."""
+"""Widefield fluorescence lifetime imaging with image-fusion upsampling.
+
+The names below load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flimfuse.acquisition.client import Client as Client
+    from flimfuse.core.calibration import CameraCalibration as CameraCalibration
+    from flimfuse.core.calibration import SpadCalibration as SpadCalibration
+    from flimfuse.core.cube import Cube as Cube
+    from flimfuse.core.errors import FlimfuseError as FlimfuseError
+    from flimfuse.processing.calibration import calibrate_camera as calibrate_camera
+    from flimfuse.processing.calibration import calibrate_spad as calibrate_spad
+    from flimfuse.processing.lifetime import fit_lifetime as fit_lifetime
+    from flimfuse.processing.sisifus import upsample as upsample
+    from flimfuse.registration.automatic import find_registration as find_registration
+    from flimfuse.runs import process_run as process_run
+    from flimfuse.runs import verify_run as verify_run
+    from flimfuse.storage.readers import read_cube as read_cube
+    from flimfuse.storage.readers import read_image as read_image
+    from flimfuse.storage.run import open_run as open_run
+    from flimfuse.storage.text_files import read_irf as read_irf
+
+_HOMES = {
+    "CameraCalibration": "core.calibration",
+    "Client": "acquisition.client",
+    "Cube": "core.cube",
+    "FlimfuseError": "core.errors",
+    "SpadCalibration": "core.calibration",
+    "calibrate_camera": "processing.calibration",
+    "calibrate_spad": "processing.calibration",
+    "find_registration": "registration.automatic",
+    "fit_lifetime": "processing.lifetime",
+    "open_run": "storage.run",
+    "process_run": "runs",
+    "read_cube": "storage.readers",
+    "read_image": "storage.readers",
+    "read_irf": "storage.text_files",
+    "upsample": "processing.sisifus",
+    "verify_run": "runs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

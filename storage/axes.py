@@ -22,7 +22,14 @@ def bins_last(counts: np.ndarray, dataset: Dataset, axes: str | None, source: st
         if sorted(order) != ["h", "x", "y"]:
             raise FlimfuseError(f"axes must order y, x and h (the time bins), such as 'hyx', not {axes!r}.")
         return counts.transpose([order.index(axis) for axis in "yxh"])
-    first, last = _decays(counts.sum(axis=(1, 2), dtype=float)), _decays(counts.sum(axis=(0, 1), dtype=float))
+    tables = (
+        counts.sum(axis=2, dtype=float),
+        counts.sum(axis=0, dtype=float).T,
+    )  # each end against the middle axis
+    first, last = (_decays(table.sum(axis=1)) for table in tables)
+    if first and last:  # a decay looks alike all over the image, and a bright edge seldom does
+        misfit = [_misfit(table) for table in tables]
+        first, last = misfit[0] < 4 * misfit[1], misfit[1] < 4 * misfit[0]
     if dataset.paged and first != last:
         return np.moveaxis(counts, 0, -1) if first else counts
     if not dataset.paged and (last or not first):
@@ -45,3 +52,11 @@ def _decays(profile: np.ndarray) -> bool:
     return bool(
         one_peak and span > 0.4 * coarse.max() and (steps < 0).sum() >= 1.5 * (steps > 0.02 * span).sum()
     )
+
+
+def _misfit(table: np.ndarray) -> float:
+    """How far a table, in 8×8 blocks, is from the product of its two margins."""
+    for axis in (0, 1):
+        table = np.add.reduceat(table, np.unique(np.arange(8) * table.shape[axis] // 8), axis=axis)
+    shares = table / table.sum()
+    return float(np.abs(shares - np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum()) + 0.005

@@ -1,1 +1,41 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that ``--help`` is quick."""
+
+import sys
+
+import typer
+
+from flimfuse.cli import control, demo, runs, service, upsample
+from flimfuse.core.errors import FlimfuseError
+
+app = typer.Typer(
+    help="Widefield fluorescence lifetime imaging with a camera, a SPAD array and image-fusion upsampling.",
+    epilog="Example: flimfuse demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    upsample.upsample,
+    service.daemon,
+    service.worker,
+    service.keys,
+    control.acquire,
+    control.status,
+    control.pause,
+    control.resume,
+    control.stop,
+    runs.process,
+    runs.verify,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run a command. A refusal is one line on standard error, and exit status 1."""
+    try:
+        app(prog_name="flimfuse")
+    except (FlimfuseError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

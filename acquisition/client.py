@@ -1,0 +1,98 @@
+"""Controlling a daemon from Python."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.messages import Acquire, Command, Message, Refusal, RunStatus, Status
+from flimfuse.core.plan import Plan
+from flimfuse.core.settings import DEFAULT_ADDRESS
+from flimfuse.core.sockets import connected
+from flimfuse.core.wire import decode, encode
+
+_CONNECT_S = 3.0
+
+
+class Client:
+    """Talks to the daemon at ``address``. ``keys`` is this machine's folder from ``flimfuse keys``.
+
+    It holds no connection between calls, so it needs no closing and outlives a restart of the daemon.
+    """
+
+    def __init__(
+        self, address: str = DEFAULT_ADDRESS, keys: str | Path | None = None, timeout_s: float = 30.0
+    ) -> None:
+        self.address, self._keys, self._timeout_s = address, Path(keys) if keys else None, timeout_s
+
+    def acquire(self, frames: int | None = None, *, name: str | None = None, **plan: Any) -> RunStatus:
+        """Start a run and return at once. ``plan`` takes the fields of ``Plan``; ``sequence`` may be a useq object."""
+        if hasattr(plan.get("sequence"), "model_dump"):
+            plan["sequence"] = plan["sequence"].model_dump(mode="json", exclude_unset=True)
+        return self._ask(Acquire(plan=Plan.checked({"frames": frames, **plan}, "The plan"), name=name)).runs[
+            -1
+        ]
+
+    def status(self) -> Status:
+        return self._ask(Command(kind="status"))
+
+    def stop(self) -> Status:
+        """End the recording. With none under way, let go of the runs that still wait for a worker."""
+        return self._ask(Command(kind="stop"))
+
+    def pause(self) -> Status:
+        return self._ask(Command(kind="pause"))
+
+    def resume(self) -> Status:
+        return self._ask(Command(kind="resume"))
+
+    def shutdown(self) -> Status:
+        """End the recording, and the daemon."""
+        return self._ask(Command(kind="shutdown"))
+
+    def wait(
+        self, run: RunStatus, *, results: bool = True, watch: Callable[[RunStatus], None] | None = None
+    ) -> RunStatus:
+        """Wait until a run is recorded and, with ``results``, processed, as long as a worker is there to do it.
+
+        ``watch`` is called with every status on the way. Raises FlimfuseError if the run fails.
+        """
+        while True:
+            status = self.status()
+            run = next(
+                (latest for latest in status.runs if latest.path == run.path), None
+            ) or self._forgotten(run)
+            if watch:
+                watch(run)
+            if run.state == "closed" or (
+                run.state == "processing" and run.backlog and not (results and status.workers)
+            ):
+                break
+            time.sleep(0.1)
+        if run.error or run.failed:
+            raise FlimfuseError(
+                f"{run.error or run.problem} {run.path} holds the {run.stored} frames that were stored."
+            )
+        return run
+
+    def _forgotten(self, run: RunStatus) -> RunStatus:
+        raise FlimfuseError(f"The daemon no longer knows {run.path}. Check it with `flimfuse verify`.")
+
+    def _ask(self, message: Message) -> Status:
+        with connected(self.address, self._keys) as socket:
+            if not socket.poll(int(1000 * min(_CONNECT_S, self._timeout_s)), zmq.POLLOUT):
+                raise FlimfuseError(
+                    f"No daemon answers at {self.address}. Start one with `flimfuse daemon`, or check the address and keys."
+                )
+            socket.send_multipart(encode(message))
+            if not socket.poll(int(1000 * self._timeout_s)):
+                raise FlimfuseError(f"The daemon at {self.address} did not answer in {self._timeout_s:g} s.")
+            reply, _ = decode(socket.recv_multipart())
+        if not isinstance(reply, Status):
+            raise FlimfuseError(
+                reply.error if isinstance(reply, Refusal) else f"{self.address} is not a daemon."
+            )
+        return reply

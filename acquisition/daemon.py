@@ -1,0 +1,125 @@
+"""The process that owns the hardware, and answers clients and workers on one socket."""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+import zmq
+
+from flimfuse.acquisition.dispatch import Dispatcher
+from flimfuse.acquisition.recorder import Recorder
+from flimfuse.acquisition.rig import Rig
+from flimfuse.acquisition.session import Session
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.messages import Acquire, Command, Done, Message, Ready, Refusal, Status
+from flimfuse.core.settings import Recipe
+from flimfuse.core.wire import Arrays, decode
+from flimfuse.storage.space import free_gb
+
+_CLOSED_RUNS_SHOWN = 10
+log = logging.getLogger(__name__)
+
+
+class Daemon:
+    """``check_recipe`` refuses a preset or method that no worker would know, before anything is recorded."""
+
+    def __init__(self, rig: Rig, socket: zmq.Socket, check_recipe: Callable[[Recipe], None]) -> None:
+        self._rig, self._socket, self._check_recipe = rig, socket, check_recipe
+        self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s)
+        self._sessions: list[Session] = []
+        self.shutting_down = threading.Event()
+
+    def serve(self) -> None:
+        """Run until ``shutting_down`` is set. Whatever ends it, the runs are closed, and the shutter with them."""
+        try:
+            while not self.shutting_down.is_set():
+                active = [session for session in reversed(self._sessions) if not session.closed]
+                if self._socket.poll(3 if active else 100):
+                    peer, *parts = self._socket.recv_multipart(copy=False)
+                    self._answer(peer.bytes, parts)
+                self._dispatcher.tend(active)
+                for session in active:
+                    session.close_if_done()
+        finally:
+            for session in self._sessions:
+                session.recorder.stopping.set()
+                session.recorder.join()
+                session.wants_results = False
+                session.close_if_done()
+
+    def status(self) -> Status:
+        return Status(
+            simulated=self._rig.simulated,
+            workers=len(self._dispatcher.workers),
+            free_gb=free_gb(self._rig.settings.data_folder),
+            runs=tuple(session.status() for session in self._sessions),
+        )
+
+    def _answer(self, peer: bytes, parts: list[zmq.Frame]) -> None:
+        try:
+            reply = self._handle(peer, *decode(parts))
+        except Exception as error:  # no message may end the daemon, or harm a run
+            log.debug("Refused a message", exc_info=True)
+            reply = Refusal(error=(str(error) if isinstance(error, FlimfuseError) else repr(error))[:2000])
+        if reply:
+            self._dispatcher.send(peer, reply)
+
+    def _handle(self, peer: bytes, message: Message, arrays: Arrays) -> Message | None:
+        if isinstance(message, Ready):
+            return self._dispatcher.welcome(peer, message.credit)
+        if isinstance(message, Done):
+            return self._dispatcher.collect(peer, message, arrays)
+        if isinstance(message, Acquire):
+            self._acquire(message)
+        elif isinstance(message, Command):
+            self._obey(message.kind)
+        else:
+            raise FlimfuseError(f"The daemon takes no {message.kind!r} messages.")
+        return self.status()
+
+    def _recorder(self) -> Recorder | None:
+        return next((session.recorder for session in self._sessions if session.recording), None)
+
+    def _acquire(self, request: Acquire) -> None:
+        if recorder := self._recorder():
+            raise FlimfuseError(f"{recorder.writer.path} is still being recorded. Stop it first.")
+        settings = self._rig.settings
+        self._check_recipe(settings.processing.changed(preset=request.plan.preset))
+        recorder = Recorder(self._rig, request.plan, _run_path(settings.data_folder, request.name))
+        recorder.start()
+        old = [session for session in self._sessions if session.closed][:-_CLOSED_RUNS_SHOWN]
+        self._sessions = [session for session in self._sessions if session not in old]
+        self._sessions.append(Session(recorder, request.plan.process, settings.daemon.reserve_gb))
+        log.info("Recording %s", recorder.writer.path)
+        if withheld := recorder.writer.info.withheld:
+            log.warning("It will hold raw data only. %s", withheld)
+
+    def _obey(self, command: str) -> None:
+        recorder = self._recorder()
+        if command == "shutdown":
+            self.shutting_down.set()
+            self._socket.linger = 500  # for the reply
+        elif command == "stop" and recorder:
+            recorder.stopping.set()
+        elif command == "stop":  # let go of the backlog, which `flimfuse process` can then take
+            for session in self._sessions:
+                session.wants_results = False
+                session.close_if_done()
+        elif command in ("pause", "resume"):
+            if not recorder:
+                raise FlimfuseError("Nothing is being recorded.")
+            (recorder.paused.set if command == "pause" else recorder.paused.clear)()
+
+
+def _run_path(folder: Path, name: str | None) -> Path:
+    """Always directly in the data folder, whatever a client asks for."""
+    if name is None:
+        return folder / (f"{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3] + ".ome.zarr")
+    if not re.fullmatch(r'[^<>:"/\\|?*\x00-\x1f]{1,200}', name) or name.endswith((".", " ")):
+        raise FlimfuseError(
+            f"{name!r:.100} is not a plain file name. Runs are made in the daemon's data folder."
+        )
+    return folder / name

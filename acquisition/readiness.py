@@ -1,0 +1,141 @@
+"""Whether a rig's calibrations hold in the present circumstances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from flimfuse.core.calibration import CameraCalibration, SpadCalibration
+from flimfuse.core.checks import shape_text
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Circumstances, Conditions, MoveCalibration, Registration
+from flimfuse.core.job import Calibrations
+from flimfuse.core.settings import RigSettings
+from flimfuse.registration.homography import aligned, from_points, with_factor
+from flimfuse.storage.calibration_folder import find_calibration
+from flimfuse.storage.text_files import read_irf, read_point_pairs
+
+_T = TypeVar("_T")
+CAMERA_SHAPE = "camera shape"
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """Calibrations that come with the devices, and stand in for files that the calibration folder lacks."""
+
+    registration: Registration | None = None
+    spad: SpadCalibration | None = None
+    camera: CameraCalibration | None = None
+    irf: Response | None = None
+    moves: tuple[MoveCalibration, ...] = ()
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """The calibrations that hold. ``problems`` are by calibration step; with any, a run gets no results."""
+
+    registration: Registration | None
+    calibrations: Calibrations
+    problems: dict[str, str]
+
+    @property
+    def withheld(self) -> str | None:
+        return " ".join(self.problems.values()) or None
+
+
+def assess(settings: RigSettings, now: Circumstances, built_in: BuiltIn | None = None) -> Readiness:
+    """Load every calibration, and hold it against the circumstances."""
+    problems: dict[str, str] = {}
+
+    def attempt(step: str, load: Callable[[RigSettings, Circumstances, BuiltIn], _T]) -> _T | None:
+        try:
+            return load(settings, now, built_in or BuiltIn())
+        except FlimfuseError as error:
+            problems[step] = str(error)
+            return None
+
+    registration, timing = attempt("registration", _registration), attempt("timing", _timing)
+    spad, irf = timing or (None, None)
+    return Readiness(registration, Calibrations(spad, attempt("camera", _camera), irf), problems)
+
+
+def move_calibration(
+    settings: RigSettings, now: Circumstances, built_in: BuiltIn, mover: str
+) -> MoveCalibration:
+    """How the stage or the shifter moves the picture."""
+    own = next((move for move in built_in.moves if move.mover == mover), None)
+    found = find_calibration(settings.calibration_folder, mover, MoveCalibration) or own
+    if found is None:
+        raise FlimfuseError(f"The {mover}'s moves are not calibrated: run `flimfuse calibrate move`.")
+    _unchanged(found.conditions, now, "move")
+    return found
+
+
+def optical_conditions(now: Circumstances) -> Conditions:
+    """What a registration or a move calibration made now should record."""
+    return (now.optics or {}) | {CAMERA_SHAPE: shape_text(now.camera_shape)}
+
+
+def _registration(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> Registration:
+    wanted, layout, sensor_shape = (
+        settings.registration,
+        settings.spad.layout,
+        (now.spad_shape[0], now.spad_shape[1]),
+    )
+    if wanted.aligned:
+        found: Registration | None = aligned(now.camera_shape, layout, sensor_shape)
+    elif wanted.points:
+        found = from_points(*read_point_pairs(wanted.points), layout, sensor_shape)
+    else:
+        found = (
+            find_calibration(settings.calibration_folder, "registration", Registration)
+            or built_in.registration
+        )
+    if found is None:
+        raise FlimfuseError("The detectors are not registered: run `flimfuse calibrate registration`.")
+    check_registration(found, layout, now)
+    return with_factor(found, wanted.factor, wanted.pitch_um)
+
+
+def check_registration(registration: Registration, layout: str, now: Circumstances) -> None:
+    """Refuse a registration that was made for other detectors or other optics."""
+    if (registration.layout, registration.sensor_shape) != (layout, now.spad_shape[:2]):
+        raise FlimfuseError(
+            f"The registration is for a {shape_text(registration.sensor_shape)} {registration.layout} array, not a "
+            f"{shape_text(now.spad_shape[:2])} {layout} one: run `flimfuse calibrate registration`."
+        )
+    _unchanged(registration.conditions, now, "registration")
+
+
+def _timing(
+    settings: RigSettings, now: Circumstances, built_in: BuiltIn
+) -> tuple[SpadCalibration | None, Response | None]:
+    if not (now.bin_width_ns and now.period_ns):  # lifetimes that were fitted elsewhere
+        return None, None
+    spad = settings.spad
+    found = find_calibration(settings.calibration_folder, "timing", SpadCalibration) or built_in.spad
+    if found:
+        found.check(now.spad_shape, now.bin_width_ns, now.period_ns, now.timing)
+    elif not now.calibrated:
+        raise FlimfuseError("The SPAD array's timing is not calibrated: run `flimfuse calibrate timing`.")
+    if spad.irf:
+        return found, Response(*read_irf(spad.irf, now.bin_width_ns, spad.irf_bin_width_ns))
+    return found, None if found else built_in.irf
+
+
+def _camera(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> CameraCalibration | None:
+    found = find_calibration(settings.calibration_folder, "camera", CameraCalibration) or built_in.camera
+    if found:
+        found.check(now.camera_shape, now.camera)
+    return found
+
+
+def _unchanged(then: Conditions, now: Circumstances, step: str) -> None:
+    """Of files, only the camera's shape is known."""
+    present = optical_conditions(now)
+    for name, value in then.items():
+        if present.get(name, value if now.optics is None else None) != value:
+            raise FlimfuseError(
+                f"The {step} calibration was made with {name} {value!r}, but here it is {present.get(name)!r}: "
+                f"restore that, or run `flimfuse calibrate {step}`."
+            )

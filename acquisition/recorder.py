@@ -1,0 +1,181 @@
+"""Following a plan: the shutter, the stage and the detectors, on a thread that does nothing but record."""
+
+import itertools
+import logging
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from flimfuse.acquisition.burst import BurstTaker
+from flimfuse.acquisition.framing import Framer
+from flimfuse.acquisition.motion import Motion
+from flimfuse.acquisition.readiness import assess, move_calibration
+from flimfuse.acquisition.rig import Rig
+from flimfuse.acquisition.steps import Step, plan_steps
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.plan import Plan
+from flimfuse.drivers.protocol import Request
+from flimfuse.registration.layout import double_scan_shifts
+from flimfuse.storage.records import Burst, Dropped, Ended, Frame, Record, Stream
+from flimfuse.storage.space import check_reserve
+from flimfuse.storage.writer import RunWriter
+
+log = logging.getLogger(__name__)
+
+
+class Recorder(threading.Thread):
+    """Checks a plan and makes its run; ``start`` then records it. New frames appear in ``frames``, with their time."""
+
+    def __init__(self, rig: Rig, plan: Plan, path: Path) -> None:
+        super().__init__(name="recorder")
+        settings, spad = rig.settings, rig.spad.info
+        self._rig, self._plan = rig, plan
+        self._fps = plan.fps or settings.acquisition.fps
+        self._exposure_ms = plan.exposure_ms or settings.acquisition.exposure_ms or 1000 / self._fps
+        if self._exposure_ms > 1000.001 / self._fps:
+            raise FlimfuseError(
+                f"An exposure of {self._exposure_ms:g} ms does not fit {self._fps:g} frames a second."
+            )
+        if spad.period_ns and not math.isclose(spad.period_ns, settings.laser.period_ns, rel_tol=0.005):
+            raise FlimfuseError(
+                f"The SPAD array measures a laser rate of {1000 / spad.period_ns:.4g} MHz, "
+                f"but laser.rate_mhz is {settings.laser.rate_mhz:g}."
+            )
+        double = double_scan_shifts(settings.spad.layout, (spad.shape[0], spad.shape[1]))
+        self._shifts = double if plan.double_scan else plan.shifts or ((0.0, 0.0),)
+        self._steps, self.planned = plan_steps(plan, rig.microscope.position())
+        self._motion = Motion(rig, self._shifts)
+        self.recipe = settings.processing.changed(preset=plan.preset)
+        self.writer = self._create(path)
+        self.frames: deque[tuple[Frame, float]] = deque()
+        self.stored = self.dropped = 0
+        self.recording_s = 0.0
+        self.problem: str | None = None
+        self.error: str | None = None
+        self.stopping, self.paused = threading.Event(), threading.Event()
+        self._framer, self._framing = Framer(), threading.Lock()
+        self._bursts = itertools.count()
+        self._taker = BurstTaker(rig, self.writer, self._commit, self._interrupted)
+        self._space_checked = 0.0
+
+    def run(self) -> None:
+        self._attempt(self._follow_plan)
+        self._attempt(lambda: self._rig.microscope.set_shutter(False))
+        self._attempt(self._motion.rest)
+        if self.dropped and not self.stored:
+            self.error = self.error or f"No frame was stored. {self.problem}"
+        self._attempt(lambda: self._commit(Ended(error=self.error)))
+
+    def _create(self, path: Path) -> RunWriter:
+        rig, now, stage = self._rig, self._rig.circumstances(), None
+        ready = assess(rig.settings, now, rig.built_in)
+        with suppress(FlimfuseError):  # only stitching needs it
+            stage = move_calibration(rig.settings, now, rig.built_in, "stage")
+        check_reserve(path, rig.settings.daemon.reserve_gb)
+        camera, spad = rig.camera.info, rig.spad.info
+        timing = {
+            "bin_width_ns": spad.bin_width_ns,
+            "period_ns": rig.settings.laser.period_ns,
+            "start_ns": spad.start_ns,
+        }
+        streams = {
+            "camera": Stream.checked({"shape": camera.shape, "dtype": camera.dtype}, "The camera"),
+            "spad": Stream.checked({"shape": spad.shape, "dtype": spad.dtype, **timing}, "The SPAD driver"),
+        }
+        steady = self._plan.sequence is None and len(self._shifts) * self._plan.sum == 1
+        writer = RunWriter.create(
+            path,
+            ready.calibrations,
+            simulated=rig.simulated,
+            streams=streams,
+            interval_s=1 / self._fps if steady else None,
+            settings=rig.settings.model_dump(mode="json") | {"plan": self._plan.model_dump(mode="json")},
+            circumstances=now,
+            stage=stage,
+            withheld=ready.withheld,
+        )
+        if ready.registration and not ready.withheld:
+            writer.begin_results(self.recipe, (ready.registration,))
+        return writer
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except Exception as error:
+            log.debug("Recording failed", exc_info=True)
+            self.error = self.error or (str(error) if isinstance(error, FlimfuseError) else repr(error))
+
+    def _follow_plan(self) -> None:
+        origin_s = 0.0
+        for step in self._steps:
+            origin_s = self._taker.clock_s() if step.restarts_clock else origin_s
+            if not self._wait(origin_s + step.due_s):
+                return
+            self._motion.go_to(step)
+            goal = self.stored + self.dropped + (step.frames or math.inf)
+            while (left := goal - self.stored - self.dropped) > 0 and self._wait(0.0):
+                self._take(step, None if left == math.inf else int(left))
+
+    def _take(self, step: Step, frames: int | None) -> None:
+        """All the frames in one burst, or one frame in a burst for each shift."""
+        rig, plan, shots = self._rig, self._plan, len(self._shifts)
+        counted = rig.camera.info.counted and rig.spad.info.counted
+        triggered = rig.settings.acquisition.trigger != "software"
+        before = self.stored + self.dropped
+        for shot, shift in enumerate(self._shifts):
+            if shot and self.stopping.is_set():
+                return
+            self._motion.shift(shift)
+            rig.microscope.set_shutter(True)
+            burst = Burst(
+                number=next(self._bursts),
+                interval_s=1 / self._fps,
+                pair_by=("counter" if counted else "trigger-time") if triggered else "time",
+                sum=plan.sum,
+                shot=shot,
+                shots=shots,
+                shift=shift,
+                camera_moved=self._motion.camera_moves,
+                step=step.index,
+                stage_um=rig.microscope.position(),
+            )
+            triggers = plan.sum if shots > 1 else frames and frames * plan.sum
+            self._taker.take(burst, Request(triggers, self._fps, self._exposure_ms))
+        if self.stored + self.dropped == before and not self._interrupted() and frames is None:
+            raise FlimfuseError("Both detectors ended their sequences without an exposure.")
+
+    def _interrupted(self) -> bool:
+        """A pause never parts the shots of one frame."""
+        return self.stopping.is_set() or (self.paused.is_set() and len(self._shifts) == 1)
+
+    def _wait(self, until_s: float) -> bool:
+        """Sit out a pause or an interval with the shutter closed. False if the run is stopped."""
+        if self.paused.is_set() or until_s > self._taker.clock_s():
+            self._rig.microscope.set_shutter(False)
+        while not self.stopping.is_set() and (self.paused.is_set() or until_s > self._taker.clock_s()):
+            self.stopping.wait(0.01)
+        return not self.stopping.is_set()
+
+    def _commit(self, record: Record) -> None:
+        with self._framing:
+            made = self._framer.feed(record)
+            self.writer.commit(*((*made, record) if isinstance(record, Ended) else (record, *made)))
+            for item in made:
+                if isinstance(item, Dropped):
+                    self.dropped += item.count
+                    self.problem = item.cause
+                    log.warning("Dropped %d at trigger %d: %s", item.count, item.trigger, item.cause)
+                else:
+                    self.stored += 1
+                    self.problem = item.gaps[0] if item.gaps else self.problem
+                    self.frames.append((item, time.monotonic()))
+            self.recording_s = self._taker.clock_s()
+        if not self.stopping.is_set() and time.monotonic() - self._space_checked > 0.1:
+            self._space_checked = time.monotonic()
+            self._attempt(lambda: check_reserve(self.writer.path, self._rig.settings.daemon.reserve_gb))
+            if self.error:
+                self.stopping.set()

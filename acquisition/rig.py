@@ -1,0 +1,46 @@
+"""The devices that a daemon owns."""
+
+from dataclasses import dataclass
+
+from flimfuse.acquisition.readiness import BuiltIn
+from flimfuse.core.geometry import Circumstances
+from flimfuse.core.settings import RigSettings
+from flimfuse.drivers.microscope import Microscope
+from flimfuse.drivers.protocol import Detector
+
+
+@dataclass(frozen=True)
+class Rig:
+    settings: RigSettings
+    microscope: Microscope
+    camera: Detector
+    spad: Detector
+    built_in: BuiltIn
+
+    @property
+    def detectors(self) -> dict[str, Detector]:
+        """In the order of arming: the one that triggers the other comes last."""
+        detectors = {"camera": self.camera, "spad": self.spad}
+        return (
+            dict(reversed(detectors.items())) if self.settings.acquisition.trigger == "camera" else detectors
+        )
+
+    @property
+    def simulated(self) -> bool:
+        return self.camera.info.simulated or self.spad.info.simulated
+
+    def circumstances(self) -> Circumstances:
+        """As the devices stand now."""
+        settings, spad, optics = self.settings, self.spad.info, self.microscope.conditions()
+        sensor = {name: value for name, value in optics.items() if name.startswith("camera")}
+        return Circumstances(
+            camera_shape=self.camera.info.shape,
+            spad_shape=spad.shape,
+            bin_width_ns=spad.bin_width_ns,
+            period_ns=settings.laser.period_ns,
+            calibrated=spad.calibrated,
+            optics=optics | {"camera.objective": settings.camera.objective},
+            camera=sensor
+            | {f"camera.properties.{name}": value for name, value in settings.camera.properties.items()},
+            timing={"spad.sync_delay_ns": settings.spad.sync_delay_ns},
+        )

@@ -1,0 +1,108 @@
+"""Daemons and workers as child processes, which never outlive their parent."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from flimfuse.acquisition.client import Client
+from flimfuse.core.errors import FlimfuseError
+
+BOUND = "Listening on "
+RIG_OPEN = "The rig is ready."
+
+
+def when_parent_ends(pid: int, action: Callable[[], object]) -> None:
+    """Call ``action`` from another thread once the process ``pid`` is gone, however it went."""
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        action()
+
+    threading.Thread(target=watch, name="parent watch", daemon=True).start()
+
+
+class Child:
+    """One flimfuse command, whose output goes to ``log``."""
+
+    def __init__(self, log: Path, *arguments: str) -> None:
+        self._log, self._name = log, arguments[0]
+        command = [
+            sys.executable,
+            "-P",
+            "-X",
+            "utf8",
+            "-m",
+            "flimfuse",
+            *arguments,
+            "--parent",
+            str(os.getpid()),
+        ]
+        with log.open("wb") as file:  # in a session of its own, Ctrl-C reaches the parent alone
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            )
+
+    def check(self) -> None:
+        """Raise the child's last words if it has ended."""
+        if self.process.poll() is not None:
+            last = [f"The {self._name} ended with status {self.process.returncode}."]
+            last += [line.removeprefix("Error: ") for line in self._lines() if "Error: " in line]
+            raise FlimfuseError(last[-1])
+
+    def wait_for(self, words: str) -> str:
+        """What follows ``words``, once the child has printed them."""
+        while True:
+            if found := [line.partition(words)[2] for line in self._lines() if words in line]:
+                return found[0]
+            self.check()
+            time.sleep(0.05)
+
+    def end(self, grace_s: float = 0.0) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(grace_s)
+        self.process.kill()
+        self.process.wait()
+
+    def _lines(self) -> list[str]:
+        return self._log.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]
+
+
+@contextmanager
+def service(rig_file: Path, workers: int = 1) -> Iterator[tuple[Client, list[Child]]]:
+    """A daemon on a free loopback port and its workers, all ready. Their logs go beside the rig file."""
+    children = [
+        Child(
+            rig_file.with_name("daemon.log"), "daemon", "--config", str(rig_file), "--address", "127.0.0.1:*"
+        )
+    ]
+    client = None
+    try:
+        address = children[0].wait_for(BOUND)
+        for number in range(workers):
+            children.append(Child(rig_file.with_name(f"worker{number}.log"), "worker", "--connect", address))
+        children[0].wait_for(RIG_OPEN)
+        client = Client(address)
+        while client.status().workers < workers:
+            for child in children:
+                child.check()
+            time.sleep(0.05)
+        yield client, children
+    finally:
+        try:
+            for worker in children[1:]:
+                worker.end()
+            if client and children[0].process.poll() is None:
+                with suppress(FlimfuseError):
+                    client.shutdown()
+        finally:
+            children[0].end(grace_s=60.0 if client else 0.0)

@@ -1,0 +1,145 @@
+"""The commands that talk to a daemon."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flimfuse.cli import shared
+from flimfuse.core.errors import FlimfuseError
+
+if TYPE_CHECKING:
+    from flimfuse.acquisition.client import Client
+    from flimfuse.core.messages import RunStatus
+
+
+def _client(connect: str, keys: Path | None) -> "Client":
+    from flimfuse.acquisition.client import Client
+
+    return Client(connect, keys)
+
+
+def _describe(run: "RunStatus") -> None:
+    typer.echo(f"{run.path}: {run.state}; {shared.run_counts(run)}")
+    if run.withheld:
+        typer.echo(f"  Raw data only. {run.withheld}")
+    elif run.backlog and run.state != "recording":
+        typer.echo(
+            f"  {run.backlog} frames wait for `flimfuse {'process' if run.state == 'closed' else 'worker'}`."
+        )
+    if run.error or run.problem:
+        typer.echo(f"  {run.error or run.problem}")
+
+
+def _sequence(path: Path) -> dict:
+    import yaml
+
+    from flimfuse.core.text import read_text
+
+    try:
+        values = yaml.safe_load(read_text(path).expandtabs())  # JSON is YAML too
+    except yaml.YAMLError as error:
+        raise FlimfuseError(f"{path} is neither YAML nor JSON: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise FlimfuseError(f"{path} holds no useq sequence.")
+    return values
+
+
+def acquire(
+    frames: Annotated[
+        int | None, typer.Option(help="How many, at each step. Without it or a sequence: until stopped.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", "--out", help="The run's name in the data folder.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="Pairs a second.")] = None,
+    exposure_ms: Annotated[float | None, typer.Option(help="Exposure of each pair.")] = None,
+    summed: Annotated[int, typer.Option("--sum", help="Pairs to add up for each shot, for dim samples.")] = 1,
+    double_scan: Annotated[
+        bool, typer.Option("--double-scan", help="Two shots a frame, two pitches apart.")
+    ] = False,
+    shift: Annotated[
+        list[str] | None, typer.Option(help="A shot at Y,X pitches. Repeat for each shot.")
+    ] = None,
+    sequence: Annotated[Path | None, typer.Option(help="A useq sequence, as YAML or JSON.")] = None,
+    preset: shared.Preset = None,
+    process: Annotated[bool, typer.Option(help="Make and store results now, or only record.")] = True,
+    wait: Annotated[bool, typer.Option(help="Follow a run that has an end until it is done.")] = True,
+    connect: shared.Connect = shared.LOCAL_DAEMON,
+    keys: shared.Keys = None,
+) -> None:
+    """Record a run. Ctrl-C stops it, and keeps what was recorded.
+
+    Example: flimfuse acquire --frames 100 --name cells.ome.zarr
+    """
+    client = _client(connect, keys)
+    run = client.acquire(
+        frames,
+        name=name,
+        fps=fps,
+        exposure_ms=exposure_ms,
+        sum=summed,
+        double_scan=double_scan,
+        shifts=[text.split(",") for text in shift or ()],
+        sequence=_sequence(sequence) if sequence else None,
+        preset=preset,
+        process=process,
+    )
+    if wait and run.planned:
+        try:
+            with shared.progress_bar() as progress:
+                run = client.wait(run, watch=lambda latest: shared.run_progress(progress, latest))
+        except KeyboardInterrupt:
+            if client.status().runs[-1].state in ("recording", "paused"):
+                client.stop()
+            _describe(client.wait(run, results=False))
+            raise
+    _describe(run)
+
+
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    connect: shared.Connect = shared.LOCAL_DAEMON,
+    keys: shared.Keys = None,
+) -> None:
+    """Show the daemon's workers, disk and latest runs.
+
+    Example: flimfuse status --json
+    """
+    report = _client(connect, keys).status()
+    if as_json:
+        typer.echo(report.model_dump_json(exclude={"kind"}))
+        return
+    typer.echo(
+        f"{'Simulated rig' if report.simulated else 'Rig'}; workers: {report.workers}; {report.free_gb:.1f} GB free"
+    )
+    for run in report.runs:
+        _describe(run)
+
+
+def stop(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+    """End the recording. With none under way, let go of runs that wait for a worker.
+
+    Example: flimfuse stop
+    """
+    client = _client(connect, keys)
+    recording = [run for run in client.status().runs if run.state in ("recording", "paused")]
+    report = client.stop()
+    for run in [client.wait(run, results=False) for run in recording] or report.runs[-1:]:
+        _describe(run)
+
+
+def pause(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+    """Hold the recording, with the shutter closed.
+
+    Example: flimfuse pause
+    """
+    _describe(_client(connect, keys).pause().runs[-1])
+
+
+def resume(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+    """Go on with a paused recording.
+
+    Example: flimfuse resume
+    """
+    _describe(_client(connect, keys).resume().runs[-1])

@@ -1,0 +1,68 @@
+"""``flimfuse demo``."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flimfuse.cli import shared
+
+
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(help="The run to write. By default, a new one in this folder.")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, help="How many to acquire.")] = 20,
+    fps: Annotated[float, typer.Option(help="Pairs a second.")] = 10.0,
+    size: Annotated[str, typer.Option(help="small, or full: the size of the real rig.")] = "small",
+    double_scan: Annotated[
+        bool, typer.Option("--double-scan", help="Two shots a frame, with half the photons each.")
+    ] = False,
+    pool: Annotated[
+        int, typer.Option(help="Draw this many pairs beforehand, and cycle them in real time.")
+    ] = 0,
+    scene: Annotated[
+        str, typer.Option(help="membranes, fret-cells, beads, uniform or unrelated.")
+    ] = "membranes",
+    photons: Annotated[float, typer.Option(help="Mean photons in a SPAD pixel, in a frame.")] = 150.0,
+    seed: Annotated[int, typer.Option(help="Seed of the scene and the noise.")] = 0,
+    no_viewer: Annotated[
+        bool, typer.Option("--no-viewer", help="Accepted for scripts: no window is opened.")
+    ] = False,
+) -> None:
+    """Run a daemon and a worker on a simulated rig, and score the result against the truth.
+
+    Example: flimfuse demo --size full --frames 30 --out demo.ome.zarr
+    """
+    from flimfuse.core.plan import Plan
+    from flimfuse.demo import follow, score, simulated_service
+    from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.run import open_run
+    from flimfuse.storage.writer import refuse_existing
+
+    out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.ome.zarr")
+    refuse_existing(out)
+    refuse_existing(picture_path(out))
+    Plan.checked({"frames": frames, "fps": fps}, "Options")
+    shots = 1 + double_scan
+    light = {"photons": photons / shots, "camera_photons": 400 / shots, "readout_hz": max(25e3, 2500 * fps)}
+    with shared.progress_bar() as progress:
+        typer.echo("Starting a daemon and a worker. The first start compiles for a minute or two.", err=True)
+        with simulated_service(out.parent, fps, size=size, scene=scene, pool=pool, seed=seed, **light) as (
+            client,
+            children,
+        ):
+            status = client.acquire(frames, name=out.name, double_scan=double_scan)
+            status = follow(client, children, status, lambda latest: shared.run_progress(progress, latest))
+        progress("Scoring", 1.0)
+        run = open_run(out)
+        errors = score(run)
+    assert run.results
+    pixel_um = run.results.registrations[0].pixel_um
+    save_picture(picture_path(out), run[-1].intensity, run[-1].lifetime, f"Simulated {scene}", pixel_um)
+    typer.echo(f"Run: {out} ({shared.run_counts(status)})")
+    typer.echo(f"Picture: {picture_path(out)}")
+    typer.echo(
+        f"Error against the truth (rms): flimfuse {errors.flimfuse:.3f} ns, bilinear {errors.bilinear:.3f} ns"
+    )

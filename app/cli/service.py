@@ -1,0 +1,90 @@
+"""``flimfuse daemon``, ``worker`` and ``keys``."""
+
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flimfuse.cli import shared
+
+Parent = Annotated[int | None, typer.Option(hidden=True, help="End when this process does.")]
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+log = logging.getLogger(__name__)
+
+
+def daemon(
+    config: shared.RigFile = Path("rig.toml"),
+    address: Annotated[str | None, typer.Option(help="Listen here instead of on daemon.address.")] = None,
+    parent: Parent = None,
+) -> None:
+    """Own the rig: record what clients ask for, and hand the frames to workers. Ctrl-C ends it cleanly.
+
+    Example: flimfuse daemon --config rig.toml
+    """
+    from flimfuse.acquisition.daemon import Daemon
+    from flimfuse.acquisition.readiness import assess
+    from flimfuse.children import BOUND, RIG_OPEN, when_parent_ends
+    from flimfuse.core.errors import FlimfuseError
+    from flimfuse.core.settings import load_settings
+    from flimfuse.core.sockets import listening
+    from flimfuse.processing.pipeline import check_recipe
+    from flimfuse.wiring import open_rig
+
+    settings = load_settings(config)
+    check_recipe(settings.processing)
+    shared.log_to_terminal()
+    signals = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
+    for number in signals:  # until it serves, each unwinds like Ctrl-C, which frees the devices
+        signal.signal(number, signal.default_int_handler)
+    if parent:
+        when_parent_ends(parent, lambda: signal.raise_signal(signal.SIGINT))
+    with listening(address or settings.daemon.address, settings.daemon.keys) as socket:
+        log.info("%s%s", BOUND, socket.last_endpoint.decode())  # type: ignore[union-attr]
+        with open_rig(settings) as rig:
+            server = Daemon(rig, socket, check_recipe)
+            for number in signals:
+                signal.signal(number, lambda *_: server.shutting_down.set())
+            if withheld := assess(rig.settings, rig.circumstances(), rig.built_in).withheld:
+                log.warning("Runs will hold raw data only. %s", withheld)
+            log.info("%s%s", RIG_OPEN, " It is simulated." if rig.simulated else "")
+            server.serve()
+            errors = [run.error for run in server.status().runs[-1:] if run.error]
+    log.info("The shutter is closed.")
+    if errors:
+        raise FlimfuseError(errors[0])
+
+
+def worker(
+    connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None, parent: Parent = None
+) -> None:
+    """Fit and upsample a daemon's frames. Start as many as you like, at any time, on any machine.
+
+    Example: flimfuse worker --connect tcp://127.0.0.1:5590
+    """
+    if parent:
+        from flimfuse.children import when_parent_ends
+
+        when_parent_ends(parent, lambda: os._exit(0))
+    from flimfuse.processing.worker import run_worker
+
+    shared.log_to_terminal()
+    run_worker(connect, keys)
+
+
+def keys(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    peers: Annotated[list[str], typer.Argument(help="A name for each other machine that may connect.")],
+) -> None:
+    """Make the keys that a daemon needs to listen beyond this machine.
+
+    Example: flimfuse keys keys gpu-server office-pc
+    """
+    from flimfuse.core.sockets import make_keys
+
+    make_keys(folder, peers)
+    typer.echo(f"In the rig file, set daemon.keys to {folder / 'daemon'}")
+    for name in peers:
+        typer.echo(f"Copy {folder / name} to that machine, and give it as --keys there")

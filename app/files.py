@@ -1,0 +1,183 @@
+"""A pair of users' files as a run."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flimfuse.acquisition.readiness import assess, check_registration
+from flimfuse.core.calibration import SpadCalibration
+from flimfuse.core.checks import shape_text
+from flimfuse.core.cube import Cube
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Circumstances, Registration
+from flimfuse.core.job import Calibrations, Job, Outcome, Pair
+from flimfuse.core.progress import Progress, silent
+from flimfuse.core.settings import Recipe, RigSettings
+from flimfuse.processing.pipeline import reconstruct
+from flimfuse.registration.automatic import find_registration
+from flimfuse.registration.homography import aligned, from_points, register, with_factor
+from flimfuse.registration.layout import FLIMERA_SHAPE
+from flimfuse.storage.calibration_folder import load_calibration
+from flimfuse.storage.records import Ended, Exposure, Frame, Shot, Stream
+from flimfuse.storage.text_files import read_irf, read_point_pairs
+from flimfuse.storage.writer import RunWriter
+
+LAYOUTS = ("flimera", "square")
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How two files lie on each other. ``registration`` is ``"aligned"``, ``"auto"``, or a file."""
+
+    registration: str | None = None
+    layout: str | None = None
+    factor: int = 4
+    pitch_um: float | None = None
+
+
+def samples_of(lifetime: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
+    """A lifetime map and its errors as (2, y, x)."""
+    if errors is not None and errors.shape != lifetime.shape:
+        raise FlimfuseError(
+            f"The errors are {shape_text(errors.shape)}, but the lifetimes are {shape_text(lifetime.shape)}."
+        )
+    return np.stack([lifetime, np.full(lifetime.shape, np.nan) if errors is None else errors]).astype(
+        np.float32
+    )
+
+
+def file_calibrations(
+    cube: Cube | None, calibration: Path | None, irf: str | None, irf_bin_width_ns: float | None
+) -> Calibrations:
+    """The calibration and the response that are named for a cube."""
+    if cube is None and (calibration or irf):
+        raise FlimfuseError(
+            "An IRF or a calibration applies to a cube of photon counts, not to a lifetime map."
+        )
+    return Calibrations(
+        spad=SpadCalibration.load(calibration) if calibration else None,
+        irf=Response(*read_irf(irf, cube.bin_width_ns, irf_bin_width_ns)) if cube and irf else None,
+    )
+
+
+def place_files(
+    image: np.ndarray, spad: Cube | np.ndarray, geometry: Geometry, rig: RigSettings | None
+) -> tuple[Registration, Calibrations]:
+    """The registration of two files, and the rig's calibrations if a rig file is given."""
+    cube = spad if isinstance(spad, Cube) else None
+    shape = spad.counts.shape if isinstance(spad, Cube) else spad.shape[1:]
+    now = Circumstances(
+        camera_shape=image.shape,
+        spad_shape=shape,
+        bin_width_ns=cube and cube.bin_width_ns,
+        period_ns=cube and cube.period_ns,
+        calibrated=True,
+    )
+    if rig:
+        if geometry != Geometry():
+            raise FlimfuseError(
+                "The rig file sets the registration, layout and grid. Give it, or those options."
+            )
+        ready = assess(rig, now)
+        if ready.withheld or not ready.registration:
+            raise FlimfuseError(ready.withheld)
+        return ready.registration, ready.calibrations
+    return with_factor(
+        _registration(image, cube, geometry, now), geometry.factor, geometry.pitch_um
+    ), Calibrations()
+
+
+def _registration(
+    image: np.ndarray, cube: Cube | None, geometry: Geometry, now: Circumstances
+) -> Registration:
+    how, layout = geometry.registration, geometry.layout and geometry.layout.lower()
+    sensor_shape = now.spad_shape[0], now.spad_shape[1]
+    if layout not in (None, *LAYOUTS):
+        raise FlimfuseError(f"There is no sensor layout {layout!r}; choose from {', '.join(LAYOUTS)}.")
+    if how and how.lower().endswith(".json"):
+        found = load_calibration(Path(how), Registration)
+        check_registration(found, layout or found.layout, now)
+        return found
+    looks_paired = cube is not None and sorted(sensor_shape) == sorted(FLIMERA_SHAPE)
+    if not how and (layout == "flimera" or (looks_paired and not layout)):
+        raise FlimfuseError(
+            f"The columns of a FLIMera ({shape_text(sensor_shape)}) are not evenly spaced, so this needs a registration "
+            "and a sensor layout (--registration and --layout flimera), or the rig file (--rig). "
+            "If the array is evenly spaced after all, give --layout square."
+        )
+    if how and not layout:
+        raise FlimfuseError(
+            "A registration needs the sensor layout too: --layout flimera or --layout square."
+        )
+    layout = layout or "square"
+    if not how or how.lower() == "aligned":
+        return aligned(image.shape, layout, sensor_shape)
+    if how.lower() != "auto":
+        return from_points(*read_point_pairs(Path(how)), layout, sensor_shape)
+    if cube is None:
+        raise FlimfuseError(
+            "Automatic registration needs a cube of photon counts. For a lifetime map, give points."
+        )
+    return find_registration(image, cube.counts.sum(axis=-1), layout)
+
+
+def upsample_files(
+    out: Path,
+    image: np.ndarray,
+    spad: Cube | np.ndarray,
+    registration: Registration,
+    calibrations: Calibrations,
+    recipe: Recipe,
+    sources: dict[str, object],
+    progress: Progress = silent,
+) -> Outcome:
+    """Make the result, then store it as a run of one frame with its raw data. A refusal leaves nothing behind."""
+    pair = Pair(register(image, registration, calibrations.camera), spad)
+    outcome = reconstruct(Job([pair], registration, calibrations), recipe, progress)
+    if not outcome.quality["samples"]:
+        raise FlimfuseError("No pixel has a lifetime: the cube holds no decay.")
+    store_frame(out, image, spad, registration, calibrations, recipe, outcome, sources)
+    return outcome
+
+
+def store_frame(
+    out: Path,
+    image: np.ndarray,
+    spad: Cube | np.ndarray,
+    registration: Registration,
+    calibrations: Calibrations,
+    recipe: Recipe,
+    outcome: Outcome,
+    sources: dict[str, object],
+    simulated: bool = False,
+) -> None:
+    """Write a run of one frame."""
+    raw = {"camera": image if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32)}
+    streams = {"camera": Stream(shape=image.shape, dtype=raw["camera"].dtype.name)}
+    shot = {}
+    if isinstance(spad, Cube):
+        raw["spad"], timing = spad.counts, {"bin_width_ns": spad.bin_width_ns, "period_ns": spad.period_ns}
+        streams["spad"] = Stream(shape=spad.counts.shape, dtype=spad.counts.dtype.name, **timing)
+        shot = {
+            "exposure_ms": None if np.isnan(spad.exposure_ms) else spad.exposure_ms,
+            "readouts": spad.readouts,
+        }
+    else:
+        raw["samples"] = np.moveaxis(spad, 0, -1)
+        streams["samples"] = Stream(shape=raw["samples"].shape, dtype="float32")
+    writer = RunWriter.create(
+        out, calibrations, simulated=simulated, streams=streams, settings={"files": sources}
+    )
+    try:
+        with writer:
+            writer.begin_results(recipe, (registration,))
+            for name, data in raw.items():
+                writer.commit(Exposure(detector=name, index=writer.write_exposure(name, data)))
+            writer.commit(Frame(index=0, shots=(Shot(exposures=dict.fromkeys(raw, (0,)), **shot),)), Ended())
+            writer.commit_result(0, outcome)
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)  # made just now, from files that are still there
+        raise

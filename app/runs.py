@@ -1,0 +1,140 @@
+"""Checking stored runs, and making their results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from flimfuse.acquisition.framing import unfinished_records
+from flimfuse.acquisition.readiness import assess
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Registration
+from flimfuse.core.job import Calibrations
+from flimfuse.core.progress import Progress, silent
+from flimfuse.core.settings import Recipe, RigSettings, load_settings
+from flimfuse.storage.integrity import find_damage
+from flimfuse.storage.records import Dropped, Failure, Frame, Result
+from flimfuse.storage.run import Run, open_run
+from flimfuse.storage.writer import RunWriter
+
+FILE_PRESET = "best"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A run's frames, counted. ``corrupt`` counts the frames, and other parts, that do not read back as written."""
+
+    acquired: int
+    stored: int
+    dropped: int
+    processed: int
+    failed: int
+    corrupt: int
+    finished: bool
+    error: str | None
+    problems: tuple[str, ...]
+
+
+def verify_run(path: str | Path, progress: Progress = silent) -> Verdict:
+    """Account for every frame, and read every committed file against its checksum. Changes nothing.
+
+    If recording is under way or was killed, the last frames count as they will once ``process_run`` has closed it.
+    """
+    run = open_run(path)
+    damage = find_damage(run, progress)
+    pending = unfinished_records(run.path, run.journal.offset) if run.ended is None else []
+    dropped = [*run.dropped, *(record for record in pending if isinstance(record, Dropped))]
+    stored, lost = (
+        len(run) + sum(isinstance(record, Frame) for record in pending),
+        sum(drop.count for drop in dropped),
+    )
+    outcomes = [run.outcome(frame, run.results) for frame in run.frames]
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    return Verdict(
+        acquired=stored + lost,
+        stored=stored,
+        dropped=lost,
+        processed=sum(isinstance(outcome, Result) for outcome in outcomes),
+        failed=len(failures),
+        corrupt=len(damage),
+        finished=run.ended is not None,
+        error=run.ended.error if run.ended else None,
+        problems=(
+            *(problem for problems in damage.values() for problem in problems),
+            *(f"Dropped {d.count} from trigger {d.trigger} of burst {d.burst}: {d.cause}" for d in dropped),
+            *(f"Frame {frame.index} lacks a pair: {gap}" for frame in run.frames for gap in frame.gaps),
+            *(f"Frame {failure.frame} failed: {failure.error}" for failure in failures),
+        ),
+    )
+
+
+def process_run(
+    path: str | Path,
+    preset: str | None = None,
+    *,
+    method: str | None = None,
+    maps: tuple[str, ...] | None = None,
+    seed: int | None = None,
+    rig: str | Path | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Give every stored frame a result, and return the run. Raw data and earlier results are kept.
+
+    With no options, an unfinished run is finished as it was begun, and a finished one is redone with ``best``.
+    ``rig`` names a rig file whose calibrations replace those that the run was recorded with.
+    Raises FlimfuseError, after doing the others, if any frame fails.
+    """
+    from flimfuse.processing.pipeline import check_recipe, reconstruct
+
+    with RunWriter(path) as writer:
+        if missing := unfinished_records(writer.path):
+            writer.commit(*missing)
+        run = open_run(path)
+        results = run.results
+        begun = (
+            results.recipe if results else Recipe.checked(run.info.settings.get("processing", {}), str(path))
+        )
+        unfinished = not all(frame.processed for frame in run)
+        if results and preset is None and (unfinished or method or maps or seed is not None):
+            preset = begun.preset
+        kept_maps = begun.maps if method is None else ()
+        recipe = begun.changed(preset=preset or FILE_PRESET, method=method, maps=maps or kept_maps, seed=seed)
+        check_recipe(recipe)
+        if rig:
+            registration, calibrations = rig_calibrations(load_settings(rig), run)
+            results = writer.begin_results(recipe, (registration,), calibrations)
+        elif results is None:
+            raise FlimfuseError(
+                f"{path} holds raw data only. {run.info.withheld} Then give the rig file (--rig)."
+            )
+        elif recipe != results.recipe:
+            results = writer.begin_results(recipe, results.registrations)
+        todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
+        failures = []
+        for done, frame in enumerate(todo):
+            progress(f"Processing with {recipe.preset}", done / len(todo))
+            try:
+                outcome = reconstruct(
+                    writer.job(frame, results), recipe, progress if len(todo) == 1 else silent
+                )
+            except Exception as error:  # one bad frame must not hold up the rest
+                problem = str(error) if isinstance(error, FlimfuseError) else repr(error)
+                failures.append(Failure(set=results.number, frame=frame.index, error=problem))
+                writer.commit(failures[-1])
+            else:
+                writer.commit_result(frame.index, outcome)
+    if failures:
+        raise FlimfuseError(
+            f"{len(failures)} of {len(todo)} frames failed. Frame {failures[0].frame}: {failures[0].error}"
+        )
+    return open_run(path)
+
+
+def rig_calibrations(settings: RigSettings, run: Run) -> tuple[Registration, Calibrations]:
+    """A rig's present calibrations, provided that they hold for what the run recorded."""
+    if run.info.circumstances is None:
+        raise FlimfuseError(
+            f"{run.path} was not recorded by a daemon. Run `flimfuse upsample --rig` on its files."
+        )
+    ready = assess(settings, run.info.circumstances)
+    if ready.withheld or not ready.registration:
+        raise FlimfuseError(ready.withheld)
+    return ready.registration, ready.calibrations

@@ -1,0 +1,69 @@
+"""What the pipeline takes and gives, in whichever process it runs."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flimfuse.core.calibration import CameraCalibration, SpadCalibration
+from flimfuse.core.cube import Cube
+from flimfuse.core.decay import Response
+from flimfuse.core.geometry import Registration
+
+ArrayGroups = dict[str, dict[str, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrations:
+    """What is known about the sensors for a whole run."""
+
+    spad: SpadCalibration | None = None
+    camera: CameraCalibration | None = None
+    irf: Response | None = None
+
+    def to_arrays(self) -> ArrayGroups:
+        groups = {
+            name: part.to_arrays() for name, part in (("spad", self.spad), ("camera", self.camera)) if part
+        }
+        if self.irf:
+            groups["irf"] = {"weights": self.irf.weights, "step_ns": np.array([self.irf.step_ns])}
+        return groups
+
+    @classmethod
+    def from_arrays(cls, groups: ArrayGroups) -> "Calibrations":
+        return cls(
+            SpadCalibration.from_arrays(groups["spad"]) if "spad" in groups else None,
+            CameraCalibration.from_arrays(groups["camera"]) if "camera" in groups else None,
+            Response(groups["irf"]["weights"], groups["irf"]["step_ns"].item()) if "irf" in groups else None,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The camera's picture on the output grid, and what the SPAD array measured at the same time.
+
+    ``spad`` is a cube, or lifetimes and their errors as (2, y, x) if they were fitted elsewhere. ``shift`` is how
+    far its pixels were meant to move over the specimen, (y, x) in pitches; with ``camera_moved``, the camera's
+    view went along.
+    """
+
+    intensity: np.ndarray
+    spad: Cube | np.ndarray
+    shift: tuple[float, float] = (0.0, 0.0)
+    camera_moved: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One frame's shots, and all that is needed to make its result."""
+
+    pairs: list[Pair]
+    registration: Registration
+    calibrations: Calibrations
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A frame's images by name, and figures about them."""
+
+    images: dict[str, np.ndarray]
+    quality: dict[str, float] = field(default_factory=dict)

@@ -1,0 +1,105 @@
+"""What the daemon, its clients and its workers say to each other. ``docs/protocol.md`` is the reference."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from flimfuse.core.geometry import Registration
+from flimfuse.core.model import Model
+from flimfuse.core.plan import Plan
+from flimfuse.core.settings import Recipe
+
+
+class Acquire(Model):
+    kind: Literal["acquire"] = "acquire"
+    plan: Plan
+    name: str | None = None
+
+
+class Command(Model):
+    kind: Literal["status", "stop", "pause", "resume", "shutdown"]
+
+
+class Refusal(Model):
+    kind: Literal["refusal"] = "refusal"
+    error: str
+
+
+class RunStatus(Model):
+    """One run. ``acquired`` is ``stored`` plus ``dropped``, and ``problem`` is the latest cause of a loss."""
+
+    path: str
+    state: Literal["recording", "paused", "processing", "closed"]
+    planned: int | None
+    acquired: int
+    stored: int
+    dropped: int
+    processed: int
+    failed: int
+    backlog: int
+    recording_s: float
+    result_age_s: float | None
+    problem: str | None
+    withheld: str | None
+    error: str | None
+
+
+class Status(Model):
+    """The daemon's answer to every command that it accepts. ``runs`` are the latest, oldest first."""
+
+    kind: Literal["report"] = "report"
+    simulated: bool
+    workers: int
+    free_gb: float
+    runs: tuple[RunStatus, ...]
+
+
+class Ready(Model):
+    """A worker takes up to ``credit`` jobs at a time. It says so again whenever it is idle."""
+
+    kind: Literal["ready"] = "ready"
+    credit: int = Field(ge=1, le=4)
+
+
+class Ping(Model):
+    kind: Literal["ping"] = "ping"
+
+
+class Setup(Model):
+    """Holds for a worker's next jobs. The calibrations travel as arrays named ``group/name``."""
+
+    kind: Literal["setup"] = "setup"
+    recipe: Recipe
+
+
+class PairHeader(Model):
+    shift: tuple[float, float]
+    camera_moved: bool
+    bin_width_ns: float
+    period_ns: float
+    start_ns: float
+    exposure_ms: float | None
+    readouts: int | None
+
+
+class Work(Model):
+    """A frame to process. Pair ``i`` travels as the arrays ``intensity/i`` and ``counts/i``."""
+
+    kind: Literal["work"] = "work"
+    ticket: int
+    registration: Registration
+    pairs: tuple[PairHeader, ...]
+
+
+class Done(Model):
+    """A frame's result, whose images travel as arrays, or the reason why there is none."""
+
+    kind: Literal["done"] = "done"
+    ticket: int
+    quality: dict[str, float] = Field(default_factory=dict, max_length=300)
+    error: str | None = Field(None, max_length=2000)
+
+
+Message = Annotated[
+    Acquire | Command | Refusal | Status | Ready | Ping | Setup | Work | Done, Field(discriminator="kind")
+]

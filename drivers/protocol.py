@@ -1,0 +1,85 @@
+"""What the daemon asks of a detector. ``docs/drivers.md`` is the guide to writing a driver."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+
+
+@dataclass(frozen=True)
+class DetectorInfo:
+    """What a detector will deliver.
+
+    ``shape`` is (y, x) or (y, x, bin), and ``dtype`` is wide enough for any exposure. ``counted`` promises a
+    trigger counter with each. ``latency_s`` is the longest that one may take to arrive. ``period_ns`` is the laser
+    period if the device measures it, and ``irf`` its response if it knows it. A detector that is ``calibrated``
+    needs no timing calibration.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str = "uint16"
+    counted: bool = False
+    latency_s: float = 0.0
+    simulated: bool = False
+    bin_width_ns: float | None = None
+    start_ns: float = 0.0
+    period_ns: float | None = None
+    irf: Response | None = None
+    calibrated: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """Take ``triggers`` exposures, or go on until stopped if that is None."""
+
+    triggers: int | None
+    fps: float
+    exposure_ms: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One exposure, whose ``data`` the driver never touches again.
+
+    ``time_s`` is when it began, since ``start``. ``counter`` numbers the triggers since ``start`` from 0,
+    and skips those that were missed. ``exposure_ms`` is None if it was as requested.
+    """
+
+    data: np.ndarray
+    time_s: float
+    counter: int | None = None
+    exposure_ms: float | None = None
+    readouts: int | None = None
+
+
+class ExposureLost(FlimfuseError):
+    """The detector took an exposure that it cannot deliver, and cannot go on."""
+
+
+class Detector(Protocol):
+    """A camera or a SPAD array. Its methods are never called from two threads at once.
+
+    It keeps its own buffer, since ``read`` is not called while the exposure before is being written.
+    """
+
+    @property
+    def info(self) -> DetectorInfo: ...
+
+    @property
+    def finished(self) -> bool:
+        """Whether the sequence is over and its last exposure has been read."""
+
+    def start(self, request: Request) -> None:
+        """Arm for a new sequence, and return at once."""
+
+    def read(self, timeout_s: float) -> Reading | None:
+        """The next exposure, or None if none came in time. Raises FlimfuseError if the device has failed."""
+
+    def stop(self) -> None:
+        """Take no more exposures. Those already taken can still be read. May be called at any time."""
+
+    def close(self) -> None:
+        """Free the device."""

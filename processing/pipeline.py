@@ -1,0 +1,128 @@
+"""From one frame's pairs to its result. The worker, the command line and reprocessing all come through here."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from flimfuse.core.cube import Cube
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.job import Calibrations, Job, Outcome, Pair
+from flimfuse.core.progress import Progress, silent
+from flimfuse.core.settings import Recipe
+from flimfuse.processing import lifetime, sisifus
+from flimfuse.registration.tracking import place_samples
+
+Maps = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Fitted maps as (value, standard error), at ``positions`` on the ``guide``. NaN marks a missing sample."""
+
+    guide: np.ndarray
+    positions: np.ndarray
+    maps: Maps
+    quality: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def on_grid(self) -> np.ndarray:
+        """The positions, with those that a shift took off the guide moved to its edge."""
+        y, x = (self.positions[..., axis].clip(0, length - 1) for axis, length in enumerate(self.guide.shape))
+        return np.stack([y, x], axis=-1)
+
+    def inside(self, name: str) -> np.ndarray:
+        """A map's values, NaN for the samples that lie off the guide."""
+        off = np.abs(self.on_grid - self.positions) > 0.5
+        return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
+
+
+def check_recipe(recipe: Recipe) -> None:
+    """Refuse a preset, method or map that does not exist."""
+    if recipe.preset not in sisifus.PRESETS:
+        raise FlimfuseError(
+            f"There is no preset {recipe.preset!r}; choose from {', '.join(sisifus.PRESETS)}."
+        )
+    known = lifetime.method_maps(recipe.method)
+    if unknown := [name for name in recipe.maps if name not in known]:
+        raise FlimfuseError(
+            f"The method {recipe.method!r} has no map {unknown[0]!r}; it has {', '.join(known)}."
+        )
+
+
+def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+    """Fit, place and upsample. A frame with no signal at all gives NaN throughout."""
+    return upsample_samples(measure(job, recipe, progress), recipe, progress)
+
+
+def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
+    """Each shot's fitted maps, placed where they were taken."""
+    check_recipe(recipe)
+    fits = [_fit(pair, job.calibrations, recipe, progress) for pair in job.pairs]
+    placed = place_samples(job.pairs, [photons for _, photons in fits], job.registration, recipe.track_drift)
+    maps = {
+        name: (
+            np.concatenate([fit[name][0] for fit, _ in fits]),
+            np.concatenate([fit[name][1] for fit, _ in fits]),
+        )
+        for name in recipe.upsampled
+    }
+    return Samples(placed.guide, placed.positions, maps, placed.measured)
+
+
+def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = silent) -> Outcome:
+    """Every map of the recipe on the guide's grid."""
+    guide, quality = samples.guide, dict(samples.quality)
+    images = {"intensity": guide}
+    for name in recipe.upsampled:
+        value, error = samples.inside(name), samples.maps[name][1]
+        quality.setdefault("samples", int(np.isfinite(value).sum()))
+        if not np.isfinite(value).any():
+            images[name] = images[f"{name}_std"] = np.full(guide.shape, np.nan, np.float32)
+            continue
+        result = sisifus.upsample(
+            guide, value, error, samples.on_grid, recipe.preset, recipe.seed, progress=progress
+        )
+        images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
+        quality.setdefault("held_out_error", result.held_out_error)
+        quality.setdefault("interpolation_error", result.interpolation_error)
+    return Outcome(images, quality)
+
+
+def fit_cube(
+    cube: Cube, calibrations: Calibrations, recipe: Recipe, progress: Progress = silent
+) -> lifetime.LifetimeFit:
+    """The lifetime fit, with all that the cube and the calibrations know."""
+    irf: Response | None = calibrations.irf
+    return lifetime.fit_lifetime(
+        cube.counts,
+        bin_width_ns=cube.bin_width_ns,
+        period_ns=cube.period_ns,
+        irf=irf.weights if irf else None,
+        irf_bin_width_ns=irf.step_ns if irf else None,
+        method=recipe.method,
+        exclude_bins=recipe.exclude_bins,
+        calibration=calibrations.spad,
+        exposure_ms=cube.exposure_ms,
+        readouts=cube.readouts,
+        progress=progress,
+    )
+
+
+def warm_up() -> None:
+    """Compile or load the kernels of the live path."""
+    lifetime.warm_up()
+    sisifus.warm_up("live")
+
+
+def _fit(
+    pair: Pair, calibrations: Calibrations, recipe: Recipe, progress: Progress
+) -> tuple[Maps, np.ndarray | None]:
+    """A shot's maps, and its photon image if it has photons."""
+    if not isinstance(pair.spad, Cube):
+        if recipe.upsampled != ("lifetime",):
+            raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
+        return {"lifetime": (pair.spad[0], pair.spad[1])}, None
+    fit = fit_cube(pair.spad, calibrations, recipe, progress)
+    return fit.maps, np.where(fit.photons > 0, fit.incident_photons, np.nan)

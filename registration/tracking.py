@@ -1,0 +1,111 @@
+"""Where a frame's samples were really taken: drift between the detectors, and moves between shots."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from flimfuse.core.geometry import Registration
+from flimfuse.core.job import Pair
+from flimfuse.registration.homography import shifted, warp
+from flimfuse.registration.layout import sample_positions
+from flimfuse.registration.matching import correlation, refine, sample, usable
+
+REACH_PITCHES = 6
+_LEAST_PITCHES = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The guide image, the positions on it of all shots' samples with their rows stacked, and what was measured."""
+
+    guide: np.ndarray
+    positions: np.ndarray
+    measured: dict[str, float]
+
+
+def place_samples(
+    pairs: list[Pair], brightness: list[np.ndarray | None], registration: Registration, track_drift: bool
+) -> Placement:
+    """Put every shot's samples on the first shot's picture.
+
+    ``brightness`` is each shot's photon image, NaN where a pixel is dead. Matching it to the camera's picture
+    gives the drift, or a shifter's real move. The grid stays with the SPAD array, so it is the picture that is
+    moved. Matching the pictures to each other gives a stage's real move, and the specimen's own motion.
+    """
+    base, pitch = sample_positions(registration), np.array(registration.factor, float)
+    guide, placed, measured = pairs[0].intensity, [], {}
+    for shot, (pair, photons) in enumerate(zip(pairs, brightness, strict=True)):
+        positions = base if pair.camera_moved else base + pitch * pair.shift
+        tracked = photons is not None and (shot > 0 or (track_drift and not registration.aligned))
+        offset = (
+            find_offset(photons, positions, pair.intensity, pitch)
+            if photons is not None and tracked
+            else np.zeros(2)
+        )
+        if shot == 0 and offset.any():
+            guide = warp(guide, shifted(offset), guide.shape)
+        elif shot > 0:
+            expected = pitch * np.subtract(pair.shift, pairs[0].shift) * pair.camera_moved
+            positions = _follow(positions + offset, pair.intensity, guide, expected, pitch)
+            offset = np.median((positions - placed[0]).reshape(-1, 2), axis=0)
+        if tracked:
+            name = f"shot{shot}" if shot else "drift"
+            measured |= {
+                f"{name}_{axis}_pitch": float(value) for axis, value in zip("yx", offset / pitch, strict=True)
+            }
+        placed.append(positions)
+    return Placement(guide, np.concatenate(placed), measured)
+
+
+def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    """The shift (y, x) in pixels that makes samples agree with an image. Zero unless the evidence is clear."""
+    values, points = usable(values, points, 3000)
+    if len(values) < 100:
+        return np.zeros(2)
+    trials = np.mgrid[-REACH_PITCHES : REACH_PITCHES + 1, -REACH_PITCHES : REACH_PITCHES + 1].reshape(2, -1).T
+    few, near = usable(values, points.astype(np.float32), 400)
+    few = np.minimum(few, np.quantile(few, 0.99))
+    scores = correlation(few, sample(image, near + (trials * pitch).astype(np.float32)[:, None]))
+    best = np.argmax(scores - 0.01 * np.hypot(*trials.T))  # along a stripe, stay put
+    if scores[best] < 0.3:
+        return np.zeros(2)
+    match = refine(values, points + trials[best] * pitch, image, freedoms=2, steps=6)
+    offset, reach = trials[best] * pitch + match.matrix[:2, 2], np.hypot(*match.matrix[:2, 2] / pitch)
+    clear = np.hypot(*offset) > max(4 * match.error_px, _LEAST_PITCHES * pitch.min())
+    return offset if clear and reach < 1.5 else np.zeros(2)
+
+
+def _follow(
+    points: np.ndarray, image: np.ndarray, guide: np.ndarray, expected: np.ndarray, pitch: np.ndarray
+) -> np.ndarray:
+    """Where the matter at ``points`` of one picture lies in the guide."""
+    lattice = np.moveaxis(np.mgrid[: image.shape[0] : 3, : image.shape[1] : 3], 0, -1)
+    shift = expected + find_offset(image[::3, ::3], lattice + expected, guide, pitch)
+    if min(image.shape) < 32:
+        return points + shift
+    moved_back = warp(guide, shifted(shift), guide.shape)
+    shared = np.isfinite(image) & np.isfinite(moved_back)
+    if not shared.any():
+        return points + shift
+    first, second = _levelled(image, shared), _levelled(moved_back, shared)
+    second[~shared] = first[~shared]
+    optical_flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_FAST)
+    optical_flow.setFinestScale(1)
+    flow = optical_flow.calc(first, second, None)[..., ::-1]  # type: ignore[call-overload]
+    soft, other = (cv2.GaussianBlur(part.astype(np.float32), (0, 0), 1.5) for part in (first, second))
+    before, after = (
+        np.nanmean((sample(other, at) - soft[::3, ::3]) ** 2) for at in (lattice, lattice + flow[::3, ::3])
+    )
+    if after > 0.5 * before:  # the flow would only follow the noise
+        return points + shift
+    y, x = np.moveaxis(np.clip(np.rint(points), 0, np.subtract(image.shape, 1)).astype(int), -1, 0)
+    return points + shift + flow[y, x]
+
+
+def _levelled(image: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """As 8 bits between its own dark and bright levels, which takes out bleaching."""
+    low, high = np.quantile(image[shared][::7], [0.01, 0.999])
+    return (
+        255 * np.sqrt(np.clip((np.nan_to_num(image, nan=low) - low) / (high - low + 1e-20), 0, 1))
+    ).astype(np.uint8)

@@ -1,0 +1,212 @@
+"""The one writer of a run. Data reaches the disk first, and the record that commits it last."""
+
+import contextlib
+import math
+import re
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+import numpy as np
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Registration
+from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.settings import Recipe
+from flimfuse.registration.layout import grid_shape
+from flimfuse.storage.folder import RunFolder
+from flimfuse.storage.journal import JOURNAL, JournalReader, JournalWriter
+from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet, RunInfo, Stream
+from flimfuse.storage.series import Series
+from flimfuse.storage.zarr_io import STORE_ERRORS, write_file, write_group, write_tree
+
+_RECENT = 3
+
+
+def refuse_existing(path: Path) -> None:
+    """Stop before any work if an output is in the way."""
+    if path.exists() or path.is_symlink():
+        raise FlimfuseError(f"{path} already exists, and is never overwritten. Choose another name.")
+
+
+class RunWriter(RunFolder):
+    """Holds the run's lock, which the system frees if this process dies, until it is closed."""
+
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self._lock = filelock.FileLock(self.path / "records" / "writer.lock", timeout=0, thread_local=False)
+        with self._writing():
+            try:
+                self._lock.acquire()
+            except filelock.Timeout:
+                raise FlimfuseError(
+                    f"{path} is being written by a daemon or by `flimfuse process`. "
+                    "Wait for it, or make the daemon let go with `flimfuse stop`."
+                ) from None
+        self.exposures = dict.fromkeys(self.info.streams, 0)
+        self.frames = 0
+        self.result_sets: list[ResultSet] = []
+        self._recent: dict[str, deque[tuple[int, np.ndarray]]] = {
+            name: deque(maxlen=_RECENT) for name in self.exposures
+        }
+        try:
+            reader = JournalReader(self.path)
+            for record in reader.read():
+                self._note(record)
+            with self._writing():
+                self._journal = JournalWriter(self.path, reader.offset)
+                self._lay_out()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    @classmethod
+    def create(cls, path: str | Path, calibrations: Calibrations, **info: Any) -> Self:
+        """Start a run in a new folder, with the fields of ``RunInfo``."""
+        path = Path(path).expanduser()
+        refuse_existing(path)
+        run = RunInfo(created=datetime.now(UTC).isoformat(), software=_software(), **info)
+        try:
+            path.mkdir(parents=True)
+            for name, stream in run.streams.items():
+                Series.create(path / name, stream, run.interval_s)
+            for name in ("records", "calibration"):
+                write_group(path / name)
+            write_file(path / JOURNAL, b"")
+            write_tree(path / "calibration" / "0", calibrations.to_arrays())
+            layout = {"version": "0.5", "bioformats2raw.layout": 3}
+            write_group(path, {"ome": layout, "flimfuse": run.model_dump(mode="json")})
+        except STORE_ERRORS as error:
+            raise _write_error(path, error) from error
+        return cls(path)
+
+    def write_exposure(self, detector: str, data: np.ndarray) -> int:
+        """Put the detector's next exposure on disk, and return the index under which to commit it."""
+        stream, index = self.info.streams[detector], self.exposures[detector]
+        if data.shape != stream.shape or not np.can_cast(data.dtype, stream.dtype):
+            raise FlimfuseError(
+                f"The {detector} delivered {data.dtype} of shape {data.shape}, "
+                f"having announced {stream.dtype} of shape {stream.shape}."
+            )
+        with self._writing():
+            self.series(self.path / detector).write(index, data).result()
+        self._recent[detector].append((index, data))
+        return index
+
+    def exposure(self, detector: str, index: int) -> np.ndarray:
+        recent = dict(self._recent[detector].copy())
+        return recent[index] if index in recent else super().exposure(detector, index)
+
+    def commit(self, *records: Record) -> None:
+        with self._writing():
+            self._journal.append(*records)
+        for record in records:
+            self._note(record)
+
+    def begin_results(
+        self,
+        recipe: Recipe,
+        registrations: tuple[Registration, ...],
+        calibrations: Calibrations | None = None,
+    ) -> ResultSet:
+        """Start a new set of results, keeping the current one under ``earlier/``."""
+        number = len(self.result_sets)
+        calibration = self.result_sets[-1].calibration if number else 0
+        with self._writing():
+            if calibrations:
+                calibration = number + 1
+                write_tree(self.path / "calibration" / str(calibration), calibrations.to_arrays())
+            results = ResultSet(
+                number=number,
+                name=f"{number}-{recipe.preset}",
+                recipe=recipe,
+                registrations=registrations,
+                calibration=calibration,
+                software=_software(),
+            )
+            self.commit(results)
+            self._lay_out()
+        return results
+
+    def commit_result(self, frame: int, outcome: Outcome) -> None:
+        results = self.result_sets[-1]
+        with self._writing():
+            writes = [
+                self.series(self.path / name).write(frame, outcome.images[name])
+                for name in results.recipe.outputs
+            ]
+            for write in writes:
+                write.result()
+        quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
+        self.commit(Result(set=results.number, frame=frame, quality=quality))
+
+    def close(self) -> None:
+        """Trim the arrays to what is committed, and free the lock."""
+        with contextlib.suppress(*STORE_ERRORS):  # on a full disk, the next writer trims them
+            self._trim()
+        self._journal.close()
+        self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _note(self, record: Record) -> None:
+        if isinstance(record, Exposure):
+            self.exposures[record.detector] = record.index + 1
+        elif isinstance(record, Frame):
+            self.frames = record.index + 1
+        elif isinstance(record, ResultSet):
+            self.result_sets.append(record)
+
+    def _trim(self) -> None:
+        outputs = self.result_sets[-1].recipe.outputs if self.result_sets else ()
+        for name, length in (self.exposures | dict.fromkeys(outputs, self.frames)).items():
+            self.series(self.path / name).resize(length)
+
+    def _lay_out(self) -> None:
+        """Bring the folders into line with the journal. Each step can be repeated after a crash."""
+        for old in self.result_sets[-2:-1]:
+            kept = self.path / "earlier" / old.name
+            for name in old.recipe.outputs:
+                if not (kept / name).exists():
+                    write_group(kept.parent)
+                    write_group(kept)
+                    self.series(self.path / name).resize(self.frames)
+                    (self.path / name).rename(kept / name)
+                    del self._series[self.path / name]
+        names = list(self.info.streams)
+        for results in self.result_sets[-1:]:
+            names = [*results.recipe.outputs, *names]
+            grid = results.registrations[0]
+            for name in results.recipe.outputs:
+                if not (self.path / name / "zarr.json").exists():
+                    stream = Stream(shape=grid_shape(grid), dtype="float32")
+                    Series.create(self.path / name, stream, self.info.interval_s, grid.pixel_um)
+        write_group(self.path / "OME", {"ome": {"version": "0.5", "series": names}})
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except STORE_ERRORS as error:
+            raise _write_error(self.path, error) from error
+
+
+def _write_error(path: Path, error: Exception) -> FlimfuseError:
+    system = re.search(r"OS error \d+: \w+ ([^]]+)", str(error))
+    return FlimfuseError(
+        f"Cannot write to {path}: {system[1] if system else getattr(error, 'strerror', error)}."
+    )
+
+
+@cache
+def _software() -> dict[str, str]:
+    return {name: version(name) for name in ("flimfuse", "numba", "numpy", "scipy", "tensorstore", "torch")}
