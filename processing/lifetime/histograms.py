@@ -163,17 +163,25 @@ def _at(running: np.ndarray, place: float) -> float:
 
 @kernel
 def steepest_rise(counts: np.ndarray, short: int, long: int, penalty: np.ndarray) -> np.ndarray:
-    """For each row, the edge j, counted from ``long``, with most photons after it and fewest before."""
-    best = np.zeros(len(counts), np.int64)
-    running = np.zeros(counts.shape[1] + 1, np.float32)
+    """For each row, the fractional edge, counted from ``long``, with most photons after it and fewest before."""
+    best, size = np.zeros(len(counts)), len(penalty)
+    running, steps = np.zeros(counts.shape[1] + 1, np.float32), np.empty(size, np.float32)
+    at, soon, late, just = (
+        running[long:],
+        running[long + short :],
+        running[2 * long :],
+        running[long - short :],
+    )
     for i in range(len(counts)):
+        total = np.float32(0)
         for k in range(counts.shape[1]):
-            running[k + 1] = running[k] + counts[i, k]
-        highest = -np.inf
-        for j in range(len(penalty)):
-            at = j + long
-            step = running[at + short] + running[at - short] + running[at + long] + running[j]
-            step -= 4 * running[at] + penalty[j]
-            if step > highest:
-                highest, best[i] = step, j
+            total += counts[i, k]
+            running[k + 1] = total
+        for j in range(size):
+            steps[j] = soon[j] + just[j] + late[j] + running[j] - np.float32(4) * at[j] - penalty[j]
+        top, highest = 1, steps[1]
+        for j in range(2, size - 1):
+            top, highest = j if steps[j] > highest else top, max(highest, steps[j])
+        bend = 2 * highest - steps[top - 1] - steps[top + 1]
+        best[i] = top + min(max((steps[top + 1] - steps[top - 1]) / (2 * max(bend, 1e-9)), -0.5), 0.5)
     return best

@@ -93,7 +93,7 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
     for done in range(_CLOCK_PASSES if instrument.skew_ns else 0):
         steps, variances = found.fits[moving, scoring.DELAY], found.fits[moving, scoring.DELAY_VARIANCE]
         moving = moving[
-            np.abs(steps) > np.clip(0.5 * np.sqrt(variances), *instrument.sigma_ns * np.array([0.15, 0.5]))
+            np.abs(steps) > np.clip(0.5 * np.sqrt(variances), *instrument.sigma_ns * np.array([0.35, 0.6]))
         ]
         if len(moving) <= (0.02 * len(pixels) if done > 1 else 0):
             break
@@ -150,8 +150,8 @@ def _rough_delays(
     tried, short = math.ceil(reach / step), max(1, round(2.5 * sigma / step))
     long = max(short, round(0.1 * span / step))
     edges = instrument.centre_ns + step * np.arange(-tried - long, tried + long + 1)
-    counts, _ = instrument.sensor.gather(pixels, edges, exact=True)
+    counts, _ = instrument.sensor.gather_counts(pixels, edges)
     if background is not None:
         counts = np.maximum(counts - background * step / instrument.sensor.period_ns, 0, dtype=np.float32)
     delays = step * np.arange(-tried, tried + 1)
-    return delays[steepest_rise(counts, short, long, (delays / skew) ** 2)] + 0.2 * sigma
+    return delays[0] + step * steepest_rise(counts, short, long, np.float32(delays / skew) ** 2) + 0.4 * sigma

@@ -15,17 +15,19 @@ from flimfuse.processing.lifetime.information import (
 )
 from flimfuse.processing.lifetime.instrument import (
     AFTERPULSING,
-    RESHAPING,
+    DARK,
     SHIFT,
     SPREAD,
+    STEADY,
     TAIL,
     WIDTH,
     Instrument,
 )
 from flimfuse.processing.lifetime.kernels import in_blocks
-from flimfuse.processing.lifetime.pixels import Pixels, fit_gathered, fit_pixels
+from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.rules import Rules, scatter
-from flimfuse.processing.lifetime.tables import LOG_STEP, Table, make_table, normalised
+from flimfuse.processing.lifetime.sample import fit_groups, spread_tables
+from flimfuse.processing.lifetime.tables import LOG_STEP, Table
 
 _BLOCK = 1664
 
@@ -42,18 +44,40 @@ class Step:
 
 def newton_step(instrument: Instrument, rules: Rules, sample: np.ndarray, group: int, warm: bool) -> Step:
     """Step from the sums of runs of ``group`` pixels. Only a ``warm`` step trusts slight scatter between them."""
-    table, extra = _tables(instrument)
-    parts = in_blocks(
-        lambda part: _examine(instrument, table, extra, sample, group, part), len(sample) // group, _BLOCK
+    table, extra = spread_tables(instrument)
+
+    def examine(part: slice) -> tuple[Pixels, np.ndarray]:
+        found = fit_groups(instrument, table, sample[part.start * group : part.stop * group], group)
+        ordinary = (found.fits[:, scoring.ROW] < len(table.planes) - 2) & ~found.hot
+        found = found[ordinary] if 0.5 <= ordinary.mean() < 1 else found
+        return found, _evidence(instrument, table, extra, found)
+
+    parts = in_blocks(examine, len(sample) // group, _BLOCK)
+    evidence, terms = (
+        np.concatenate([part[1] for part in parts]),
+        np.concatenate([part[0].terms for part in parts]),
     )
-    evidence, terms = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
     skew, background_std = _scatters(instrument, evidence, terms, warm) if group == 1 else (0.0, 0.0)
     sigma = instrument.sigma_ns
     if skew > 0.6 * sigma and not instrument.skew_ns:
         return Step(_with_skew(instrument, skew), math.inf)
-    evidence = varying(varying(evidence, BY_BACKGROUND, background_std), BY_DELAY, skew)
+    system = _system(varying(varying(evidence, BY_BACKGROUND, background_std), BY_DELAY, skew), terms)
+    blur = math.sqrt(parts[0][0].fits[:, scoring.DELAY_VARIANCE].mean())
+    if blur > 0.5 * sigma:
+        # A faint pixel's clock lines its noise up into a spike on the rise, which would pass for a faster decay on
+        # more background. So those are judged without the rise.
+        reach = min(4 * blur + 2 * sigma, instrument.layout.span_ns / 10)
+        clear = np.abs(instrument.layout.times_ns - instrument.centre_ns) > reach
+        trimmed = (
+            replace(found, counts=found.counts * clear, cover=found.cover * clear) for found, _ in parts
+        )
+        evidence = np.concatenate([_evidence(instrument, table, extra, found) for found in trimmed])
+        later = _system(varying(evidence, BY_BACKGROUND, background_std), terms)
+        of_decay = np.isin(np.arange(7), [STEADY, AFTERPULSING, DARK, SPREAD])
+        system[of_decay] = later[of_decay]
+        system[:, :-1] *= of_decay == of_decay[:, None]
     typical = terms.mean(axis=0)
-    values, covariance = rules.step(instrument, _system(evidence, terms), typical)
+    values, covariance = rules.step(instrument, system, typical)
     moved = values - instrument.values
     matters = [
         (typical @ moved[:SHIFT]) / (0.01 * typical[AFTERPULSING]),
@@ -63,26 +87,20 @@ def newton_step(instrument: Instrument, rules: Rules, sample: np.ndarray, group:
         moved[TAIL] / 0.3,
         (skew - instrument.skew_ns) / (0.15 * max(skew, sigma)),
     ]
-    updated, some = instrument.updated(values, covariance, skew, background_std), parts[0][2][::8]
+    updated, some = instrument.updated(values, covariance, skew, background_std), parts[0][0][::8]
     own = some.fits[:, scoring.ROW_VARIANCE]
     shortfall = (some.row_variance(updated) - own) / np.maximum(own / 30**2, (0.0025 / LOG_STEP) ** 2)
     return Step(updated, float(np.abs(matters).max()), float(np.sort(shortfall)[3 * len(own) // 4]))
 
 
-def _examine(
-    instrument: Instrument, table: Table, extra: np.ndarray, sample: np.ndarray, group: int, part: slice
-) -> tuple[np.ndarray, np.ndarray, Pixels]:
-    """The evidence and background terms of the ordinary pixels in a part of the sample, and all its fits."""
-    found = _fit_groups(instrument, table, sample[part.start * group : part.stop * group], group)
+def _evidence(instrument: Instrument, table: Table, extra: np.ndarray, found: Pixels) -> np.ndarray:
+    """The pixels' evidence, with scores referred to the shared background and delay instead of their own."""
     evidence = found.evidence(table, instrument.layout.flat, extra)
-    # Refer the scores to the shared background and delay, from each pixel's own.
     own = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
     for j, offset in ((BY_BACKGROUND, own), (BY_DELAY, found.delays_ns)):
         if offset.any():
             evidence[:, :, -1] += evidence[:, :, j] * offset[:, None]
-    ordinary = (found.fits[:, scoring.ROW] < len(table.planes) - 2) & ~found.hot
-    kept = np.flatnonzero(ordinary | (ordinary.mean() < 0.5))
-    return evidence.take(kept, axis=0), found.terms.take(kept, axis=0), found
+    return evidence
 
 
 def _scatters(
@@ -118,27 +136,3 @@ def _with_skew(instrument: Instrument, skew_ns: float) -> Instrument:
     values, family = instrument.values.copy(), instrument.family
     values[[WIDTH, TAIL]] = 0 if family.measured else math.log(0.4), 0
     return replace(instrument, values=values, skew_ns=skew_ns)
-
-
-def _tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
-    """The table with lifetimes spread within each row, and its derivatives by the response's width and tail."""
-    layout, values, lifetimes = instrument.layout, instrument.values, instrument.lifetimes_ns
-    shares = np.concatenate([instrument.shares, instrument.reshaped_shares], axis=1)
-    if values[SPREAD]:
-        logs = LOG_STEP * np.arange(len(lifetimes))
-        mixing = np.exp(-((logs[:, None] - logs) ** 2) / (2 * values[SPREAD]))
-        shares = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), shares, 1)
-    shapes = normalised(shares, layout)
-    extra = np.float32((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING)
-    return make_table(shares[:, :3], instrument.nudge_ns, layout), extra
-
-
-def _fit_groups(instrument: Instrument, table: Table, pixels: np.ndarray, group: int) -> Pixels:
-    """Fit the sums of consecutive runs of ``group`` pixels."""
-    if group == 1:
-        return fit_pixels(instrument, table, pixels)
-    layout, runs = instrument.layout, np.arange(0, len(pixels), group)
-    counts, cover = instrument.sensor.gather(pixels, layout.edges_ns, exact=layout.exact)
-    terms = np.add.reduceat(instrument.background_terms(pixels), runs)
-    counts, cover = np.add.reduceat(counts, runs), np.add.reduceat(cover, runs) / np.float32(group)
-    return fit_gathered(instrument, table, counts, cover, terms, np.zeros(len(runs)))

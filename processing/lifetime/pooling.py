@@ -1,7 +1,6 @@
 """Estimating what pixels share, by maximising the likelihood of a sample that each keep their own lifetime."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from flimfuse.processing.lifetime.instrument import (
 )
 from flimfuse.processing.lifetime.pooled_step import newton_step
 from flimfuse.processing.lifetime.rules import Rules
+from flimfuse.processing.lifetime.sample import sampler
 from flimfuse.processing.lifetime.sensor import Sensor
 
 _FIRST_SAMPLE, _USUAL_SAMPLE, _LARGEST_SAMPLE = 384, 3072, 32768
@@ -41,7 +41,7 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
         bright = np.flatnonzero(sensor.working)
         group = min(len(bright), math.ceil(4 * _ENOUGH_PHOTONS / sensor.totals[bright].mean()))
 
-    sample_of = _sampler(bright, sensor.totals, group)
+    sample_of = sampler(bright, sensor.totals, group)
     size, change = _FIRST_SAMPLE, math.inf
     for done in range(_MOST_STEPS):
         step = newton_step(instrument, rules, sample_of(size), group, change < 20)
@@ -60,12 +60,3 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
                 break
             size = int(wanted)
     return instrument
-
-
-def _sampler(pixels: np.ndarray, totals: np.ndarray, group: int) -> Callable[[int], np.ndarray]:
-    """Picks about so many groups of neighbours, spread over the image in no pattern, and more often bright."""
-    groups = pixels[: len(pixels) // group * group].reshape(-1, group)
-    weight = np.sqrt(totals[pixels]) if group == 1 else np.ones(len(groups))
-    chance = np.arange(len(groups)) * 0.6180339887498949
-    rank = (chance - np.floor(chance)) * weight.sum() / weight
-    return lambda size: (groups if len(groups) <= size else groups[rank < size]).ravel()

@@ -24,7 +24,7 @@ class Rules:
     def __init__(self, sensor: Sensor, family: Family, align_irf: bool) -> None:
         self._last_move, self._reach = np.zeros(4), 1.0
         self.usual = np.zeros(7)
-        self.needed = np.array([2.5, 2.5, 4.0, 2.5, 4.0, 3.0, 3.0])
+        self.needed = np.array([2.0, 2.0, 4.0, 2.5, 4.0, 3.0, 3.0])
         self.low = np.array([0, 0, 0, -np.inf, 0, -1.5, 0])
         self.high = np.array([np.inf, np.inf, np.inf, np.inf, 1.5, 1.5, 1])
         self.free = np.ones(7, bool)

@@ -125,6 +125,17 @@ class Sensor:
         ``shifts_ns`` is how late the pixels are, beyond their calibration. With ``exact`` the edges are those
         of the cube's own bins, and the caller accounts for excluded ones.
         """
+        counts, clocks = self.gather_counts(pixels, edges_ns, shifts_ns)
+        if exact:
+            return counts, np.ones_like(counts)
+        cover = np.empty_like(counts)
+        histograms.coverage(clocks, edges_ns, self._alive, counts, cover)
+        return counts, cover
+
+    def gather_counts(
+        self, pixels: np.ndarray, edges_ns: np.ndarray, shifts_ns: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The counts, cut bins and all, and each pixel's offset and slope from common time to its own bins."""
         clocks = np.empty((len(pixels), 2))
         offset, slope = shifts_ns, 1.0
         if self.calibration is not None:
@@ -136,11 +147,7 @@ class Sensor:
         counts = np.empty((len(pixels), len(edges_ns) - 1), np.float32)
         histograms.gather(*self._bytes, self.first, pixels, clocks, edges_ns, self._drift, counts)
         self._undo_pile_up(pixels, counts)
-        if exact:
-            return counts, np.ones_like(counts)
-        cover = np.empty_like(counts)
-        histograms.coverage(clocks, edges_ns, self._alive, counts, cover)
-        return counts, cover
+        return counts, clocks
 
     def _undo_pile_up(self, pixels: np.ndarray, counts: np.ndarray) -> None:
         """Coates's correction for early photons that hide later ones of the same pulse, at constant total.
