@@ -48,7 +48,7 @@ def calibrate_spad(
             f"The reference has about {typical:.0f} photons of signal a pixel, and needs at least "
             f"{_LEAST_PHOTONS}: light the whole array, or expose for longer."
         )
-    working = clocks.photons >= min(_LEAST_PHOTONS, 0.1 * typical)
+    working = clocks.photons >= np.clip(_LEAST_PHOTONS, 0.01 * typical, 0.1 * typical)
 
     progress("Measuring dark counts and bin widths", 0.5)
     dark_counts, hot, pooled = clocks.hot_counts, clocks.hot_counts > 0, [raw.pooled]

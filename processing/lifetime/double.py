@@ -6,7 +6,7 @@ import numpy as np
 
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.double_scoring import solve_double
-from flimfuse.processing.lifetime.instrument import Instrument
+from flimfuse.processing.lifetime.instrument import AFTERPULSING, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels, fit_gathered
 from flimfuse.processing.lifetime.pooled_pair import Pair
 from flimfuse.processing.lifetime.result import Maps
@@ -23,6 +23,8 @@ NAMES = (
 )
 _FRACTIONS = np.linspace(1, 0, 41)
 _LOG_PRIOR = 0.7
+_UNITS = np.array([1, LOG_STEP, LOG_STEP])
+_SAMPLE = 1000
 
 
 def shared_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns: float | None) -> Maps:
@@ -44,19 +46,46 @@ def shared_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns
 
 def own_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns: float | None) -> Maps:
     """Fit both amplitudes and both lifetimes, under a wide log-normal prior about the image's lifetimes."""
+    values, information, found.fits[:, scoring.CHI_SQUARE] = _solve(instrument, found, pair)
+    covariance = np.linalg.inv(information[:, :4, :4])[:, 1:, 1:] * _UNITS * _UNITS[:, None]
+    return _maps(values, covariance, donor_ns)
+
+
+def with_own_background(instrument: Instrument, found: Pixels, pair: Pair) -> Pair:
+    """Refit the background while each pixel keeps its own lifetimes.
+
+    If these differ, the pooled decay holds more than two exponentials, and its fit takes the excess for background.
+    """
+    totals = found.terms[:, AFTERPULSING]
+    sample = found[np.argsort(-totals, kind="stable")[:_SAMPLE]]
+    sample, totals = sample[~sample.hot], sample.terms[~sample.hot, AFTERPULSING]
+    for _ in range(4 if len(totals) > 1 else 0):
+        _, system, _ = _solve(instrument, sample, pair)
+        known = system[:, 4, None, :4] @ np.linalg.solve(system[:, :4, :4], system[:, :4, 4:])
+        information, score = (system[:, 4, 4:] - known[:, 0]).T
+        if abs(score @ totals) <= 4 * np.sqrt(abs(information @ totals**2)):
+            break
+        least = -np.max(sample.usual_background(instrument) / totals)
+        extra = pair.extra_background + (score @ totals) / (information @ totals**2)
+        pair = replace(pair, extra_background=max(extra, least))
+    return pair
+
+
+def _solve(instrument: Instrument, found: Pixels, pair: Pair) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``solve_double``, with log lifetimes for rows."""
     layout, origin = instrument.layout, np.array([0, *np.log(instrument.lifetimes_ns[[0, 0]])])
-    units = np.array([1, LOG_STEP, LOG_STEP])
     shares = np.ascontiguousarray(layout.shares(instrument.lifetimes_ns, pair.response)[:, 0])
-    steady = _background(instrument, found, pair)[:, None] * layout.flat
-    values, information, found.fits[:, scoring.CHI_SQUARE] = solve_double(
-        found.counts, found.cover, shares, steady, (pair.values - origin) / units, _LOG_PRIOR / LOG_STEP
+    steady, centre = _background(instrument, found, pair), (pair.values - origin) / _UNITS
+    values, information, chi_square = solve_double(
+        found.counts, found.cover, shares, steady, layout.flat, centre, _LOG_PRIOR / LOG_STEP
     )
-    covariance = np.linalg.inv(information)[:, 1:, 1:] * units * units[:, None]
-    return _maps(origin + units * values, covariance, donor_ns)
+    return origin + _UNITS * values, information, chi_square
 
 
 def _background(instrument: Instrument, found: Pixels, pair: Pair) -> np.ndarray:
-    return np.maximum(found.usual_background(instrument) + pair.extra_background * found.terms[:, 1], 0)
+    return np.maximum(
+        found.usual_background(instrument) + pair.extra_background * found.terms[:, AFTERPULSING], 0
+    )
 
 
 def _derived(values: np.ndarray, donor_ns: float | None) -> np.ndarray:

@@ -15,7 +15,8 @@ def _evaluate(
     counts: np.ndarray,
     cover: np.ndarray,
     shares: np.ndarray,
-    steady: np.ndarray,
+    steady: float,
+    flat: np.ndarray,
     values: np.ndarray,
     centre: np.ndarray,
     row_prior: float,
@@ -31,25 +32,27 @@ def _evaluate(
         long, long_slope = _between(shares, j2, values[3] - j2, k)
         scale = cover[k] * photons
         decay = scale * (share * short + (1 - share) * long)
-        mean = decay + cover[k] * steady[k] + scale * FLOOR * shares[-1, k] + 1e-12
+        mean = decay + cover[k] * steady * flat[k] + scale * FLOOR * shares[-1, k] + 1e-12
         slopes = (
             decay,
             scale * (short - long),
             scale * share * short_slope,
             scale * (1 - share) * long_slope,
+            1.0 * cover[k] * flat[k],
         )
         cost += mean - counts[k] * math.log(mean)
         misfit, expected = misfit + (counts[k] - mean) ** 2 / (mean + 0.5), expected + mean / (mean + 0.5)
-        for r in range(4):
-            system[r, 4] += slopes[r] * (counts[k] / mean - 1)
-            for c in range(4):
-                system[r, c] += slopes[r] / mean * slopes[c]
+        inverse = 1 / mean
+        for r in range(5):
+            system[r, 5] += slopes[r] * (counts[k] * inverse - 1)
+            for c in range(5):
+                system[r, c] += slopes[r] * inverse * slopes[c]
     system[0, 0] += 1e-6
     for r in range(1, 4):
         precision, away = (_SHARE_PRIOR if r == 1 else row_prior) ** -2, values[r] - centre[r - 1]
         cost += precision * away * away / 2
         system[r, r] += precision
-        system[r, 4] -= precision * away
+        system[r, 5] -= precision * away
     return cost, misfit / max(expected - 3.4, 0.3 * expected, 1e-6)
 
 
@@ -68,17 +71,18 @@ def solve_double(
     cover: np.ndarray,
     shares: np.ndarray,
     steady: np.ndarray,
+    flat: np.ndarray,
     centre: np.ndarray,
     row_prior: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(share of photons, short row, long row), the 4×4 information with log photons first, and χ² of each pixel.
+    """Each pixel's (share of photons, short row, long row), its information and score, and its χ².
 
-    ``shares`` is a table of single exponentials and ``steady`` the background in each bin. The fit starts at
-    ``centre``, which is also the mean of its priors.
+    The information is of log photons, those three, and the background ``steady``, which is not fitted.
+    ``shares`` is a table of single exponentials. The fit starts at ``centre``, which is also the mean of its priors.
     """
-    out, information = np.empty((len(counts), 3)), np.empty((len(counts), 4, 4))
+    out, information = np.empty((len(counts), 3)), np.empty((len(counts), 5, 6))
     chi_square = np.empty(len(counts))
-    values, trial, system, work = np.empty(4), np.empty(4), np.empty((4, 5)), np.empty((4, 5))
+    values, trial, system, work = np.empty(4), np.empty(4), np.empty((5, 6)), np.empty((5, 6))
     for i in range(len(counts)):
         total = 1.0
         for k in range(counts.shape[1]):
@@ -86,7 +90,9 @@ def solve_double(
         cost, damping = np.inf, 1e-3
         trial[0], trial[1], trial[2], trial[3] = math.log(total), centre[0], centre[1], centre[2]
         for _ in range(100):
-            new, misfit = _evaluate(counts[i], cover[i], shares, steady[i], trial, centre, row_prior, work)
+            new, misfit = _evaluate(
+                counts[i], cover[i], shares, steady[i], flat, trial, centre, row_prior, work
+            )
             gain = cost - new
             if gain >= 0:
                 cost, chi_square[i] = new, misfit
@@ -94,22 +100,21 @@ def solve_double(
             if (0 <= gain < 1e-4 and damping < 1e-3) or damping > 1e6:
                 break
             damping *= 0.2 if gain >= 0 else 6.0
-            for r in range(4):
-                for c in range(5):
+            for r in range(5):
+                for c in range(6):
                     work[r, c] = system[r, c] * (1 + damping * (r == c))
-            if (values[1] <= 0 and system[1, 4] < 0) or (values[1] >= 1 and system[1, 4] > 0):
+            if (values[1] <= 0 and system[1, 5] < 0) or (values[1] >= 1 and system[1, 5] > 0):
                 work[1, 1] *= 1e12
             for r in range(4):
                 eliminate(work, r)
             for r in range(4):
                 longest = 0.5 if r < 2 else 4.0
-                trial[r] = values[r] + min(max(work[r, 4] / work[r, r], -longest), longest)
+                trial[r] = values[r] + min(max(work[r, 5] / work[r, r], -longest), longest)
             trial[1] = min(max(trial[1], 0.0), 1.0)
             trial[3] = min(max(trial[3], 1.0), len(shares) - 1.0)
             trial[2] = min(max(trial[2], 0.0), trial[3])
-        for r in range(4):
-            if r:
-                out[i, r - 1] = values[r]
-            for c in range(4):
+        out[i, 0], out[i, 1], out[i, 2] = values[1], values[2], values[3]
+        for r in range(5):
+            for c in range(6):
                 information[i, r, c] = system[r, c]
     return out, information, chi_square

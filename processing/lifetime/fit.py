@@ -92,7 +92,10 @@ def fit_lifetime(
     if single is not None and single.usable.any():
         instrument, response = single.instrument, single.instrument.response
         if names == double.NAMES:
-            pair = fit_pair(instrument, single.found[single.usable], align_irf, lifetimes_ns)
+            signal = single.found[single.usable]
+            pair = fit_pair(instrument, signal, align_irf, lifetimes_ns)
+            if method == "biexp":
+                pair = double.with_own_background(instrument, signal, pair)
             estimate, response = partial(estimate, pair=pair, donor_ns=donor_lifetime_ns), pair.response
 
         def work(part: slice) -> None:

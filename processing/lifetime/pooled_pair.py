@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from flimfuse.core.decay import Response
 from flimfuse.processing.lifetime import scoring
-from flimfuse.processing.lifetime.instrument import SHIFT, TAIL, WIDTH, Instrument
+from flimfuse.processing.lifetime.instrument import AFTERPULSING, SHIFT, TAIL, WIDTH, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
 
 _LEAST_RATIO = 1.3
@@ -75,7 +75,7 @@ def fit_pair(
     values[free] = best.x
     covariance[np.ix_(free, free)] = np.linalg.pinv(best.jac.T @ best.jac, hermitian=True)
     to_logs = np.array([[1, 0, 0], [0, 1, 0], [0, 1, 1]])
-    extra = values[4] * total / found.terms[weights, 1].sum()
+    extra = values[4] * total / found.terms[weights, AFTERPULSING].sum()
     return Pair(to_logs @ values[:3], to_logs @ covariance[:3, :3] @ to_logs.T, response(values), extra)
 
 

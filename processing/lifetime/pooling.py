@@ -58,5 +58,5 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
         elif change < 2:
             if wanted < 2 * size:
                 break
-            size = int(wanted)
+            size = int(min(2.5 * wanted, _LARGEST_SAMPLE))
     return instrument

@@ -60,8 +60,8 @@ def fit_single(
     background = found.fits[:, scoring.BACKGROUND] * sensor.counted_share
     photons, variance = totals - background, found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
     usable = (photons > 2 * np.sqrt(background)) & (found.fits[:, scoring.ROW] < len(table.planes) - 1.5)
-    usable &= (variance < 1) | ((photons > 30) & ~found.hot)
-    usable &= ~(found.hot & (variance > _WORST_HOT_ERROR**2) & (background > 0.3 * photons))
+    worst_hot = _WORST_HOT_ERROR * np.where(background > 0.3 * photons, 1, 2)
+    usable &= np.where(found.hot, variance < worst_hot**2, (variance < 1) | (photons > 30))
     return SingleFit(instrument, lit, found, photons, usable)
 
 
@@ -85,4 +85,6 @@ def maximum_likelihood(instrument: Instrument, found: Pixels) -> Maps:
     fits = found.fits
     bias = LOG_STEP * fits[:, scoring.ROW_BIAS] + LOG_STEP**2 * fits[:, scoring.ROW_VARIANCE] / 2
     lifetime = instrument.lifetime_at(fits[:, scoring.ROW]) / (1 + np.clip(bias, -0.3, 1.0))
-    return {"lifetime": (lifetime, lifetime * LOG_STEP * np.sqrt(found.row_variance(instrument)))}
+    # The correction pulls hardest on values that came out long, so it narrows the spread as well.
+    error = LOG_STEP * np.sqrt(found.row_variance(instrument)) / (1 + np.clip(bias, 0, 0.1))
+    return {"lifetime": (lifetime, lifetime * error)}

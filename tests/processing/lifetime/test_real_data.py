@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from scipy.io import loadmat
+from sdtfile import SdtFile
+
+from flimfuse.processing.lifetime import fit_lifetime
+
+
+def read_sdt(path):
+    with SdtFile(path) as file:
+        return np.array(file.data[0]), 1e9 * float(file.times[0][1])
+
+
+@pytest.mark.parametrize(("name", "published"), [("minus80mV", 1.675), ("0mV", 1.979)])
+def test_voltage_dye_matches_its_authors(data_file, name, published):
+    counts, step = read_sdt(data_file(f"tcspc/vf21_{name}.sdt"))
+    options = {
+        "bin_width_ns": step,
+        "period_ns": 1000 / 80.5,
+        "irf": read_sdt(data_file("tcspc/vf21_irf.sdt"))[0],
+    }
+    pooled = fit_lifetime(counts.sum(axis=(0, 1)), method="biexp", **options)
+    image = fit_lifetime(counts, method="global", **options)
+    mean = np.nansum(image.maps["amplitude_lifetime"][0] * image.photons) / image.photons.sum()
+    assert [pooled.maps["amplitude_lifetime"][0], mean] == pytest.approx([published] * 2, rel=0.05)
+
+
+def test_beads_in_a_short_window_agree_with_and_without_their_irf(data_file):
+    counts, step = read_sdt(data_file("tcspc/beads.sdt"))
+    bright = counts.sum(axis=-1) > 1000
+    for irf in (np.loadtxt(data_file("tcspc/beads_irf.csv"))[:, 1], None):
+        fit = fit_lifetime(counts, bin_width_ns=step, period_ns=12.5, irf=irf)
+        assert np.median(fit.lifetime[bright]) == pytest.approx(2.1, rel=0.1)
+
+
+def test_an_uncalibrated_array_shows_no_hot_spots(data_file):
+    counts = loadmat(data_file("spad_cmos_pair/spad.mat"))["Spad"]
+    fit = fit_lifetime(counts, bin_width_ns=0.047, period_ns=12.5)
+    totals = counts.sum(axis=-1)
+    flat = (totals > 150) & (counts[..., 22:70].sum(axis=-1) < 0.3 * totals)  # steady light would give 0.24
+    assert flat.sum() > 50
+    assert not np.any(fit.lifetime[flat] > 4)
+    bright = fit.lifetime[fit.photons > 300]
+    assert len(bright) > 500
+    assert np.abs(bright - np.median(bright)).max() < 1.2
