@@ -17,7 +17,7 @@ TIMING = {"bin_width_ns": PERIOD_NS / BINS, "period_ns": PERIOD_NS}
 
 
 def scores(lifetimes, truth, bound):
-    """Bias and spread. A peer's wild values, beyond ten times the truth, count as failures and are left out."""
+    """Bias and spread. Failures, and values beyond ten times the truth, are left out."""
     kept = lifetimes[(lifetimes > 0) & (lifetimes < 10 * truth)].astype(float)
     return [f"{100 * (kept.mean() / truth - 1):+.1f}%", f"{kept.std() / bound:.2f}"]
 

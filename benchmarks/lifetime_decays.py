@@ -29,7 +29,7 @@ def cramer_rao(lifetime_ns, photons, background, edges_ns):
 
 
 def flimlib_marquardt(counts, bin_width_ns, start, stop, lifetime_ns=None):
-    """A call that runs flimlib's Marquardt fit of the tail, with its optional outputs off, and returns lifetimes.
+    """A call that gives the lifetimes of flimlib's Marquardt fit of the tail, optional outputs off.
 
     It starts from flimlib's triple integral, found beforehand, or from a lifetime that is given.
     """

@@ -1,4 +1,4 @@
-"""The fit and the calibration on real measurements: a FLIMera's uniform dye, and two cells with a voltage dye."""
+"""The fit and the calibration on real data: a FLIMera's uniform dye, and two cells with a voltage dye."""
 
 import numpy as np
 from common import DATA, print_table
@@ -16,9 +16,7 @@ def coumarin():
     lags = loadmat(DATA / "flimera/lag_maps.mat")["lag_map4"].reshape(counts.shape[:2], order="F")
     whole = calibrate_spad(Cube(counts, **timing))
     match = np.corrcoef(whole.skew_ns[~whole.dead], lags[~whole.dead])[0, 1]
-    print(
-        f"Skew: {1000 * whole.skew_ns[~whole.dead].std():.0f} ps rms, correlating {match:.3f} with the authors'\n"
-    )
+    print(f"Skew: {1000 * whole.skew_ns[~whole.dead].std():.0f} ps rms; r = {match:.3f} with the authors'\n")
     half = np.random.default_rng(0).binomial(counts, 0.5).astype(np.uint8)
     rows = []
     for name, calibration in (

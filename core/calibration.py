@@ -62,7 +62,8 @@ class _Record:
                     f"{FORMAT_VERSION}: upgrade flimfuse."
                 )
             values: dict[str, Any] = {k: math.nan if v is None else v for k, v in header.items()}
-            return cls(**{f.name: (arrays if f.type is np.ndarray else values)[f.name] for f in fields(cls)})
+            values |= {f.name: arrays[f.name] for f in fields(cls) if f.type is np.ndarray}
+            return cls(**{f.name: values[f.name] for f in fields(cls)})
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise FlimfuseError(f"This is not a whole {cls.kind} calibration ({error!r}).") from error
 
@@ -129,8 +130,8 @@ class SpadCalibration(_Record):
     A photon that arrives at the common time t is timed by a pixel at
     ``pivot_ns + skew_ns + (t - pivot_ns) / time_scale``, on bins of the relative widths ``bin_widths``.
     Every pixel counts from ``window_start_ns`` to ``window_stop_ns`` of common time, where its bins allow.
-    ``dark_counts`` are per laser period's worth of bins, in ``dark_exposure_ms`` (NaN if unknown), before pile-up.
-    ``lifetime_ns`` is that of the reference dye, and NaN if the reference was the response itself.
+    ``dark_counts`` are per laser period's worth of bins, in ``dark_exposure_ms`` (NaN if unknown), before
+    pile-up. ``lifetime_ns`` is that of the reference dye, and NaN if the reference was the response itself.
     """
 
     kind: ClassVar[str] = "SPAD"

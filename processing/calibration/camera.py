@@ -18,13 +18,13 @@ def calibrate_camera(
     """Calibrate from two (frame, y, x) stacks in ADU.
 
     The offset and read noise are the dark frames' mean and standard deviation. The gain follows from photon
-    transfer: variance = gain × (mean - offset) + read noise². The light may flicker or be stepped between frames.
-    A pixel that saturates or stays dark takes the gain that the others predict for it.
+    transfer: variance = gain × (mean - offset) + read noise². The light may flicker or be stepped between
+    frames. A pixel that saturates or stays dark takes the gain that the others predict for it.
     """
     dark, lit = _checked_stack(dark_frames, "dark"), _checked_stack(lit_frames, "lit")
     if dark.shape[1:] != lit.shape[1:]:
         raise FlimfuseError(
-            f"The dark frames are {shape_text(dark.shape[1:])} but the lit ones are {shape_text(lit.shape[1:])}."
+            f"The dark frames are {shape_text(dark.shape[1:])} but the lit {shape_text(lit.shape[1:])}."
         )
     offset = dark.mean(axis=0, dtype=np.float64)
     dark_variance = _sum_of_squares(dark, offset, 0.0, np.zeros(len(dark))) / (len(dark) - 1)

@@ -19,8 +19,9 @@ _BLOCK_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Clocks:
-    """Flat maps of skew, time scale, signal photons, and the dark counts of pixels that the reference shows to
-    be hot. The pulse is at ``centre_ns`` and ``sigma_ns`` wide. ``lifetime_ns`` is NaN unless it was a dye."""
+    """Flat maps of skew, time scale, signal photons, and the dark counts of pixels that the reference shows
+    to be hot. The pulse is at ``centre_ns`` and ``sigma_ns`` wide. ``lifetime_ns`` is NaN unless it was a
+    dye."""
 
     skew_ns: np.ndarray
     time_scale: np.ndarray
@@ -32,7 +33,7 @@ class Clocks:
 
 
 def clocks_from_dye(sensor: Sensor) -> Clocks | None:
-    """Fit each pixel's rising edge and lifetime. A fast clock shows as a long lifetime. None if there is no decay."""
+    """Fit each pixel's rise and its lifetime, which a fast clock lengthens. None if there is no decay."""
     single = fit_single(sensor, None, align_irf=True, keep_counts=False)
     if single is None or not single.usable.any():
         return None
@@ -68,7 +69,7 @@ def _time_scale(sensor: Sensor, single: SingleFit, skew: np.ndarray) -> tuple[np
 
 
 def clocks_from_response(sensor: Sensor) -> Clocks | None:
-    """Find each pixel's peak through a filter of the response's width. A lone peak says nothing of time scale."""
+    """Find each pixel's peak through a filter of the response's width. It says nothing of time scale."""
     guess = first_guess(sensor, None)
     if guess is None:
         return None

@@ -9,7 +9,8 @@ def dark_levels(counts: np.ndarray, working: np.ndarray) -> tuple[np.ndarray, np
     """The expected dark counts of each pixel, given those of one run, and a mask of the hot pixels.
 
     A hot pixel has ten times the typical level, beyond doubt, and keeps its own count. The others take the
-    posterior mean under a gamma prior fitted to them all, so that a short run's noise is not subtracted later.
+    posterior mean under a gamma prior fitted to them all, so that a short run's noise is not subtracted
+    later.
     """
     typical = np.median(counts[working])
     typical = counts[working & (counts <= 5 * typical + 5)].mean()

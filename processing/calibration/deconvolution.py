@@ -48,7 +48,7 @@ def response_behind(
 
 
 def counting_window(counts: np.ndarray, predicted: np.ndarray, trusted: np.ndarray) -> tuple[int, int]:
-    """The first bin and the one after the last of ``trusted``, widened while the counts bear out the prediction."""
+    """The start and stop of the ``trusted`` bins, widened while the counts bear out the prediction."""
     reach = max(3, len(counts) // 64)
     seen, expected = (reach * uniform_filter1d(values, reach) for values in (counts, predicted))
     fails = np.flatnonzero(

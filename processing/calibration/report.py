@@ -16,8 +16,9 @@ def spad_summary(found: SpadCalibration) -> str:
     working = ~found.dead
     lines = [
         f"Dead pixels: {found.dead.mean():.1%}. Hot pixels: {found.hot.mean():.2%}.",
-        f"Skew: {1000 * found.skew_ns[working].std():.0f} ps rms. Time scale: {found.time_scale[working].std():.1%} "
-        f"rms. Bin widths: {found.bin_widths.std():.1%} rms.",
+        f"Skew: {1000 * found.skew_ns[working].std():.0f} ps rms. "
+        f"Time scale: {found.time_scale[working].std():.1%} rms. "
+        f"Bin widths: {found.bin_widths.std():.1%} rms.",
         f"Response: {2355 * found.irf_step_ns * peak_of(found.irf)[1]:.0f} ps FWHM.",
     ]
     if not math.isnan(found.lifetime_ns):

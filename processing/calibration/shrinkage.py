@@ -6,9 +6,9 @@ import numpy as np
 def shrunk(values: np.ndarray, variances: np.ndarray, covariate: np.ndarray) -> np.ndarray:
     """The empirical-Bayes estimate of a (y, x) map, where an infinite variance marks a pixel not measured.
 
-    The map is taken as a mean, plus a slope on ``covariate``, plus an effect of each row, column and pixel. Each
-    effect is kept in the proportion of its scatter that noise does not explain, so a short calibration adds
-    little noise and a long one keeps every detail.
+    The map is taken as a mean, plus a slope on ``covariate``, plus an effect of each row, column and pixel.
+    Each effect is kept in the proportion of its scatter that noise does not explain, so a short calibration
+    adds little noise and a long one keeps every detail.
     """
     known = np.isfinite(variances)
     weights = 1 / (variances + np.median(variances[known]))

@@ -34,9 +34,10 @@ def calibrate_spad(
 ) -> SpadCalibration:
     """Measure an array's faults and its instrument response.
 
-    ``reference`` shows the same thing to every pixel: a dye of one lifetime (``kind="dye"``) or the laser pulse
-    itself (``"irf"``). Its brightness may vary. A known ``lifetime_ns`` of the dye sets the absolute time scale.
-    Without ``dark``, only the hot pixels' dark counts are found. A pixel that the reference leaves unlit is dead.
+    ``reference`` shows the same thing to every pixel: a dye of one lifetime (``kind="dye"``) or the laser
+    pulse itself (``"irf"``). Its brightness may vary. A known ``lifetime_ns`` of the dye sets the absolute
+    time scale. Without ``dark``, only the hot pixels' dark counts are found. A pixel that the reference
+    leaves unlit is dead.
     """
     _check(reference, dark, kind, lifetime_ns)
     progress("Measuring each pixel's clock", 0.0)
@@ -92,19 +93,20 @@ def _check(reference: Cube, dark: Cube | None, kind: str, lifetime_ns: float | N
         return
     if dark.counts.shape != reference.counts.shape:
         raise FlimfuseError(
-            f"The dark run is {shape_text(dark.counts.shape)} but the reference is {shape_text(reference.counts.shape)}."
+            f"The dark run is {shape_text(dark.counts.shape)} "
+            f"but the reference is {shape_text(reference.counts.shape)}."
         )
     if not np.allclose(
         [dark.bin_width_ns, dark.period_ns], [reference.bin_width_ns, reference.period_ns], 1e-4, 0
     ):
         raise FlimfuseError("The dark run and the reference differ in bin width or laser period.")
-    if shows_pulse(dark):
+    if _shows_pulse(dark):
         raise FlimfuseError(
             "The dark run holds a decay: block the light, and check that the two are not swapped."
         )
 
 
-def shows_pulse(cube: Cube) -> bool:
+def _shows_pulse(cube: Cube) -> bool:
     """Whether some sixteenth of a cube's bins is far brighter than is usual for those that count."""
     pooled = cube.counts.sum(axis=(0, 1), dtype=np.float64)
     lit = np.flatnonzero(pooled)

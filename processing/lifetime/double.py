@@ -54,7 +54,8 @@ def own_lifetimes(instrument: Instrument, found: Pixels, pair: Pair, donor_ns: f
 def with_own_background(instrument: Instrument, found: Pixels, pair: Pair) -> Pair:
     """Refit the background while each pixel keeps its own lifetimes.
 
-    If these differ, the pooled decay holds more than two exponentials, and its fit takes the excess for background.
+    If these differ, the pooled decay holds more than two exponentials, and its fit takes the excess for
+    background.
     """
     totals = found.terms[:, AFTERPULSING]
     sample = found[np.argsort(-totals, kind="stable")[:_SAMPLE]]

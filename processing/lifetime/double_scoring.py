@@ -22,7 +22,7 @@ def _evaluate(
     row_prior: float,
     system: np.ndarray,
 ) -> tuple[float, float]:
-    """Minus the log posterior and the reduced χ² at (log photons, share, row, row); fills information and score."""
+    """Minus the log posterior, and the reduced χ², at (log photons, share, row, row). Fills ``system``."""
     photons, share = math.exp(values[0]), values[1]
     j1, j2 = nearest_row(values[2], len(shares)), nearest_row(values[3], len(shares))
     cost = misfit = expected = 0.0
@@ -78,7 +78,8 @@ def solve_double(
     """Each pixel's (share of photons, short row, long row), its information and score, and its χ².
 
     The information is of log photons, those three, and the background ``steady``, which is not fitted.
-    ``shares`` is a table of single exponentials. The fit starts at ``centre``, which is also the mean of its priors.
+    ``shares`` is a table of single exponentials. The fit starts at ``centre``, which is also the mean of its
+    priors.
     """
     out, information = np.empty((len(counts), 3)), np.empty((len(counts), 5, 6))
     chi_square = np.empty(len(counts))

@@ -60,8 +60,8 @@ def first_guess(sensor: Sensor, response: Response | None) -> Guess | None:
 
     # The template opens early, so that it also suits the pixels whose clocks run ahead.
     start = len(lags) - 1 - lag
-    ahead = min(round(min(2.5 * rise_ns, 0.1 * span) / step), lag)
-    template = shapes[max(row, np.searchsorted(lifetimes[:-1], span / 5))]
+    ahead = min(round(min(2.5 * rise_ns, 0.1 * span) / step), int(lag))
+    template = shapes[max(int(row), int(np.searchsorted(lifetimes[:-1], span / 5)))]
     template = np.maximum(template[start:][: len(live)], template[start + ahead :][: len(live)])[live]
     contrast = np.zeros(len(sensor.live))
     contrast[first:stop][live] = (template - template.mean()) / template.std()

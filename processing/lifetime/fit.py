@@ -56,14 +56,16 @@ def fit_lifetime(
 ) -> LifetimeFit:
     """Fit the decay in each pixel of ``counts``, whose last axis is time. A pixel with no signal is NaN.
 
-    Counts are Poisson about a · (exp(-t / τ) convolved with the IRF and summed over all earlier pulses) + b. The background b and the
-    IRF's delay are found from all pixels together. The result depends on the arguments alone.
+    Counts are Poisson about a · (exp(-t / τ) convolved with the IRF and summed over all earlier pulses) + b.
+    The background b and the IRF's delay are found from all pixels together. The result depends on the
+    arguments alone.
 
-    ``irf`` is a histogram that starts with the cube's bins and is as wide as they are, or ``irf_bin_width_ns``.
-    Without it the response is the calibration's, or is estimated. ``align_irf=False`` trusts a known response's
-    place and width. ``exclude_bins`` lists inclusive (first, last) ranges. ``exposure_ms`` scales a calibration's
-    dark counts, and ``readouts`` sets the pile-up. Of the two-exponential methods, ``global`` takes fixed
-    ``lifetimes_ns``, and both take the ``donor_lifetime_ns`` of the FRET efficiency (else the long lifetime).
+    ``irf`` is a histogram that starts with the cube's bins and is as wide as they are, or
+    ``irf_bin_width_ns``. Without it the response is the calibration's, or is estimated. ``align_irf=False``
+    trusts a known response's place and width. ``exclude_bins`` lists inclusive (first, last) ranges.
+    ``exposure_ms`` scales a calibration's dark counts, and ``readouts`` sets the pile-up. Of the
+    two-exponential methods, ``global`` takes fixed ``lifetimes_ns``, and both take the ``donor_lifetime_ns``
+    of the FRET efficiency (else the long lifetime).
 
     >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
     >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)

@@ -62,7 +62,7 @@ def _project_rows(counts: np.ndarray, weights: np.ndarray, out: np.ndarray) -> N
 
 @kernel
 def _running_sum(counts: np.ndarray, pixel: int, first: int, out: np.ndarray) -> None:
-    total = 0
+    total = np.int64(0)
     start = np.uint64(first)
     for k in range(np.uint64(len(out) - 2)):
         total += np.int64(counts[pixel, start + k])
@@ -81,7 +81,7 @@ def gather(
     drift: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Counts between common ``edges``, which lie at ``clocks[i, 0] + clocks[i, 1] * edges`` in pixel i's bins.
+    """Counts between ``edges``, which lie at ``clocks[i, 0] + clocks[i, 1] * edges`` in pixel i's bins.
 
     Bins are counted from ``first``, and a bin that an edge cuts is shared out. ``drift`` is how far each of
     them lies from its even place; its length says how many there are.
@@ -163,7 +163,7 @@ def _at(running: np.ndarray, place: float) -> float:
 
 @kernel
 def steepest_rise(counts: np.ndarray, short: int, long: int, penalty: np.ndarray) -> np.ndarray:
-    """For each row, the fractional edge, counted from ``long``, with most photons after it and fewest before."""
+    """Each row's fractional edge, counted from ``long``, with most photons after it and fewest before."""
     best, size = np.zeros(len(counts)), len(penalty)
     running, steps = np.zeros(counts.shape[1] + 1, np.float32), np.empty(size, np.float32)
     at, soon, late, just = (

@@ -12,7 +12,8 @@ def suspect_pixels(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Places in ``lit`` of pixels slower than those around them, the rate there, and which are also brighter.
 
-    Pixels that are as much dimmer and faster show how many of those to expect by chance, and set their threshold.
+    Pixels that are as much dimmer and faster show how many of those to expect by chance, and set their
+    threshold.
     """
     if totals.ndim < 2 or min(totals.shape[-2:]) < 3 or len(lit) < 9:
         return lit[:0], rates[:0], np.zeros(0, bool)

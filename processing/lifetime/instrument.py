@@ -85,7 +85,7 @@ class Instrument:
 
     @cached_property
     def reshaped_shares(self) -> np.ndarray:
-        """The shares for a response that is ``RESHAPING`` wider and, if it is estimated, has so much more tail."""
+        """The shares for a response ``RESHAPING`` wider and, if it is estimated, with so much more tail."""
         changes = RESHAPING * np.eye(3)[1 : 2 if self.family.measured else 3]
         responses = (self.family(*self.values[_OF_RESPONSE] + change) for change in changes)
         return np.concatenate(
@@ -98,13 +98,13 @@ class Instrument:
         return make_table(self.shares, self.nudge_ns, self.layout)
 
     def background_terms(self, pixels: np.ndarray) -> np.ndarray:
-        """What STEADY, AFTERPULSING and DARK multiply in these pixels, as (pixel, 3). Pile-up thins steady light."""
+        """What STEADY, AFTERPULSING and DARK multiply, as (pixel, 3). Pile-up thins steady light."""
         sensor, kept = self.sensor, self.sensor.kept[pixels]
         dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
         return np.array([kept, sensor.totals[pixels], dark * kept]).T
 
     def mistakable(self, terms: np.ndarray) -> np.ndarray:
-        """The background that could be only a pixel's own mixture of lifetimes, where the image shows mixtures."""
+        """How much background a pixel's own mixture of lifetimes could mimic, if the image has mixtures."""
         return 0.15 * self.values[SPREAD] * terms[:, AFTERPULSING]
 
     def background(self, terms: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def least_squares(instrument: Instrument, found: Pixels) -> Maps:
 
 
 def centre_of_mass(instrument: Instrument, found: Pixels) -> Maps:
-    """The lifetime whose decay, under the same response, period and window, has the same mean arrival time."""
+    """The lifetime whose decay has the same mean arrival time, under this response, period and window."""
     table, delays = instrument.table, instrument.layout.delays_ns
     mean, decay = _fitted(instrument, found)
     signal = decay + found.counts - mean
@@ -106,7 +106,7 @@ def _fitted(instrument: Instrument, found: Pixels) -> tuple[np.ndarray, np.ndarr
 
 
 def _lifetime(instrument: Instrument, found: Pixels, rows: np.ndarray, variance: np.ndarray) -> Maps:
-    """The map for fitted rows. To shot noise it adds what an uncertain background and delay cost the likelihood fit."""
+    """The map of fitted rows. It adds what an uncertain background and delay cost the likelihood fit."""
     lifetime = instrument.lifetime_at(rows)
     variance = variance + found.row_variance(instrument) - found.fits[:, scoring.SHOT_VARIANCE]
     return {"lifetime": (lifetime, lifetime * LOG_STEP * np.sqrt(np.minimum(variance, 1e4)))}

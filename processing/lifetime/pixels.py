@@ -25,7 +25,7 @@ _HOT_SCORE = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Pixels on the bins of a layout. ``fits`` has the fields of ``scoring``; ``hot`` ones had a free background."""
+    """Pixels on a layout's bins. ``fits`` has the fields of ``scoring``; ``hot`` frees the background."""
 
     counts: np.ndarray
     cover: np.ndarray
@@ -154,4 +154,8 @@ def _rough_delays(
     if background is not None:
         counts = np.maximum(counts - background * step / instrument.sensor.period_ns, 0, dtype=np.float32)
     delays = step * np.arange(-tried, tried + 1)
-    return delays[0] + step * steepest_rise(counts, short, long, np.float32(delays / skew) ** 2) + 0.4 * sigma
+    return (
+        delays[0]
+        + step * steepest_rise(counts, short, long, (delays / skew).astype(np.float32) ** 2)
+        + 0.4 * sigma
+    )

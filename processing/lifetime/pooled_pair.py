@@ -17,7 +17,7 @@ _LEAST_RATIO = 1.3
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """``values`` are the short component's share of photons and the two log lifetimes, with their ``covariance``.
+    """``values`` are the short component's share of the photons, and the two log lifetimes.
 
     The response and background are fitted afresh: ``extra_background`` is per count that a pixel holds.
     """

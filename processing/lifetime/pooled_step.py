@@ -34,8 +34,8 @@ _BLOCK = 1664
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """``change`` is the step's size in units of what matters. ``shortfall`` is the factor by which the sample must
-    grow before the shared values' error is slight, on its own or beside a pixel's."""
+    """``change`` is the step's size in units of what matters. ``shortfall`` is the factor by which the sample
+    must grow before the shared values' error is slight, on its own or beside a pixel's."""
 
     instrument: Instrument
     change: float
@@ -43,7 +43,7 @@ class Step:
 
 
 def newton_step(instrument: Instrument, rules: Rules, sample: np.ndarray, group: int, warm: bool) -> Step:
-    """Step from the sums of runs of ``group`` pixels. Only a ``warm`` step trusts slight scatter between them."""
+    """Step from the sums of runs of ``group`` pixels. Only a ``warm`` step trusts slight scatter."""
     table, extra = spread_tables(instrument)
 
     def examine(part: slice) -> tuple[Pixels, np.ndarray]:
@@ -64,8 +64,8 @@ def newton_step(instrument: Instrument, rules: Rules, sample: np.ndarray, group:
     system = _system(varying(varying(evidence, BY_BACKGROUND, background_std), BY_DELAY, skew), terms)
     blur = math.sqrt(parts[0][0].fits[:, scoring.DELAY_VARIANCE].mean())
     if blur > 0.5 * sigma:
-        # A faint pixel's clock lines its noise up into a spike on the rise, which would pass for a faster decay on
-        # more background. So those are judged without the rise.
+        # A faint pixel's clock lines its noise up into a spike on the rise, which would pass for a faster
+        # decay on more background. So those are judged without the rise.
         reach = min(4 * blur + 2 * sigma, instrument.layout.span_ns / 10)
         clear = np.abs(instrument.layout.times_ns - instrument.centre_ns) > reach
         trimmed = (
@@ -109,6 +109,7 @@ def _scatters(
     """The rms between pixels of delay and of background, beyond what their decays' shapes can explain."""
     any_shape = varying(np.ascontiguousarray(evidence[:, :3, [0, 1, 2, -1]]), BY_CURVATURE, ANY_CURVATURE)
     least, std = (0.1 if warm else 0.6) * instrument.sigma_ns, instrument.background_std
+    least += 0.5 * instrument.values[SPREAD] * instrument.sigma_ns  # mixtures that differ move the rise too
     skew = scatter(varying(any_shape, BY_BACKGROUND, std), BY_DELAY, instrument.skew_ns, least)
     skew = min(skew, instrument.layout.span_ns / 8)
     if warm:

@@ -1,4 +1,4 @@
-"""Estimating what pixels share, by maximising the likelihood of a sample that each keep their own lifetime."""
+"""Estimating what pixels share, by maximising the likelihood of a sample of them."""
 
 import math
 

@@ -17,8 +17,8 @@ _MAX_KNOTS = 2048
 
 
 class Family(Protocol):
-    """Responses that differ in delay, log width and share of tail. ``centre_ns`` and ``sigma_ns`` describe the
-    peak when all three are zero."""
+    """Responses that differ in delay, log width and share of tail. ``centre_ns`` and ``sigma_ns`` describe
+    the peak when all three are zero."""
 
     measured: bool
     centre_ns: float
@@ -59,14 +59,15 @@ class Measured:
         self._edges = response.start_ns + step * np.arange(-margin, len(weights) + margin + 1)
         weights = np.pad(weights, margin)
         self._total = np.append(0.0, np.cumsum(weights))
-        if (
-            sigma < 4
-        ):  # A coarse histogram taken as flat in each bin would be too wide: slope its bins to restore its variance.
+        # A gate is wide but has sharp edges, and it is they that must be resolved.
+        lag = math.ceil(sigma / 4)
+        detail = min(sigma, 0.7 * lag * weights.max() / np.abs(weights[lag:] - weights[:-lag]).max())
+        if detail < 4:  # Flat bins would widen a coarse histogram: slope them, to restore its variance.
             around = np.pad(weights, 1)
             tilt = np.clip((around[2:] - around[:-2]) / 12, -weights / 2, weights / 2)
             self._total = np.append(0.0, np.cumsum(np.column_stack([weights / 2 - tilt, weights / 2 + tilt])))
             self._edges = np.linspace(self._edges[0], self._edges[-1], len(self._total))
-        per_bin = 6 if sigma < 1 else 2 if sigma < 4 else 1 / math.ceil(sigma / 8)
+        per_bin = 6 if sigma < 1 else 2 if detail < 4 else 1 / math.ceil(detail / 8)
         knots = min(_MAX_KNOTS, math.ceil(per_bin * len(weights))) + 1
         self._times = np.linspace(self._edges[0], self._edges[-1], knots)
         reach = 3 * self.sigma_ns
@@ -87,11 +88,11 @@ def peak_of(weights: np.ndarray) -> tuple[float, float]:
 
 
 def measured_response(irf: ArrayLike, step_ns: float, period_ns: float) -> Response:
-    """A user's IRF histogram, which starts when the cube's bins do, less its dark floor and that floor's noise."""
+    """An IRF histogram that starts when the cube's bins do, less its dark floor and that floor's noise."""
     weights = np.atleast_1d(np.squeeze(real_array(irf, "IRF"))).astype(np.float64)
     if weights.ndim != 1 or len(weights) > MAX_BINS:
         raise FlimfuseError(
-            f"The IRF must be one histogram of up to {MAX_BINS:,} bins, but it is {shape_text(weights.shape)}."
+            f"The IRF must be one histogram of up to {MAX_BINS:,} bins, not {shape_text(weights.shape)}."
         )
     if not 1e-6 <= step_ns <= 1e9:
         raise FlimfuseError(f"irf_bin_width_ns must be a time in nanoseconds, not {step_ns:g}.")

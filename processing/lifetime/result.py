@@ -16,8 +16,8 @@ class LifetimeFit:
     ``maps`` gives a (value, standard error) for each of the method's maps.
     ``photons`` are those counted, less the background, and ``incident_photons`` the same before pile-up; both
     are 0 where there is no signal. ``chi_square`` is reduced: near 1 where the model fits.
-    ``background`` is in counts per laser period. ``skew_ns`` is how late a pixel's clock was found to be, beyond
-    any calibration. ``response`` is the IRF as it was used, and None for a cube with no signal.
+    ``background`` is in counts per laser period. ``skew_ns`` is how late a pixel's clock was found to be,
+    beyond any calibration. ``response`` is the IRF as it was used, and None for a cube with no signal.
     """
 
     maps: Maps

@@ -44,7 +44,8 @@ class Rules:
         """New values and their covariance. ``terms`` are the sample's mean background terms."""
         values, sigma = instrument.values, instrument.sigma_ns
         information, score = system[:, :-1], system[:, -1]
-        # Weak priors about the usual values. That of a background widens with it, so as never to deny a large one.
+        # Weak priors about the usual values. That of a background widens with it, so as never to deny a large
+        # one.
         away = values - self.usual
         scales = np.maximum(_USUAL_BACKGROUND * terms[1] / np.maximum(terms, 1e-9), np.abs(away[:SHIFT]))
         scales = np.array([*scales, 5 * sigma, 1.0, 0.7, 1.0])
@@ -77,7 +78,7 @@ def _select(
     low: np.ndarray,
     high: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Solve the Newton system, fixing one at a time the parameter furthest out of bounds or else least shown."""
+    """Solve the system, fixing in turn the parameter that is furthest out of bounds, or else least shown."""
     size = len(values)
     new, covariance, work = usual.copy(), np.zeros((size, size)), np.empty((size, 2 * size + 1))
     while True:

@@ -14,7 +14,7 @@ from flimfuse.processing.lifetime.tables import LOG_STEP, Table, make_table, nor
 
 
 def sampler(pixels: np.ndarray, totals: np.ndarray, group: int) -> Callable[[int], np.ndarray]:
-    """Picks about so many groups of neighbours, spread over the image in no pattern, and more often bright."""
+    """Picks about so many groups of neighbours, in no pattern over the image, and more often bright ones."""
     groups = pixels[: len(pixels) // group * group].reshape(-1, group)
     weight = np.sqrt(totals[pixels]) if group == 1 else np.ones(len(groups))
     chance = np.arange(len(groups)) * 0.6180339887498949
@@ -23,7 +23,7 @@ def sampler(pixels: np.ndarray, totals: np.ndarray, group: int) -> Callable[[int
 
 
 def spread_tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
-    """The table with lifetimes spread within each row, and its derivatives by the response's width and tail."""
+    """The table with lifetimes spread in each row, and its derivatives by the response's width and tail."""
     layout, values, lifetimes = instrument.layout, instrument.values, instrument.lifetimes_ns
     shares = np.concatenate([instrument.shares, instrument.reshaped_shares], axis=1)
     if values[SPREAD]:
@@ -31,7 +31,7 @@ def spread_tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
         mixing = np.exp(-((logs[:, None] - logs) ** 2) / (2 * values[SPREAD]))
         shares = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), shares, 1)
     shapes = normalised(shares, layout)
-    extra = np.float32((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING)
+    extra = ((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING).astype(np.float32)
     return make_table(shares[:, :3], instrument.nudge_ns, layout), extra
 
 

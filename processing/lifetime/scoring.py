@@ -5,6 +5,7 @@ delay of the shape are known, or known to within a Gaussian prior.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ DELAY, ROW_BIAS, ROW_BY_BACKGROUND, ROW_BY_DELAY, EXCESS, EXCESS_SCORE, CHI_SQUA
     5, 13
 )
 FIELDS = 13
-_F = np.float32
+_F: Any = np.float32  # the sums over bins are in single precision, which doubles their speed
 
 
 @kernel
@@ -38,7 +39,8 @@ def solve(
     """Fit each row of ``counts`` into ``out`` (FIELDS, pixel).
 
     ``delays`` are those already taken out of the counts. They take one step, of at most ``longest_move``.
-    EXCESS is the background that a pixel would add if it were free to, and EXCESS_SCORE that in standard errors.
+    EXCESS is the background that a pixel would add if it were free to, and EXCESS_SCORE that in standard
+    errors.
     """
     rows, bins = len(planes), len(flat)
     for i in range(len(counts)):

@@ -24,8 +24,8 @@ def arrivals(detected: np.ndarray, readouts: int | None) -> np.ndarray:
 class Sensor:
     """Checked counts of any leading shape, as a list of pixels.
 
-    ``live`` marks the usable bins, ``pooled`` is the sum over pixels and ``window_ns`` the common time in which
-    pixels count. ``weigh`` must be called before ``totals`` or ``gather`` is used.
+    ``live`` marks the usable bins, ``pooled`` is the sum over pixels and ``window_ns`` the common time in
+    which pixels count. ``weigh`` must be called before ``totals`` or ``gather`` is used.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Sensor:
         counts = counts.reshape(-1, bins)
         self.size = len(counts)
         self._whole = self._bytes = histograms.as_bytes(counts)
-        self.pooled = np.sum(in_blocks(self._pool, self.size, _BLOCK), axis=0, dtype=np.float64)
+        self.pooled = np.array(in_blocks(self._pool, self.size, _BLOCK), np.float64).sum(axis=0)
 
         first, stop = live_span(self.pooled)
         self.live[:first] = self.live[stop:] = False
@@ -82,7 +82,7 @@ class Sensor:
         return pooled
 
     def weigh(self, weights: np.ndarray) -> np.ndarray:
-        """Each pixel's weighted sum of counts. The same pass finds ``totals``, its counts in the live bins."""
+        """Each pixel's weighted sum of counts. The same pass finds ``totals``, over the live bins."""
         sums = np.empty((self.size, 2), np.float32)
         rows = np.array([self.live, weights], np.float32)
         raw, size = self._whole
@@ -98,7 +98,7 @@ class Sensor:
         return sums[:, 1]
 
     def dark_ratio(self) -> float:
-        """This cube's exposure over that of the dark run. If either is unknown, the hottest pixels tell; else 0."""
+        """This exposure over the dark run's. If either is unknown, the hot pixels may tell; else 0."""
         if self.calibration is None:
             return 0.0
         ratio = self.exposure_ms / self.calibration.dark_exposure_ms
@@ -135,7 +135,7 @@ class Sensor:
     def gather_counts(
         self, pixels: np.ndarray, edges_ns: np.ndarray, shifts_ns: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The counts, cut bins and all, and each pixel's offset and slope from common time to its own bins."""
+        """The counts, cut bins and all, and the offset and slope from common time to each pixel's bins."""
         clocks = np.empty((len(pixels), 2))
         offset, slope = shifts_ns, 1.0
         if self.calibration is not None:

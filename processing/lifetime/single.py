@@ -20,6 +20,7 @@ from flimfuse.processing.lifetime.tables import BINS, LOG_STEP
 
 BLOCK = 6144
 _WORST_HOT_ERROR = 0.25
+_DARK_DRIFT = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,17 +53,25 @@ def fit_single(
         found[part] = fit_pixels(instrument, table, lit[part])
 
     in_blocks(work, len(lit), BLOCK, lambda done: progress("Fitting lifetimes", done))
-    totals = sensor.totals[lit]
     dark_known = instrument.values[DARK] and np.mean(found.terms[:, DARK] > 0) > 0.5
     if not dark_known:
         _refit_hot_pixels(instrument, lit, found)
 
     background = found.fits[:, scoring.BACKGROUND] * sensor.counted_share
-    photons, variance = totals - background, found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
-    usable = (photons > 2 * np.sqrt(background)) & (found.fits[:, scoring.ROW] < len(table.planes) - 1.5)
+    photons = sensor.totals[lit] - background
+    return SingleFit(instrument, lit, found, photons, _usable(instrument, found, photons, background))
+
+
+def _usable(instrument: Instrument, found: Pixels, photons: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """The pixels whose signal stands out from their background and fixes a lifetime."""
+    rows, variance = found.fits[:, scoring.ROW], found.fits[:, scoring.ROW_VARIANCE] * LOG_STEP**2
+    drift = _DARK_DRIFT * instrument.values[DARK] * found.terms[:, DARK]
+    usable = (photons > 2 * np.sqrt(background) + drift) & (rows < len(instrument.lifetimes_ns) - 1.5)
+    # Steady light in a window of the pixel's own looks like a very slow decay that fits badly.
+    very_slow = rows > np.searchsorted(instrument.lifetimes_ns, 1.5 * instrument.layout.span_ns)
+    usable &= ~very_slow | (found.fits[:, scoring.CHI_SQUARE] < 2.5)
     worst_hot = _WORST_HOT_ERROR * np.where(background > 0.3 * photons, 1, 2)
-    usable &= np.where(found.hot, variance < worst_hot**2, (variance < 1) | (photons > 30))
-    return SingleFit(instrument, lit, found, photons, usable)
+    return usable & np.where(found.hot, variance < worst_hot**2, (variance < 1) | (photons > 30))
 
 
 def _refit_hot_pixels(instrument: Instrument, lit: np.ndarray, found: Pixels) -> None:

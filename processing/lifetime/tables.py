@@ -18,8 +18,9 @@ SHAPE, SLOPE, CURVE, SHIFT, SHIFT_CURVE = range(5)
 class Layout:
     """``BINS`` bins in common time, narrow at the pulse and wider along the decay.
 
-    If ``exact``, their edges are the cube's own. ``merge`` sums the pieces between ``cuts_ns`` into bins, less
-    the excluded pieces. ``flat`` is each bin's share of a period, and ``delays_ns`` its time since the rise.
+    If ``exact``, their edges are the cube's own. ``merge`` sums the pieces between ``cuts_ns`` into bins,
+    less the excluded pieces. ``flat`` is each bin's share of a period, and ``delays_ns`` its time since the
+    rise.
     """
 
     edges_ns: np.ndarray
@@ -40,7 +41,7 @@ class Layout:
 
 
 def safe_window(sensor: Sensor, centre_ns: float, sigma_ns: float) -> tuple[float, float]:
-    """The window less both its ends, where some pixels may not count, since a window can move with a clock."""
+    """The window less both its ends, where some pixels may not count, as it can move with a clock."""
     start, stop = sensor.window_ns
     span, lead = min(sensor.period_ns, stop - start), (centre_ns - start) % sensor.period_ns
     if lead < 0.3 * span:
@@ -76,7 +77,7 @@ def plan_layout(sensor: Sensor, centre_ns: float, sigma_ns: float, skewed: bool)
     times = np.where(flat > 0, lengths * (grid[cuts[:-1]] + lengths / 2) @ merge / (flat + 1e-300), start)
     since = (times - centre_ns + 3 * sigma_ns + step) % period
     return Layout(
-        grid[edges], grid[cuts], merge, np.float32(flat / period), times, since, span, period, exact
+        grid[edges], grid[cuts], merge, (flat / period).astype(np.float32), times, since, span, period, exact
     )
 
 

@@ -20,8 +20,8 @@ def first_format():
     return {
         "header": header(
             kind="SPAD", version=1, conditions=CONDITIONS, bin_width_ns=0.05, period_ns=12.5, pivot_ns=2.0,
-            dark_exposure_ms=None, window_start_ns=0.0, window_stop_ns=0.4, irf_step_ns=0.05, irf_start_ns=1.9,
-            lifetime_ns=2.5,
+            dark_exposure_ms=None, window_start_ns=0.0, window_stop_ns=0.4, irf_step_ns=0.05,
+            irf_start_ns=1.9, lifetime_ns=2.5,
         ),
         "dead": np.array([[0, 1, 0], [0, 0, 0]], np.uint8),
         "hot": np.array([[0, 0, 0], [1, 0, 0]], np.uint8),

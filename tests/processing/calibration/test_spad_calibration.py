@@ -146,3 +146,9 @@ def test_a_real_flimera_is_calibrated_from_half_its_photons(data_file):
         assert (
             np.nanstd(lifetime) < 1.3 * np.nanmean(lifetime) * np.mean(1 / found.photons[lifetime > 0]) ** 0.5
         )
+
+
+@pytest.mark.parametrize("calibrated", [True, False])
+def test_a_faulty_array_in_the_dark_shows_next_to_nothing(array, calibration, calibrated):
+    found = fit(expose(array, 0, 1, 1000, seed=1), calibration if calibrated else None)
+    assert np.isfinite(found.lifetime).sum() <= 1

@@ -7,7 +7,7 @@ LIFETIMES = np.array([0.3, 0.8, 2.0, 4.0, 6.0])
 
 
 def assert_right(fit, truth, tolerance=0.01):
-    """Each lifetime's mean is right, within the tolerance and its own noise, and the stated errors are real."""
+    """Each lifetime's mean is right, within the tolerance and its noise, and so are the stated errors."""
     assert np.isnan(fit.lifetime).mean() < 0.002
     for value in np.unique(truth):
         found, stated = fit.lifetime[truth == value], fit.lifetime_std[truth == value]
@@ -115,3 +115,17 @@ def test_a_very_faint_image_still_finds_its_background(bench):
     assert np.isfinite(fit.lifetime).mean() > 0.9
     assert np.nanmean(fit.background) == pytest.approx(3, rel=0.15)
     assert np.nanmean(fit.lifetime) == pytest.approx(1.5, rel=0.08)
+
+
+@pytest.mark.parametrize("lifetime", [1.0, 3.0])
+def test_a_wide_gate_serves_as_the_response(bench, lifetime):
+    """Gates of 6 ns, opened every 0.25 ns, each count the photons of their own exposure."""
+    bench = replace(bench, bins=500, period_ns=25.0, sigma_ns=0.2, pulse_ns=8.0)
+
+    def gated(histogram):
+        running = np.append(0, np.cumsum(np.tile(histogram, 2)))
+        return (running[120:620:5] - running[:500:5]) / histogram.sum()
+
+    counts = bench.rng.poisson(150 * gated(bench.draw(lifetime, 4e6)) + 0.5, (1000, 100))
+    fit = replace(bench, bin_width_ns=0.25).fit(counts, irf=bench.rng.poisson(1e4 * gated(bench.irf()) + 20))
+    assert_right(fit, np.full(1000, lifetime), tolerance=0.02)
