@@ -1,4 +1,4 @@
-"""Scenes with a known lifetime for the SiSIFUS benchmarks: drawn ones, and ones made from real cell images."""
+"""Scenes with a known lifetime for the SiSIFUS benchmarks: drawn, or made from real cell images."""
 
 from dataclasses import dataclass
 

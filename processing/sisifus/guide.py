@@ -10,15 +10,15 @@ _DARK = 0.03  # the logarithm flattens below this share of the image's range
 COARSE_FEATURES = 6
 
 
-def log_brightness(intensity: np.ndarray) -> np.ndarray:
-    """log(0.03 + I), lightly blurred, where I runs from 0 at the 1st percentile to 1 at the 99.5th.
+def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
+    """log(0.03 + I), where I runs from 0 at the 1st percentile to 1 at the 99.5th, after a 3×3 blur.
 
     NaN pixels are filled in from around them, so they show no shapes.
     """
     image = filled(intensity)
     low, high = quantiles(image, 0.01, 0.995)
     spread = high - low or float(np.ptp(image)) or 1.0
-    light = cv2.GaussianBlur(image, (3, 3), 0)
+    light = cv2.GaussianBlur(image, (3, 3), 0) if blurred else image.copy()
     _rescale(light.ravel(), np.float32(low), np.float32(spread))
     return cv2.log(light, dst=light)
 
@@ -33,9 +33,10 @@ def coarse_features(brightness: np.ndarray) -> np.ndarray:
     return planes
 
 
-def fine_features(brightness: np.ndarray) -> np.ndarray:
-    """The shapes that ``best`` learns from, at every pixel: (feature, y, x). The first is the brightness."""
-    planes = np.empty((26, *brightness.shape), np.float32)
+def fine_features(brightness: np.ndarray, unblurred: np.ndarray) -> np.ndarray:
+    """The shapes that ``best`` learns from, at every pixel: (feature, y, x)."""
+    planes = np.empty((27, *brightness.shape), np.float32)
+    planes[26] = unblurred - brightness
     blurs = [brightness, *(_blur(brightness, sigma) for sigma in (1.4, 3, 6, 12))]
     planes[:4] = brightness, blurs[1], blurs[3], np.exp(brightness)
     for band in range(4):

@@ -24,12 +24,11 @@ class Misses:
     noise: np.ndarray
 
     def local_mean(
-        self, lattice: Lattice, values: np.ndarray, weight: np.ndarray, usual: float
+        self, lattice: Lattice, values: np.ndarray, weight: np.ndarray, usual: float, pull: float
     ) -> np.ndarray:
-        """The weighted mean of ``values`` around each node, drawn towards ``usual`` as if by eight samples."""
+        """The weighted mean of ``values`` at each node, drawn towards ``usual`` with weight ``pull``."""
         planes = lattice.spread(self.samples.points[self.chosen], np.stack([weight, weight * values]))
         total, summed = lattice.window(planes, 3.0)
-        pull = 8 * float(weight.mean())
         return (summed + pull * usual) / (total + pull)
 
     def result(self, lifetime: np.ndarray, std: np.ndarray) -> Upsampled:
@@ -45,7 +44,7 @@ class Misses:
 
 
 def darkness_variance(precision: np.ndarray) -> np.ndarray:
-    """A variance that rises to the samples' whole spread as the summed ``precision`` of those nearby vanishes.
+    """A variance that rises to the samples' whole spread as the ``precision`` of those nearby vanishes.
 
     Held-out samples cannot vouch for places where there are none.
     """

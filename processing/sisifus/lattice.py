@@ -36,6 +36,11 @@ class Lattice:
             cv2.sepFilter2D(plane, -1, taps, taps, dst=summed, borderType=cv2.BORDER_CONSTANT)
         return out
 
+    def to_pixels(self, plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """A plane of nodes interpolated to every pixel of an image."""
+        scaling = np.eye(2, 3) * self.cell
+        return cv2.warpAffine(plane.astype(np.float32), scaling, shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+
     def own_share(self, points: np.ndarray, width: float) -> np.ndarray:
         """The weight with which a point's value returns to it through spread, window and read."""
         taps = self._taps(width)

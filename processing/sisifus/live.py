@@ -20,7 +20,12 @@ from flimfuse.processing.sisifus.shallow_prior import TRAINED, fit_shallow_prior
 
 def upsample_live(intensity: np.ndarray, samples: Samples, seed: int) -> Upsampled:
     """Upsample one frame, from that frame alone."""
-    light = log_brightness(intensity)
+    (lifetime, std), misses = closed_form(log_brightness(intensity), samples, seed)
+    return misses.result(lifetime, std)
+
+
+def closed_form(light: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, Misses]:
+    """The (lifetime, standard error) at every pixel of the log brightness, and the held-out misses."""
     coarse = coarse_features(light)
     points, values, lattice = samples.points, samples.values, Lattice.under(samples.layout)
     features = np.vstack([read(light[None], points), read(coarse, points, 2)])
@@ -55,15 +60,16 @@ def upsample_live(intensity: np.ndarray, samples: Samples, seed: int) -> Upsampl
     nodes *= scale
     offset += origin
     output = prior.output * ((1 + gain) * scale)
-    return misses.result(*render(light, coarse, prior.hidden, output, nodes, lattice.cell, samples.limits))
+    return render(light, coarse, prior.hidden, output, nodes, lattice.cell, samples.limits), misses
 
 
 def _excess_variance(misses: Misses, lattice: Lattice, trust: np.ndarray) -> np.ndarray:
     """At each node, how much more the held-out samples nearby are missed than their noise explains."""
-    overall = misfit(misses.miss, misses.noise)
-    return np.maximum(
-        misses.local_mean(lattice, misses.miss**2 - misses.noise, trust**2, overall), overall / 2
+    overall, weight = misfit(misses.miss, misses.noise), trust**2
+    local = misses.local_mean(
+        lattice, misses.miss**2 - misses.noise, weight, overall, 8 * float(weight.mean())
     )
+    return np.maximum(local, overall / 2)
 
 
 def _towards_samples(

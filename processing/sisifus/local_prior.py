@@ -14,7 +14,7 @@ from flimfuse.processing.sisifus.lattice import Lattice, read
 WIDTHS = (4.0, 2.0, 1.0, 0.55)  # in sample spacings
 _LINED = (1, 3)  # the windows that fit a line
 USUAL_SHARES = np.array([1, 0, 0.8, 0, 0.5, 0, 0.3, 0, 0, 0, 0, 0])
-"""The terms' weights before any sample is held out: a step and an edge for each width, two lines, two gains."""
+"""The terms' weights before any evidence: a step and an edge for each width, two lines, two gains."""
 _STEPS, _SLOPES, _GAINS = slice(0, 8), slice(8, 10), slice(10, 12)
 
 

@@ -7,7 +7,13 @@ from torch.nn import functional
 
 from flimfuse.core.progress import Progress
 from flimfuse.processing.sisifus.compute import scattered, spans
-from flimfuse.processing.sisifus.torch_support import Adam, chosen_device, each_on_one_thread, tensor
+from flimfuse.processing.sisifus.torch_support import (
+    Adam,
+    chosen_device,
+    each_on_one_thread,
+    tensor,
+    without_torch_threads,
+)
 
 BORDER = 6
 PATCH = 2 * BORDER + 1
@@ -74,7 +80,7 @@ class Trainer:
         """The network after ``steps`` batches. The two halves of a batch run on a thread each."""
         rng = np.random.default_rng(seed)
         examples = self._batch(scattered(len(self.labels), 1000), rng)[0]
-        (network,) = each_on_one_thread(lambda seen: PatchNetwork(seen, self.labels, rng), [examples])
+        network = PatchNetwork(examples, self.labels, rng)
         optimiser = Adam(network.parameters, RATE, steps)
 
         @torch.enable_grad()
@@ -94,6 +100,7 @@ class Trainer:
         return tensor(patches, self._device), tensor(self.labels[chosen], self._device)
 
 
+@without_torch_threads()
 def global_prior(
     intensity: np.ndarray,
     pixels: np.ndarray,

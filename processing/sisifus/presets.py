@@ -10,7 +10,8 @@ from flimfuse.processing.sisifus.live import upsample_live
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import checked_samples
 
-PRESETS = ("live", "paper")
+PRESETS = ("best", "live", "paper")
+MAX_LEARNT_PIXELS = 2**24  # 4096 × 4096, for the presets that describe every pixel at once
 
 
 def upsample(
@@ -18,7 +19,7 @@ def upsample(
     lifetime: ArrayLike,
     lifetime_std: ArrayLike | None = None,
     positions: ArrayLike | None = None,
-    preset: str = "live",
+    preset: str = "best",
     seed: int = 0,
     *,
     photons: ArrayLike | None = None,
@@ -43,7 +44,16 @@ def upsample(
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
     image = checked_image(intensity, "intensity image")
+    if preset != "live" and image.size > MAX_LEARNT_PIXELS:
+        raise FlimfuseError(
+            f"The intensity image has {image.size:,} pixels; the limit of the {preset} preset is "
+            f"{MAX_LEARNT_PIXELS:,}. Crop it, or use the live preset."
+        )
     samples = checked_samples(image.shape, lifetime, lifetime_std, positions, photons)
+    if preset == "best":
+        from flimfuse.processing.sisifus.best import upsample_best
+
+        return upsample_best(image, samples, int(seed), device, progress)
     if preset == "paper":
         from flimfuse.processing.sisifus.paper import upsample_paper
 

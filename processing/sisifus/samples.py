@@ -90,10 +90,15 @@ def checked_samples(
     index = np.flatnonzero(usable)
     if not len(index):
         raise FlimfuseError("No lifetime sample has both a finite error and some photons.")
+    measured = values.ravel()[index].astype(np.float64)
+    if np.abs(measured).max() > 1e30:
+        raise FlimfuseError(
+            "The lifetime map holds values too large to be real. Mark missing samples by NaN."
+        )
     return Samples(
         layout,
         index,
-        values.ravel()[index].astype(np.float64),
+        measured,
         None if std is None else std[index],
         None if counts is None else counts[index],
     )

@@ -58,7 +58,7 @@ def fit_shallow_prior(
 
 
 @inlined
-def unit(hidden: np.ndarray, u: int, f: np.ndarray, i: int) -> float:
+def unit(hidden: np.ndarray, u: int, f: np.ndarray, i: int) -> np.float32:
     """Hidden unit ``u`` for column ``i`` of the features ``f``."""
     total = hidden[u, FEATURES]
     for k in range(FEATURES):

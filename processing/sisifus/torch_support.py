@@ -1,6 +1,7 @@
 """The torch device, and reproducible work on it. Only the presets that need torch import this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -19,18 +20,26 @@ def chosen_device(name: str | None) -> torch.device:
     return device
 
 
-def each_on_one_thread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``work`` on the items in parallel, with torch's own threads off, since they change the rounding."""
-
-    def alone(item: Item) -> Result:
-        torch.set_num_threads(1)
-        return work(item)
-
+@contextmanager
+def without_torch_threads() -> Iterator[None]:
+    """Turn torch's own threads off for a while, since their number changes the rounding."""
     before = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
-        return in_parallel(alone, items)
+        yield
     finally:
         torch.set_num_threads(before)
+
+
+def each_on_one_thread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``work`` on the items in parallel, each without torch's own threads."""
+
+    def alone(item: Item) -> Result:
+        torch.set_num_threads(1)  # the setting belongs to the thread
+        return work(item)
+
+    with without_torch_threads():
+        return in_parallel(alone, items)
 
 
 def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -1,0 +1,89 @@
+"""The global prior of ``best``: small networks from the shapes around a pixel to its lifetime."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from flimfuse.processing.sisifus.compute import spans
+from flimfuse.processing.sisifus.torch_support import Adam, each_on_one_thread, tensor
+
+MEMBERS, WIDTH, BATCH = 8, 32, 128
+_GROUPS = 2  # the members train side by side in this many groups, a thread each
+_STEPS, _RATE = 300, 0.01
+
+
+class EnsemblePrior:
+    """Eight networks, each trained without one eighth of the samples. Their mean is the prior.
+
+    ``features`` is (sample, feature), standardised, and ``weight`` is each sample's precision.
+    ``held_out`` is each sample's prediction by the network that never saw it.
+    """
+
+    def __init__(
+        self,
+        features: np.ndarray,
+        values: np.ndarray,
+        weight: np.ndarray,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self._device = device
+        fold = rng.permutation(len(values)) % MEMBERS
+        shares = np.array([weight * ((fold != member) + 1e-9) for member in range(MEMBERS)], np.float64)
+        data = tensor(features, device), tensor(values, device)
+        trained = each_on_one_thread(
+            lambda job: _train(*data, *job), zip(np.split(shares, _GROUPS), rng.spawn(_GROUPS), strict=True)
+        )
+        self._layers = [torch.cat(parts).detach() for parts in zip(*trained, strict=True)]
+        self.held_out = self._members(features)[fold, np.arange(len(values))]
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        """The prior for each row of ``features``."""
+        return self._members(features).mean(axis=0)
+
+    def _members(self, features: np.ndarray) -> np.ndarray:
+        def predict(part: slice) -> np.ndarray:
+            inputs = tensor(features[part], self._device).expand(MEMBERS, -1, -1)
+            return _forward(self._layers, inputs).cpu().numpy()
+
+        return np.concatenate(each_on_one_thread(predict, spans(len(features), 1024)), axis=1)
+
+
+def _forward(layers: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    """Each member's output for its own inputs: (member, row, feature) to (member, row)."""
+    for weight, bias in zip(layers[:4:2], layers[1:4:2], strict=True):
+        x = functional.silu(torch.baddbmm(bias, x, weight))
+    return torch.baddbmm(layers[5], x, layers[4])[..., 0]
+
+
+@torch.enable_grad()
+def _train(
+    features: torch.Tensor, values: torch.Tensor, shares: np.ndarray, rng: np.random.Generator
+) -> list[torch.Tensor]:
+    """One network for each row of ``shares``, which draws the samples in proportion to it.
+
+    The weight decay is a prior, so it fades as the samples' total precision grows. Part of it acts on
+    whole features, to switch off those that say nothing.
+    """
+    members, (count, inputs), device = len(shares), features.shape, features.device
+    sizes = (
+        (inputs, WIDTH, 0.7),
+        (1, WIDTH, 0.3),
+        (WIDTH, WIDTH, 1),
+        (1, WIDTH, 0.1),
+        (WIDTH, 1, 0.1),
+        (1, 1, 0),
+    )
+    layers = [tensor(rng.normal(0, gain / np.sqrt(a), (members, a, b)), device) for a, b, gain in sizes]
+    steps = round(_STEPS * np.clip(np.sqrt(count / 1000), 1, 4))
+    draws = np.stack([rng.choice(count, (steps, BATCH), p=row / row.sum()) for row in shares], axis=1)
+    jitter = tensor(rng.normal(0, 0.35, (16, members, BATCH, inputs)), device)
+    total = float(shares.sum(axis=1).mean())
+    robust = 2 / float(np.sqrt(np.average(shares, weights=shares)))
+    optimiser = Adam([layer.requires_grad_() for layer in layers], _RATE, steps, memory=0.99)
+    for step, drawn in enumerate(torch.from_numpy(draws).to(device)):
+        found = _forward(layers, features[drawn] + jitter[step % len(jitter)])
+        loss = members * functional.huber_loss(found, values[drawn], delta=robust)
+        decay = 3 * sum(weight.square().sum() for weight in layers[::2]) + 1.5 * layers[0].norm(dim=2).sum()
+        optimiser.step(torch.autograd.grad(loss + decay / total, layers))
+    return layers

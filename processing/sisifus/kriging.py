@@ -1,0 +1,104 @@
+"""The retrieval of ``best``: the Gaussian process, fitted and solved on neighbourhoods of samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from flimfuse.core.progress import Progress
+from flimfuse.processing.sisifus.covariance import Covariance, Places
+from flimfuse.processing.sisifus.torch_support import Adam, each_on_one_thread, tensor
+
+_STEPS, _RATE = 70, 0.15
+_BATCH = (2, 3)  # neighbourhoods in one step of the fit: threads, and how many each takes
+_FITTED, _SOLVED = 128, 192  # samples in a neighbourhood
+
+
+class _Solved(NamedTuple):
+    places: Places
+    covariance: torch.Tensor
+    noise: torch.Tensor
+    whiten: torch.Tensor
+    inverse: torch.Tensor
+    weights: torch.Tensor
+
+
+class Kriging:
+    """Samples under a covariance. ``described`` is (sample, ...) as ``Covariance.places`` reads it."""
+
+    def __init__(
+        self,
+        model: Covariance,
+        described: np.ndarray,
+        values: np.ndarray,
+        variance: np.ndarray,
+        device: torch.device,
+    ) -> None:
+        self._model, self._device, self._tree = model, device, KDTree(described[:, :2])
+        self._described, self._values, self._variance = (
+            tensor(a, device) for a in (described, values, variance)
+        )
+
+    def fit(self, weight: np.ndarray, rng: np.random.Generator, progress: Progress) -> None:
+        """Maximise the parameters' posterior, on neighbourhoods around samples drawn by ``weight``."""
+        count, model = self._tree.n, self._model
+        centres = rng.choice(count, (_STEPS, *_BATCH), p=weight / weight.sum(dtype=np.float64))
+        optimiser = Adam(model.parameters, _RATE, _STEPS, memory=0.95)
+
+        @torch.enable_grad()
+        def gradients(drawn: np.ndarray) -> tuple[torch.Tensor, ...]:
+            near = self._nearest(self._tree.data[drawn], _FITTED)
+            solved = self._solve(near, self._described[near[:, :1], :2])
+            # With K⁻¹ and a = K⁻¹(y − m) held fixed, this has the gradient of minus the log likelihood.
+            tangent = (solved.inverse - solved.weights * solved.weights.mT) * solved.covariance
+            loss = tangent.sum() / 2 - (solved.weights[..., 0] * solved.places.mean).sum()
+            return torch.autograd.grad(loss * count / near.numel() + model.penalty(), model.parameters)
+
+        for step, halves in enumerate(centres):
+            optimiser.step(map(torch.add, *each_on_one_thread(gradients, halves)))
+            progress("Weighing the priors", (step + 1) / len(centres))
+
+    @torch.no_grad()
+    def predict(self, described: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The posterior at some places close together, from the samples nearest to their middle.
+
+        Returns the (mean, variance) at the places, those samples' indices, and for each of them the
+        (miss, variance of the prediction, noise variance) when it is left out.
+        """
+        middle = described[:, :2].mean(axis=0)
+        near, origin = self._nearest(middle, _SOLVED), tensor(middle, self._device)
+        solved = self._solve(near, origin)
+        posterior = []
+        for part in tensor(described, self._device).split(512):
+            places = self._model.places(part, origin)
+            cross = self._model.between(places, solved.places)
+            explained = (cross @ solved.whiten.mT).square_().sum(-1)
+            mean = places.mean + (cross @ solved.weights)[:, 0]
+            posterior.append(torch.stack([mean, (self._model.variance(places) - explained).clamp_min(0)]))
+        total = 1 / solved.inverse.diagonal()
+        left_out = torch.stack(
+            [solved.weights[:, 0] * total, (total - solved.noise).clamp_min(0), solved.noise]
+        )
+        return torch.cat(posterior, dim=1).cpu().numpy(), near.cpu().numpy(), left_out.cpu().numpy()
+
+    def _nearest(self, centres: np.ndarray, count: int) -> torch.Tensor:
+        ranks = range(1, min(count, self._tree.n) + 1)
+        return torch.from_numpy(self._tree.query(centres, ranks)[1]).to(self._device)
+
+    def _solve(self, near: torch.Tensor, origin: torch.Tensor) -> _Solved:
+        places = self._model.places(self._described[near], origin)
+        noise = self._model.noise(self._variance[near]) + 2e-4 * self._model.variance(places)
+        covariance = self._model.between(places, places) + torch.diag_embed(noise)
+        with torch.no_grad():
+            identity = torch.eye(near.shape[-1], dtype=torch.float32, device=self._device)
+            root, failed = torch.linalg.cholesky_ex(covariance)
+            if failed.any():  # rounding can outweigh the noise of very precise samples that lie together
+                lift = 2 * torch.linalg.eigvalsh(covariance)[..., :1].abs() + 1e-3 * covariance.diagonal(
+                    0, -2, -1
+                )
+                root = torch.linalg.cholesky(covariance + torch.diag_embed(lift))
+            whiten = torch.linalg.solve_triangular(root, identity, upper=False)
+            inverse = whiten.mT @ whiten
+            weights = inverse @ (self._values[near] - places.mean)[..., None]
+        return _Solved(places, covariance, noise, whiten, inverse, weights)
