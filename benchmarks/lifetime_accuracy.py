@@ -16,10 +16,18 @@ EDGES = np.linspace(0, PERIOD_NS, BINS + 1)
 TIMING = {"bin_width_ns": PERIOD_NS / BINS, "period_ns": PERIOD_NS}
 
 
-def scores(lifetimes, truth, bound):
-    """Bias and spread. Failures, and values beyond ten times the truth, are left out."""
-    kept = lifetimes[(lifetimes > 0) & (lifetimes < 10 * truth)].astype(float)
-    return [f"{100 * (kept.mean() / truth - 1):+.1f}%", f"{kept.std() / bound:.2f}"]
+def scores(centre, spread, truth, bound):
+    return [f"{100 * (centre / truth - 1):+.1f}%", f"{spread / bound:.2f}"]
+
+
+def moments(lifetimes):
+    return np.nanmean(lifetimes), np.nanstd(lifetimes)
+
+
+def quantiles(lifetimes):
+    """The median and half the central 68% range, which forgive a peer its failed fits."""
+    low, middle, high = np.nanpercentile(lifetimes, [15.87, 50, 84.13])
+    return middle, (high - low) / 2
 
 
 def main():
@@ -31,10 +39,15 @@ def main():
         fit, blind = fit_lifetime(counts, irf=irf, **TIMING), fit_lifetime(counts, **TIMING)
         lost += np.isnan(fit.lifetime).sum()
         stated = np.nanmean(fit.lifetime_std) / np.nanstd(fit.lifetime)
-        tail = flimlib_marquardt(counts[:32], TIMING["bin_width_ns"], irf.argmax() + 6, BINS, truth)()
-        row = [photons, f"{share:.0%}", truth, *scores(fit.lifetime, truth, bound), f"{stated:.2f}"]
-        for lifetimes in (blind.lifetime, tail, phasorpy_lifetime(counts[:32], irf)):
-            row.append(", ".join(scores(lifetimes, truth, bound)))
+        start, step = irf.argmax() + 6, TIMING["bin_width_ns"]
+        tail = flimlib_marquardt(counts[:32], step, start, min(BINS, start + int(6 * truth / step)), truth)()
+        row = [photons, f"{share:.0%}", truth, *scores(*moments(fit.lifetime), truth, bound), f"{stated:.2f}"]
+        for found in (
+            moments(blind.lifetime),
+            quantiles(tail),
+            quantiles(phasorpy_lifetime(counts[:32], irf)),
+        ):
+            row.append(", ".join(scores(*found, truth, bound)))
         rows.append(row)
     header = ["Photons", "Background", "ns", "Bias", "Spread / bound", "Stated / real"]
     print_table([*header, "With no IRF", "flimlib", "phasorpy"], rows)

@@ -31,17 +31,19 @@ def cramer_rao(lifetime_ns, photons, background, edges_ns):
 def flimlib_marquardt(counts, bin_width_ns, start, stop, lifetime_ns=None):
     """A call that gives the lifetimes of flimlib's Marquardt fit of the tail, optional outputs off.
 
-    It starts from flimlib's triple integral, found beforehand, or from a lifetime that is given.
+    It starts from flimlib's triple integral, found beforehand. Given a lifetime, it starts from that and
+    uses its Poisson likelihood: flimlib at its most accurate.
     """
     import flimlib
 
-    counts = counts.astype(np.float32)
-    options = {"fit_start": start, "fit_end": stop, "compute_fitted": False, "compute_residuals": False}
+    counts = counts[..., start:stop].astype(np.float32)  # flimlib counts time from the first bin it is given
+    options = {"compute_fitted": False, "compute_residuals": False}
     first = flimlib.GCI_triple_integral_fitting_engine(bin_width_ns, counts, **options)
     guess = np.stack([first.Z, first.A, first.tau], axis=-1)
     if lifetime_ns is not None:
-        guess[..., 0], guess[..., 2] = 0.01, lifetime_ns
-        guess[..., 1] = counts[..., start:stop].sum(axis=-1) * bin_width_ns / lifetime_ns
+        options["noise_type"] = "NOISE_MLE"
+        guess[..., 0], guess[..., 2] = 0.1, lifetime_ns
+        guess[..., 1] = counts.sum(axis=-1) * bin_width_ns / lifetime_ns
     options |= dict.fromkeys(("compute_chisq", "compute_covar", "compute_alpha", "compute_erraxes"), False)
     return lambda: flimlib.GCI_marquardt_fitting_engine(bin_width_ns, counts, guess.copy(), **options).param[
         ..., 2

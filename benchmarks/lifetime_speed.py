@@ -7,7 +7,7 @@ from common import print_table, times_ms
 from lifetime_decays import flimlib_marquardt
 
 from flimfuse.processing.calibration import calibrate_spad
-from flimfuse.processing.lifetime import METHODS, fit_lifetime
+from flimfuse.processing.lifetime import METHODS, fit_lifetime, kernels
 from flimfuse.simulators.faults import SpadFaults, spad_response
 from flimfuse.simulators.scenes import Scene, make_scene
 from flimfuse.simulators.spad import SpadArray
@@ -44,10 +44,13 @@ def main():
             ("Faulty array, calibrated", real.counts, known),
             ("Faulty array, no calibration or IRF", real.counts, {}),
         ):
-            times = times_ms(partial(fit_lifetime, counts.astype(np.uint16), **TIMING, **options), repeats=15)
-            ours, theirs = np.median(times), peer[id(counts)]
-            rows.append([name, photons, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.0f}"])
-    print_table(["Case", "Photons a pixel", "Median ms", "flimlib ms", "Times faster"], rows)
+            job = partial(fit_lifetime, counts.astype(np.uint16), **TIMING, **options)
+            ours, theirs = np.median(times_ms(job, repeats=15)), peer[id(counts)]
+            threads, kernels.THREADS = kernels.THREADS, 1
+            alone = np.median(times_ms(job, repeats=7))
+            kernels.THREADS = threads
+            rows.append([name, photons, *(f"{value:.0f}" for value in (ours, alone, theirs, theirs / ours))])
+    print_table(["Case", "Photons a pixel", "ms", "ms, one thread", "flimlib ms", "Times faster"], rows)
     jobs = [partial(fit_lifetime, clean, **TIMING, irf=irf, method=method) for method in METHODS[1:]]
     jobs.append(partial(calibrate_spad, dye, dark))
     print_table([*METHODS[1:], "calibrate_spad"], [[f"{np.median(times_ms(job, 3)):.0f} ms" for job in jobs]])

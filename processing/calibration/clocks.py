@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from flimfuse.processing.calibration.dark import HOT_RATIO
 from flimfuse.processing.calibration.shrinkage import shrunk
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
@@ -41,8 +42,9 @@ def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     skew, photons, hot_counts = np.zeros((3, sensor.size))
     skew[single.lit] = found.delays_ns + found.fits[:, scoring.DELAY]
     photons[single.lit] = single.photons * single.usable
-    excess = found.fits[:, scoring.BACKGROUND] - instrument.background(found.terms)
-    hot_counts[single.lit] = np.maximum(excess, 0) * found.hot / sensor.kept[single.lit]
+    own, usual = found.fits[:, scoring.BACKGROUND], instrument.background(found.terms)
+    hot = found.hot & (own > HOT_RATIO * usual)
+    hot_counts[single.lit] = (own - usual) * hot / sensor.kept[single.lit]
     unlit = (photons == 0) & (sensor.totals > np.median(single.photons))
     hot_counts[unlit] = (sensor.totals / sensor.kept / sensor.counted_share)[unlit]
     scale, lifetime = _time_scale(sensor, single, skew)
@@ -98,7 +100,7 @@ def clocks_from_response(sensor: Sensor) -> Clocks | None:
         sigma = step * peak_of(np.maximum(pooled - np.median(pooled), 0) + 1e-12)[1]
     steady = (sensor.totals - photons) / sensor.kept / sensor.counted_share
     excess = steady - np.median(steady[lit])
-    hot_counts = excess * (excess > 9 * np.median(steady[lit]) + 0.2 * np.median(photons[lit]) + 10)
+    hot_counts = excess * (steady > HOT_RATIO * np.median(steady[lit]) + 0.2 * np.median(photons[lit]) + 10)
     return Clocks(skew, np.ones(sensor.size), photons, hot_counts, centre, sigma, np.nan)
 
 

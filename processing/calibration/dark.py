@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_HOT_RATIO = 10
+HOT_RATIO = 10
 
 
 def dark_levels(counts: np.ndarray, working: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -14,7 +14,7 @@ def dark_levels(counts: np.ndarray, working: np.ndarray) -> tuple[np.ndarray, np
     """
     typical = np.median(counts[working])
     typical = counts[working & (counts <= 5 * typical + 5)].mean()
-    hot = counts > _HOT_RATIO * typical + 3 * np.sqrt(_HOT_RATIO * typical) + 3
+    hot = counts > HOT_RATIO * typical + 3 * np.sqrt(HOT_RATIO * typical) + 3
     ordinary = counts[working & ~hot]
     mean, variance = ordinary.mean(), ordinary.var()
     trust = max(0.0, 1 - mean / variance) if variance else 0.0

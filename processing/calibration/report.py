@@ -67,5 +67,6 @@ def camera_figure(found: CameraCalibration) -> Figure:
 
 def _show(figure: Figure, axes: Axes, image: np.ndarray, title: str) -> None:
     low, high = np.nanpercentile(image, [1, 99])
+    high = high if high > low else np.nanmax(image)
     figure.colorbar(axes.imshow(image, vmin=low, vmax=high), ax=axes)
     axes.set_title(title)

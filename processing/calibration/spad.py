@@ -100,13 +100,13 @@ def _check(reference: Cube, dark: Cube | None, kind: str, lifetime_ns: float | N
         [dark.bin_width_ns, dark.period_ns], [reference.bin_width_ns, reference.period_ns], 1e-4, 0
     ):
         raise FlimfuseError("The dark run and the reference differ in bin width or laser period.")
-    if _shows_pulse(dark):
+    if shows_pulse(dark):
         raise FlimfuseError(
             "The dark run holds a decay: block the light, and check that the two are not swapped."
         )
 
 
-def _shows_pulse(cube: Cube) -> bool:
+def shows_pulse(cube: Cube) -> bool:
     """Whether some sixteenth of a cube's bins is far brighter than is usual for those that count."""
     pooled = cube.counts.sum(axis=(0, 1), dtype=np.float64)
     lit = np.flatnonzero(pooled)

@@ -109,4 +109,4 @@ class Instrument:
 
     def background(self, terms: np.ndarray) -> np.ndarray:
         """Background counts per period."""
-        return terms @ self.values[:3]
+        return np.einsum("pt,t->p", terms, self.values[:3])  # BLAS would wake threads, which then spin

@@ -67,7 +67,9 @@ class Pixels:
             ]
         )
         shared = instrument.covariance[: SHIFT + 1, : SHIFT + 1]
-        return self.fits[:, scoring.ROW_VARIANCE] + np.abs(np.einsum("tp,tp->p", shared @ slopes, slopes))
+        return self.fits[:, scoring.ROW_VARIANCE] + np.abs(
+            np.einsum("tp,tp->p", np.einsum("st,tp->sp", shared, slopes), slopes)
+        )
 
 
 def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bool = False) -> Pixels:
@@ -92,9 +94,9 @@ def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bo
     moving = np.arange(len(pixels))
     for done in range(_CLOCK_PASSES if instrument.skew_ns else 0):
         steps, variances = found.fits[moving, scoring.DELAY], found.fits[moving, scoring.DELAY_VARIANCE]
-        moving = moving[
-            np.abs(steps) > np.clip(0.5 * np.sqrt(variances), *instrument.sigma_ns * np.array([0.35, 0.6]))
-        ]
+        # A step that is small beside the rise, or beside its own error, needs no second look.
+        slight = np.clip(np.sqrt(variances) / instrument.sigma_ns, 0.35, 0.9) * instrument.sigma_ns
+        moving = moving[np.abs(steps) > slight]
         if len(moving) <= (0.02 * len(pixels) if done > 1 else 0):
             break
         delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)

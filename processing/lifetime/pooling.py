@@ -53,7 +53,7 @@ def fit_instrument(sensor: Sensor, guess: Guess, lit: np.ndarray, align_irf: boo
             if done and change < (0.5 if size == _FIRST_SAMPLE else 2):
                 break
         elif size == _FIRST_SAMPLE:
-            if change < 3 or done >= _MOST_STEPS - 4:
+            if change < (3 if instrument.skew_ns else 12) or done >= _MOST_STEPS - 4:
                 size = _USUAL_SAMPLE
         elif change < 2:
             if wanted < 2 * size:

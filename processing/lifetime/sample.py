@@ -29,9 +29,9 @@ def spread_tables(instrument: Instrument) -> tuple[Table, np.ndarray]:
     if values[SPREAD]:
         logs = LOG_STEP * np.arange(len(lifetimes))
         mixing = np.exp(-((logs[:, None] - logs) ** 2) / (2 * values[SPREAD]))
-        shares = np.tensordot(mixing / mixing.sum(axis=1, keepdims=True), shares, 1)
+        shares = (mixing / mixing.sum(axis=1, keepdims=True) @ shares.swapaxes(0, 1)).swapaxes(0, 1)
     shapes = normalised(shares, layout)
-    extra = ((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING).astype(np.float32)
+    extra = ((shapes[:, 3:] - shapes[:, 1:2]) / RESHAPING).astype(np.float32, order="C")
     return make_table(shares[:, :3], instrument.nudge_ns, layout), extra
 
 

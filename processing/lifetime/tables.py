@@ -36,8 +36,8 @@ class Layout:
     def shares(self, lifetimes_ns: np.ndarray, response: Response, delays_ns: tuple = (0.0,)) -> np.ndarray:
         """The share of a period's photons in each bin, as (lifetime, delay of the response, bin)."""
         times = self.cuts_ns - np.array(delays_ns)[:, None]
-        total = arrival_cdf(lifetimes_ns, times.ravel(), response, self.period_ns).reshape(-1, times.shape[1])
-        return (np.maximum(np.diff(total), 0) @ self.merge).reshape(len(lifetimes_ns), len(times), BINS)
+        total = arrival_cdf(lifetimes_ns, times.ravel(), response, self.period_ns).reshape(-1, *times.shape)
+        return (np.maximum(np.diff(total), 0).swapaxes(0, 1) @ self.merge).swapaxes(0, 1)
 
 
 def safe_window(sensor: Sensor, centre_ns: float, sigma_ns: float) -> tuple[float, float]:
