@@ -13,7 +13,6 @@ from flimfuse.simulators.scenes import make_scene
 
 DRAWN = ("membranes", "beads", "fret-cells", "unrelated", "uniform")
 FROM_CELLS = ("two-stains", "three-stains", "cell-by-cell", "cells-unrelated")
-SHAPED_OR_UNRELATED = ("membranes", "beads", "unrelated", "cells-unrelated")
 
 
 @dataclass

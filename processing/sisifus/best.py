@@ -16,7 +16,8 @@ from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.lattice import Lattice, read
 from flimfuse.processing.sisifus.live import closed_form
-from flimfuse.processing.sisifus.noise import distrusting_outliers, misfit, neighbour_mean, noise_variance
+from flimfuse.processing.sisifus.noise import misfit, neighbour_mean, noise_variance
+from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.tiles import solve_in_tiles
@@ -49,7 +50,7 @@ def upsample_best(
     kriging.fit(weight.astype(np.float64), rng, progress)
     (mean, doubt), left_out = solve_in_tiles(kriging, description.window, samples, progress)
 
-    (quick, _), other = closed_form(light, samples, seed)
+    (quick, _), other = closed_form(intensity, samples, seed)
     solved = np.isfinite(left_out[0, other.chosen])
     chosen = other.chosen[solved]
     miss, predicted, fitted_noise = left_out[:, chosen]

@@ -4,8 +4,10 @@ Work is always cut into the same pieces, so a result never depends on the number
 same reason, and because idle BLAS threads spin, products over the samples do not go through BLAS.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numba
@@ -26,8 +28,29 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     threads = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(threads, thread_name_prefix="sisifus") as pool:
-        return list(pool.map(work, items))
+    results: dict[int, Result] = {}
+    waiting = deque(enumerate(items))
+
+    def serve() -> None:
+        try:
+            while job := _next(waiting):
+                results[job[0]] = work(job[1])
+        finally:
+            waiting.clear()  # after a failure or an interrupt, the other threads stop too
+
+    with ThreadPoolExecutor(threads - 1, thread_name_prefix="sisifus") as pool:
+        others = [pool.submit(serve) for _ in range(threads - 1)]
+        serve()
+    for other in others:
+        other.result()
+    return [results[n] for n in range(len(items))]
+
+
+def _next(waiting: deque[Item]) -> Item | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def spans(length: int, size: int) -> list[slice]:
@@ -55,7 +78,7 @@ def mix(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for a in range(len(weights)):
         for b in range(len(rows)):
             weight = weights[a, b]
-            for i in range(rows.shape[1]):
+            for i in range(rows.shape[1] if weight else 0):
                 out[a, i] += weight * rows[b, i]
     return out
 
@@ -78,9 +101,11 @@ def quantiles(values: np.ndarray, *shares: float) -> list[float]:
     return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
 
 
+@lru_cache(maxsize=16)
 def scattered(length: int, count: int) -> np.ndarray:
     """Up to ``count`` rising indices spread over ``range(length)``, in step with no row length."""
-    if length <= count:
-        return np.arange(length)
+    count = min(count, length)
     edges = np.arange(count + 1) * length // count
-    return edges[:-1] + (np.arange(count) * 40503 % 65536 * np.diff(edges) >> 16)
+    indices = edges[:-1] + (np.arange(count) * 40503 % 65536 * np.diff(edges) >> 16)
+    indices.flags.writeable = False
+    return indices

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from flimfuse.processing.sisifus.guide import PULLS
 from flimfuse.processing.sisifus.torch_support import tensor
 
-PULL_SIGMAS = (2, 5)
-"""The blurs, in pixels, whose gradients may pull a place towards the middle of its cell."""
-FIRST_FEATURE = 2 + 2 * len(PULL_SIGMAS)
-"""A place is a row: its (y, x), those gradients (y, x), the guide's features, then the global prior."""
+FIRST_FEATURE = 2 + 2 * PULLS
+"""A place is a row: its (y, x), the guide's pulls (y, x), the guide's features, then the global prior."""
 
 
 class Places(NamedTuple):
@@ -47,7 +46,7 @@ class Covariance:
             "log_length": (np.log([4, 3, 6]), 1.0),
             "log_contrast": ([-3] * features + [-1], 1.5),
             "log_slope": ([-3] * features + [-1], 1.5),
-            "pull": ([0.1] * len(PULL_SIGMAS), 0.5),
+            "pull": ([0.1] * PULLS, 0.5),
             "size_trend": ([0] * (features + 1), 0.2),
             "mean": ([level, 0.7], 2.0),
             "noise_scale": (0, 1.5),
@@ -70,8 +69,8 @@ class Covariance:
         """Described places, with positions counted from a nearby ``origin`` to keep their precision."""
         p, size = self._p, self._p["log_size"].exp()
         position, features = described[..., :2] - origin, described[..., FIRST_FEATURE:]
-        gradients = described[..., 2:FIRST_FEATURE].unflatten(-1, (-1, 2))
-        pulled = (position + (gradients * p["pull"][:, None]).sum(-2)) * (-p["log_length"][1]).exp()
+        pulls = described[..., 2:FIRST_FEATURE].unflatten(-1, (-1, 2))
+        pulled = (position + (pulls * p["pull"][:, None]).sum(-2)) * (-p["log_length"][1]).exp()
         return Places(
             position,
             torch.cat([pulled, features * p["log_contrast"].exp()], dim=-1),

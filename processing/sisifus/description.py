@@ -3,9 +3,8 @@
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import spans
-from flimfuse.processing.sisifus.covariance import PULL_SIGMAS
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
-from flimfuse.processing.sisifus.guide import fine_features, gradient
+from flimfuse.processing.sisifus.guide import fine_features, pulls
 from flimfuse.processing.sisifus.lattice import read
 from flimfuse.processing.sisifus.samples import Samples
 
@@ -13,7 +12,7 @@ Window = tuple[slice, slice]
 
 
 class Description:
-    """Position and gradients in sample spacings, the guide's features, and last the global prior.
+    """Position and pulls in sample spacings, the guide's features, and last the global prior.
 
     ``features`` is (sample, feature), with mean 0 and spread 1 under ``weight``. A pixel's features are
     held within the samples' range, so nothing is extrapolated to shapes that no sample has seen.
@@ -23,7 +22,7 @@ class Description:
         self, light: np.ndarray, unblurred: np.ndarray, samples: Samples, weight: np.ndarray
     ) -> None:
         self._points, self._spacing = samples.points, samples.layout.spacing
-        self._pulls = np.concatenate([gradient(light, s) * (s**2 / self._spacing) for s in PULL_SIGMAS])
+        self._pulls = pulls(light) / self._spacing
         self._planes = fine_features(light, unblurred)
         for plane, seen in zip(self._planes, read(self._planes, self._points), strict=True):
             mean = np.average(seen, weights=weight)
@@ -37,8 +36,8 @@ class Description:
         planes, flat = self._planes.reshape(len(self._planes), -1), self._prior.reshape(-1)
         for part in spans(len(flat), 2**16):
             flat[part] = prior(planes[:, part].T) - usual
-        pulls = read(self._pulls, self._points).T
-        return np.column_stack([self._points / self._spacing, pulls, self.features, prior.held_out - usual])
+        pulled = read(self._pulls, self._points).T
+        return np.column_stack([self._points / self._spacing, pulled, self.features, prior.held_out - usual])
 
     def window(self, window: Window) -> np.ndarray:
         """The rows of a window's pixels."""

@@ -5,9 +5,11 @@ import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel, quantiles
 from flimfuse.processing.sisifus.interpolation import filled
+from flimfuse.processing.sisifus.lattice import pixels, read
 
 _DARK = 0.03  # the logarithm flattens below this share of the image's range
 COARSE_FEATURES = 6
+PULLS = 3
 
 
 def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
@@ -49,14 +51,27 @@ def fine_features(brightness: np.ndarray, unblurred: np.ndarray) -> np.ndarray:
     ):
         _pool(curved, sigma, floor, planes[start : start + 4])
     for start, curved, sigma in ((20, narrow, 0.8), (23, wide, 2.5)):
-        planes[start : start + 3] = np.hypot(*gradient(brightness, sigma)), curved[0] - curved[2], curved[1]
+        planes[start : start + 3] = np.hypot(*_gradient(brightness, sigma)), curved[0] - curved[2], curved[1]
     return planes
 
 
-def gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
-    """The (y, x) gradient, per pixel, of the brightness blurred by ``sigma`` pixels."""
-    blurred = _blur(brightness, sigma)
-    return np.stack([cv2.Sobel(blurred, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1)])
+def pulls(brightness: np.ndarray) -> np.ndarray:
+    """Three (y, x) shifts, in pixels, that lead from each pixel towards the middle of its cell: (6, y, x).
+
+    Two follow the gradient at a narrow and a wide blur. The third is the end of a climb of ten pixels,
+    which parts touching cells along the valley between them.
+    """
+    narrow = _gradient(brightness, 2)
+    steepness = np.hypot(*narrow)
+    uphill = narrow / (steepness + quantiles(steepness, 0.5)[0] / 2 + 1e-6)
+    start = pixels(brightness.shape)
+    reached = start.copy()
+    for _ in range(10):
+        reached += read(uphill, reached).T
+        np.clip(reached, 0, start[-1], out=reached)
+    return np.concatenate(
+        [4 * narrow, 25 * _gradient(brightness, 5), (reached - start).T.reshape(narrow.shape)]
+    )
 
 
 def curvature(image: np.ndarray) -> np.ndarray:
@@ -76,6 +91,11 @@ def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray) -> No
     for plane, pooled in zip(curved, out, strict=False):
         cv2.GaussianBlur(plane, (size, size), sigma, dst=pooled)
     _compress(out.reshape(4, -1), np.float32(floor))
+
+
+def _gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
+    blurred = _blur(brightness, sigma)
+    return np.stack([cv2.Sobel(blurred, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (0, 1)])
 
 
 def _blur(image: np.ndarray, sigma: float) -> np.ndarray:

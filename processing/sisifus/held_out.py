@@ -34,7 +34,7 @@ class Misses:
     def result(self, lifetime: np.ndarray, std: np.ndarray) -> Upsampled:
         """The two images, masked to the sampled field, with the held-out errors in the samples' units."""
         samples = self.samples
-        plain = (samples.values - held_out_interpolation(samples))[self.chosen]
+        plain = samples.values[self.chosen] - held_out_interpolation(samples, self.chosen)
         weight = 1 / (self.noise + quantiles(self.noise, 0.5)[0])
         own, interpolated = (
             samples.units[1] * float(np.sqrt(np.average(miss**2, weights=weight)))

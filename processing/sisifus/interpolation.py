@@ -54,15 +54,15 @@ def filled(image: np.ndarray) -> np.ndarray:
     return np.where(weight > 0, near, cv2.resize(coarse, image.shape[::-1]))
 
 
-def held_out_interpolation(samples: Samples) -> np.ndarray:
-    """Each sample's standard value, interpolated from its four nearest neighbours by inverse distance."""
-    return _from_neighbours(samples.values, *samples.neighbours)
+def held_out_interpolation(samples: Samples, chosen: np.ndarray) -> np.ndarray:
+    """The ``chosen`` samples' standard values, each from its four nearest neighbours by inverse distance."""
+    return _from_neighbours(samples.values, *(near.take(chosen, axis=0) for near in samples.neighbours))
 
 
 @kernel
 def _from_neighbours(values: np.ndarray, others: np.ndarray, closeness: np.ndarray) -> np.ndarray:
-    out = np.empty_like(values)
-    for i in range(len(values)):
+    out = np.empty(len(others), np.float32)
+    for i in range(len(others)):
         total, weight, used = 0.0, 1e-12, 0
         for j in range(others.shape[1]):
             share = closeness[i, j] * (used < 4)

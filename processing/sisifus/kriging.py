@@ -10,7 +10,7 @@ from flimfuse.core.progress import Progress
 from flimfuse.processing.sisifus.covariance import Covariance, Places
 from flimfuse.processing.sisifus.torch_support import Adam, each_on_one_thread, tensor
 
-_STEPS, _RATE = 70, 0.15
+_STEPS, _RATE = 110, 0.15
 _BATCH = (2, 3)  # neighbourhoods in one step of the fit: threads, and how many each takes
 _FITTED, _SOLVED = 128, 192  # samples in a neighbourhood
 

@@ -39,15 +39,15 @@ class Layout:
 
     @cached_property
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each sample, the indices of the nearest others and their distances, nearest first."""
+        """For each sample, the indices of the nearest others and their inverse distances, nearest first."""
         own = np.arange(len(self.points))[:, None]
         distance, index = KDTree(self.points).query(
             self.points, k=range(1, min(NEIGHBOURS + 1, len(own)) + 1)
         )
         others = np.argsort(index == own, axis=1, kind="stable")[:, :-1]
         return (
-            np.take_along_axis(index, others, 1).astype(np.int32),
-            np.take_along_axis(distance, others, 1).astype(np.float32),
+            np.take_along_axis(index, others, 1).astype(np.uint32),
+            1 / np.take_along_axis(distance, others, 1).astype(np.float32).clip(0.01),
         )
 
     @cached_property
@@ -61,7 +61,7 @@ class Layout:
     @cached_property
     def pitch(self) -> float:
         """The usual distance, in pixels, from a sample to its nearest neighbour."""
-        return float(np.median(self.neighbours[1][:, 0])) if len(self.points) > 1 else 1.0
+        return 1 / float(np.median(self.neighbours[1][:, 0])) if len(self.points) > 1 else 1.0
 
     @cached_property
     def outside(self) -> np.ndarray | None:
@@ -87,7 +87,7 @@ class Layout:
             turn = down[:, 1:, 0] * across[1:, :, 1] - down[:, 1:, 1] * across[1:, :, 0]
             if (turn > 0).all() or (turn < 0).all():
                 return float(max(np.linalg.norm(step, axis=-1).max() for step in (down, across)))
-        return max(float(self.neighbours[1][:, :4].max(initial=0)), self.spacing)
+        return max(1 / float(self.neighbours[1][:, :4].min(initial=1)), self.spacing)
 
 
 def checked_layout(shape: tuple[int, ...], samples: tuple[int, ...], positions: ArrayLike | None) -> Layout:

@@ -4,14 +4,17 @@ The retrieval adds the local prior's terms to the global prior, in the shares th
 samples, and then draws the result towards each sample as far as that sample's precision warrants.
 """
 
+from operator import call
+
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import regress, scattered, weighted_sum
+from flimfuse.processing.sisifus.compute import in_parallel, regress, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
 from flimfuse.processing.sisifus.lattice import Lattice, read
 from flimfuse.processing.sisifus.local_prior import USUAL_SHARES, LocalPrior
-from flimfuse.processing.sisifus.noise import distrusting_outliers, misfit, noise_variance
+from flimfuse.processing.sisifus.noise import misfit, noise_variance
+from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.render import render
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
@@ -20,16 +23,19 @@ from flimfuse.processing.sisifus.shallow_prior import TRAINED, fit_shallow_prior
 
 def upsample_live(intensity: np.ndarray, samples: Samples, seed: int) -> Upsampled:
     """Upsample one frame, from that frame alone."""
-    (lifetime, std), misses = closed_form(log_brightness(intensity), samples, seed)
+    (lifetime, std), misses = closed_form(intensity, samples, seed)
     return misses.result(lifetime, std)
 
 
-def closed_form(light: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, Misses]:
-    """The (lifetime, standard error) at every pixel of the log brightness, and the held-out misses."""
-    coarse = coarse_features(light)
+def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, Misses]:
+    """The (lifetime, standard error) at every pixel, and the misses on held-out samples."""
+    light = log_brightness(intensity)
     points, values, lattice = samples.points, samples.values, Lattice.under(samples.layout)
-    features = np.vstack([read(light[None], points), read(coarse, points, 2)])
-    noise = noise_variance(samples, features[0])
+    seen = read(light[None], points)
+    coarse, noise = in_parallel(
+        call, [lambda: coarse_features(light), lambda: noise_variance(samples, seen[0])]
+    )
+    features = np.vstack([seen, read(coarse, points, 2)])
     prior = fit_shallow_prior(samples, features, noise, seed)
 
     variance, extra = distrusting_outliers(samples, values - prior.held_out, noise)

@@ -1,5 +1,6 @@
 """How far to trust each sample."""
 
+import cv2
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel, quantiles, regress, scattered
@@ -22,7 +23,7 @@ def noise_variance(samples: Samples, brightness: np.ndarray) -> np.ndarray:
 
 def contrast(samples: Samples, rows: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Each row at the ``chosen`` samples, less its weighted mean over their neighbours."""
-    return _contrast(np.ascontiguousarray(rows.T), weight, *samples.neighbours, chosen)
+    return _contrast(cv2.transpose(rows), weight, *samples.neighbours, chosen)
 
 
 def neighbour_mean(samples: Samples, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -33,32 +34,8 @@ def neighbour_mean(samples: Samples, values: np.ndarray, weight: np.ndarray) -> 
 def misfit(residual: np.ndarray, variance: np.ndarray) -> float:
     """The variance that residuals show beyond their noise, judged robustly, and never quite zero."""
     some = scattered(len(residual), _FITTED)
-    squares, noise = residual[some] ** 2, variance[some]
-    floor = extra = 0.1 * quantiles(noise, 0.25)[0]
-    for _ in range(4):
-        weight = (noise + extra) ** -2.0
-        excess = np.minimum(squares, 12 * (noise + extra)) - noise
-        extra = max(float((weight * excess).sum() / weight.sum()), floor)
-    return extra
-
-
-def distrusting_outliers(
-    samples: Samples, residual: np.ndarray, variance: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """``variance``, raised for samples that stand alone, such as hot pixels; and the others' ``misfit``.
-
-    ``residual`` is each value less the global prior. A sample stands alone if its neighbours miss it by
-    over 3.5 times what its noise and their own misses explain, so both sides of an edge stay trusted.
-    """
-    raised = variance
-    for _ in range(2):
-        miss = residual - neighbour_mean(samples, residual, 1 / raised)
-        extra = misfit(miss, variance)
-        nearby = neighbour_mean(samples, miss**2 - variance, (raised + extra) ** -2)
-        expected = variance + np.maximum(nearby, extra)
-        surprise = np.clip(miss**2 / (12 * expected), 1, 100)
-        raised = variance + expected * (surprise**2 - 1)
-    return raised, extra
+    noise = variance[some]
+    return _misfit(residual[some] ** 2, noise, np.float32(0.1 * quantiles(noise, 0.25)[0]))
 
 
 def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> np.ndarray:
@@ -91,6 +68,19 @@ def _from_scatter(samples: Samples, light: np.ndarray) -> np.ndarray:
         slope = float(np.clip(slope + step, -1.5, 0))
     shape = np.exp(slope * light)
     return (0.7 * (squares / shape).mean() * shape).astype(np.float32)
+
+
+@kernel
+def _misfit(squares: np.ndarray, noise: np.ndarray, floor: float) -> float:
+    extra = floor
+    for _ in range(4):
+        total = norm = 0.0
+        for i in range(len(noise)):
+            expected = np.float64(noise[i] + extra)
+            total += (min(squares[i], 12 * expected) - noise[i]) / expected**2
+            norm += 1 / expected**2
+        extra = max(total / norm, floor)
+    return extra
 
 
 @kernel

@@ -27,7 +27,7 @@ def render(
     def strip(rows: slice) -> None:
         _render(brightness, coarse, hidden, output, nodes, cell, low, high, rows.start, rows.stop, out)
 
-    in_parallel(strip, spans(len(brightness), 192))
+    in_parallel(strip, spans(len(brightness), 96))
     return out
 
 

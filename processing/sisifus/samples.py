@@ -123,13 +123,14 @@ def _companion(
 
 @kernel
 def _living(
-    near: np.ndarray, distance: np.ndarray, index: np.ndarray, place: np.ndarray
+    near: np.ndarray, inverse: np.ndarray, index: np.ndarray, place: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    others = np.empty((len(index), near.shape[1]), np.int32)
+    others = np.empty((len(index), near.shape[1]), np.uint32)
     closeness = np.empty(others.shape, np.float32)
     for i in range(len(index)):
+        row = np.uint32(index[i])
         for j in range(near.shape[1]):
-            other = place[near[index[i], j]]
+            other = place[near[row, j]]
             others[i, j] = max(other, 0)
-            closeness[i, j] = np.float32(other >= 0) / max(distance[index[i], j], np.float32(0.01))
+            closeness[i, j] = np.float32(other >= 0) * inverse[row, j]
     return others, closeness

@@ -38,19 +38,17 @@ def fit_shallow_prior(
     values, chosen = samples.values, scattered(len(samples), TRAINED)
     extra = misfit(values - neighbour_mean(samples, values, 1 / variance), variance)
     weight = 1 / (variance + np.float32(extra))
-    hidden = _random_layer(features[:, chosen], weight[chosen], seed)
+    hidden = _random_layer(features.take(chosen, axis=1), weight[chosen], seed)
     units = _activations(hidden, features)
     rows = contrast(samples, np.vstack([units, values]), weight, chosen)
     trust = np.sqrt(weight[chosen] / (1 + (rows[-1] ** 2 * weight[chosen] / 25) ** 2))
     rows *= trust
     products = gram(rows)
-    strength, axes = np.linalg.eigh(products[:-1, :-1])
-    strength, along = np.maximum(strength, 0), axes.T @ products[-1, :-1]
-    ridge = _likeliest_ridge(strength, along, products[-1, -1], len(chosen))
-    output = (axes @ (along / (strength + ridge))).astype(np.float32)
+    whiten = np.linalg.inv(_likeliest_root(products, len(chosen)))
+    output = (whiten.T @ (whiten @ products[-1, :-1])).astype(np.float32)
 
     fitted = weighted_sum(output, units)
-    whitened = mix(np.ascontiguousarray((axes / np.sqrt(strength + ridge)).T, np.float32), rows[:-1])
+    whitened = mix(whiten.astype(np.float32), rows[:-1])
     leverage = np.minimum(np.einsum("ui,ui->i", whitened, whitened), 0.9)
     held_out = fitted.copy()
     held_out[chosen] -= (rows[-1] - weighted_sum(output, rows[:-1])) / trust * leverage / (1 - leverage)
@@ -90,8 +88,14 @@ def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.nda
     return np.column_stack([slopes, bias - slopes @ mean]).astype(np.float32)
 
 
-def _likeliest_ridge(strength: np.ndarray, along: np.ndarray, total: float, count: int) -> float:
-    """The ridge that maximises the evidence, from the spectrum of the normal equations."""
-    ridges = (strength[-1] + 1e-9) * np.logspace(-5, 3, 33)[:, None]
-    left = np.maximum(total - (along**2 / (strength + ridges)).sum(axis=1), 1e-6 * total + 1e-12)
-    return float(ridges[np.argmin(count * np.log(left) + np.log1p(strength / ridges).sum(axis=1)), 0])
+def _likeliest_root(products: np.ndarray, count: int) -> np.ndarray:
+    """The Cholesky factor of the normal equations, under the ridge that maximises the evidence.
+
+    ``products`` has the target as its last row, so the last pivot is the root of what the fit leaves.
+    """
+    ridges = (np.trace(products[:-1, :-1]) + 1e-9) * np.logspace(-5, 3, 25)
+    lift = np.column_stack([*[ridges] * UNITS, np.full(len(ridges), 1e-4 * products[-1, -1] + 1e-12)])
+    roots = np.linalg.cholesky(products + lift[:, None] * np.eye(UNITS + 1))
+    pivots = np.log(np.diagonal(roots, axis1=1, axis2=2))
+    cost = count * pivots[:, -1] + pivots[:, :-1].sum(axis=1) - UNITS * np.log(ridges) / 2
+    return roots[np.argmin(cost), :-1, :-1]
