@@ -72,7 +72,8 @@ class BurstTaker:
             if cut
             else None
         )
-        self._commit(BurstEnd(triggers=triggers, cause=cause))
+        lost = any(isinstance(error, ExposureLost) for error in self._errors)
+        self._commit(BurstEnd(triggers=triggers, lost=lost, cause=cause))
         if self._errors:
             raise self._errors[0]
 
@@ -80,16 +81,13 @@ class BurstTaker:
         try:
             self._drain(drain, burst, request)
         except Exception as error:
-            drain.reached += isinstance(error, ExposureLost)
             self._fail(drain, error)
             with suppress(Exception):
                 drain.detector.stop()
 
     def _fail(self, drain: _Drain, error: Exception) -> None:
-        known = isinstance(error, FlimfuseError)
-        self._errors.append(
-            FlimfuseError(str(error) if known else f"The {NAMES[drain.name]} failed: {error!r}")
-        )
+        unknown = FlimfuseError(f"The {NAMES[drain.name]} failed: {error!r}")
+        self._errors.append(error if isinstance(error, FlimfuseError) else unknown)
         self._failed.set()
 
     def _drain(self, drain: _Drain, burst: Burst, request: Request) -> None:

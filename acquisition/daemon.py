@@ -2,6 +2,8 @@
 
 import logging
 import re
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable
 from datetime import datetime
@@ -30,6 +32,7 @@ class Daemon:
         self._rig, self._socket, self._check_recipe = rig, socket, check_recipe
         self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s)
         self._sessions: list[Session] = []
+        self._previews = tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True)
         self.shutting_down = threading.Event()
 
     def serve(self) -> None:
@@ -40,6 +43,8 @@ class Daemon:
                 if self._socket.poll(3 if active else 100):
                     peer, *parts = self._socket.recv_multipart(copy=False)
                     self._answer(peer.bytes, parts)
+                for session in active:
+                    session.take_in()
                 self._dispatcher.tend(active)
                 for session in active:
                     session.close_if_done()
@@ -49,6 +54,7 @@ class Daemon:
                 session.recorder.join()
                 session.wants_results = False
                 session.close_if_done()
+            self._previews.cleanup()
 
     def status(self) -> Status:
         return Status(
@@ -88,11 +94,16 @@ class Daemon:
             raise FlimfuseError(f"{recorder.writer.path} is still being recorded. Stop it first.")
         settings = self._rig.settings
         self._check_recipe(settings.processing.changed(preset=request.plan.preset))
-        recorder = Recorder(self._rig, request.plan, _run_path(settings.data_folder, request.name))
+        folder = Path(self._previews.name) if request.plan.preview else settings.data_folder
+        recorder = Recorder(self._rig, request.plan, _run_path(folder, request.name))
         recorder.start()
+        for session in filter(lambda session: session.preview, self._sessions):
+            session.close_if_done()
+            shutil.rmtree(session.writer.path, ignore_errors=True)
+        self._sessions = [session for session in self._sessions if not session.preview]
         old = [session for session in self._sessions if session.closed][:-_CLOSED_RUNS_SHOWN]
         self._sessions = [session for session in self._sessions if session not in old]
-        self._sessions.append(Session(recorder, request.plan.process, settings.daemon.reserve_gb))
+        self._sessions.append(Session(recorder, request.plan, settings.daemon.reserve_gb))
         log.info("Recording %s", recorder.writer.path)
         if withheld := recorder.writer.info.withheld:
             log.warning("It will hold raw data only. %s", withheld)

@@ -25,13 +25,14 @@ class Framer:
         """The frames that this record completes."""
         if isinstance(record, Burst):
             self._burst, self._pairer, self._next_trigger = record, Pairer(record), 0
-        elif isinstance(record, Exposure):
+        elif isinstance(record, Exposure) and self._burst.number >= 0:  # frames from files come whole
             for slot in self._pairer.add(record):
                 self._add(slot)
         elif isinstance(record, BurstEnd):
+            fired = max(record.triggers, self._next_trigger + record.lost)
             for slot in self._pairer.close():
                 self._add(slot, record.cause)
-            self._skip_to(record.triggers, record.cause)
+            self._skip_to(fired, record.cause)
             if self._burst.shot == self._burst.shots - 1:
                 self._finish()
         elif isinstance(record, Ended):

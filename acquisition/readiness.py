@@ -1,6 +1,7 @@
 """Whether a rig's calibrations hold in the present circumstances."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -26,7 +27,6 @@ class BuiltIn:
     registration: Registration | None = None
     spad: SpadCalibration | None = None
     camera: CameraCalibration | None = None
-    irf: Response | None = None
     moves: tuple[MoveCalibration, ...] = ()
 
 
@@ -94,7 +94,10 @@ def _registration(settings: RigSettings, now: Circumstances, built_in: BuiltIn) 
     if found is None:
         raise FlimfuseError("The detectors are not registered: run `flimfuse calibrate registration`.")
     check_registration(found, layout, now)
-    return with_factor(found, wanted.factor, wanted.pitch_um)
+    pitch_um = wanted.pitch_um
+    with suppress(FlimfuseError):
+        pitch_um = pitch_um or move_calibration(settings, now, built_in, "stage").pitch_um
+    return with_factor(found, wanted.factor, pitch_um)
 
 
 def check_registration(registration: Registration, layout: str, now: Circumstances) -> None:
@@ -120,7 +123,7 @@ def _timing(
         raise FlimfuseError("The SPAD array's timing is not calibrated: run `flimfuse calibrate timing`.")
     if spad.irf:
         return found, Response(*read_irf(spad.irf, now.bin_width_ns, spad.irf_bin_width_ns))
-    return found, None if found else built_in.irf
+    return found, None
 
 
 def _camera(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> CameraCalibration | None:

@@ -21,6 +21,7 @@ from flimfuse.core.plan import Plan
 from flimfuse.drivers.protocol import Request
 from flimfuse.registration.layout import double_scan_shifts
 from flimfuse.storage.records import Burst, Dropped, Ended, Frame, Record, Stream
+from flimfuse.storage.run import Run, open_run
 from flimfuse.storage.space import check_reserve
 from flimfuse.storage.writer import RunWriter
 
@@ -81,6 +82,7 @@ class Recorder(threading.Thread):
             "bin_width_ns": spad.bin_width_ns,
             "period_ns": rig.settings.laser.period_ns,
             "start_ns": spad.start_ns,
+            "gate_ns": spad.gate_ns,
         }
         streams = {
             "camera": Stream.checked({"shape": camera.shape, "dtype": camera.dtype}, "The camera"),
@@ -130,7 +132,7 @@ class Recorder(threading.Thread):
             if shot and self.stopping.is_set():
                 return
             self._motion.shift(shift)
-            rig.microscope.set_shutter(True)
+            rig.microscope.set_shutter(not plan.dark)
             burst = Burst(
                 number=next(self._bursts),
                 interval_s=1 / self._fps,
@@ -179,3 +181,19 @@ class Recorder(threading.Thread):
             self._attempt(lambda: check_reserve(self.writer.path, self._rig.settings.daemon.reserve_gb))
             if self.error:
                 self.stopping.set()
+
+
+def record(rig: Rig, plan: Plan, path: Path) -> Run:
+    """Record a run here and now, with no daemon and no results."""
+    recorder = Recorder(rig, plan, path)
+    with recorder.writer:
+        recorder.start()
+        try:
+            while recorder.is_alive():
+                time.sleep(0.01)  # a join that Ctrl-C interrupts cannot be repeated
+        finally:
+            recorder.stopping.set()
+            recorder.join()
+    if recorder.error:
+        raise FlimfuseError(recorder.error)
+    return open_run(path)

@@ -2,32 +2,36 @@
 
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
 from flimfuse.core.messages import RunStatus
+from flimfuse.core.plan import Plan
 from flimfuse.storage.records import Failure, Frame
 from flimfuse.storage.space import check_reserve
 
 TRIES = 3
+_PREVIEW_FRAMES = 20
 log = logging.getLogger(__name__)
 
 
 class Session:
     """The run on disk is the queue: only the frames' records are held here."""
 
-    def __init__(self, recorder: Recorder, process: bool, reserve_gb: float) -> None:
+    def __init__(self, recorder: Recorder, plan: Plan, reserve_gb: float) -> None:
         self.recorder, self.writer = recorder, recorder.writer
-        self.wants_results = process and bool(self.writer.result_sets)
+        self.wants_results = plan.process and bool(self.writer.result_sets)
+        self.preview = plan.preview
+        self._shown: deque[Frame] = deque()
         self.closed = False
         self._reserve_gb = reserve_gb
         self._waiting: list[Frame] = []
         self._tries: Counter[int] = Counter()
         self._processed = self._failed = 0
         self._newest = -1
-        self._recorded_at: dict[int, float] = {}
+        self._newest_recorded: deque[tuple[int, float]] = deque(maxlen=300)
         self._result_age_s: float | None = None
         self._problem: str | None = None
         self._error: str | None = None
@@ -38,19 +42,27 @@ class Session:
 
     @property
     def backlog(self) -> int:
-        return self.recorder.stored - self._processed - self._failed
+        return 0 if self.preview else self.recorder.stored - self._processed - self._failed
 
     def next_frame(self) -> Frame | None:
-        """The newest frame that nobody works on, so that the display stays live while the backlog fills in behind it."""
-        while self.recorder.frames:
-            frame, recorded_at = self.recorder.frames.popleft()
-            if self.wants_results:
-                self._waiting.append(frame)
-                self._recorded_at[frame.index] = recorded_at
+        """The newest frame that nobody works on: the display stays live, and the backlog fills in behind."""
         return self._waiting.pop() if self._waiting and self.wants_results else None
 
+    def take_in(self) -> None:
+        """Queue what has been recorded since the last call."""
+        while self.recorder.frames:
+            frame, recorded_at = self.recorder.frames.popleft()
+            if self.preview:
+                self._waiting.clear()
+                self._shown.append(frame)
+                if len(self._shown) > _PREVIEW_FRAMES:
+                    self.writer.discard(self._shown.popleft())
+            if self.wants_results:
+                self._waiting.append(frame)
+                self._newest_recorded.append((frame.index, recorded_at))
+
     def finish(self, frame: Frame, outcome: Outcome) -> None:
-        if not self.wants_results:
+        if not self.wants_results or (self.preview and frame not in self._shown):
             return
         try:
             check_reserve(self.writer.path, self._reserve_gb)
@@ -60,8 +72,7 @@ class Session:
             return
         self._processed += 1
         self._tries.pop(frame.index, None)
-        recorded_at = self._recorded_at.pop(frame.index)
-        if frame.index > self._newest:
+        if frame.index > self._newest and (recorded_at := dict(self._newest_recorded).get(frame.index)):
             self._newest, self._result_age_s = frame.index, time.monotonic() - recorded_at
 
     def retry(self, frame: Frame, problem: str, charge: bool = True) -> None:
@@ -71,7 +82,7 @@ class Session:
             self._waiting.append(frame)
             return
         log.warning("Frame %d failed: %s", frame.index, problem)
-        del self._tries[frame.index], self._recorded_at[frame.index]
+        del self._tries[frame.index]
         try:
             self.writer.commit(
                 Failure(set=self.writer.result_sets[-1].number, frame=frame.index, error=problem)
@@ -88,7 +99,6 @@ class Session:
         self.wants_results, self.closed = False, True
         self.writer.close()
         self._waiting.clear()
-        self._recorded_at.clear()
         self.recorder.frames.clear()
         status = self.status()
         log.info(
@@ -108,13 +118,14 @@ class Session:
         return RunStatus(
             path=str(self.writer.path),
             state=("paused" if recorder.paused.is_set() else "recording") if recording else idle,
+            preview=self.preview,
             planned=recorder.planned,
             acquired=stored + dropped,
             stored=stored,
             dropped=dropped,
             processed=self._processed,
             failed=self._failed,
-            backlog=stored - self._processed - self._failed,
+            backlog=self.backlog,
             recording_s=recorder.recording_s,
             result_age_s=self._result_age_s,
             problem=self._problem or recorder.problem,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from flimfuse.registration.automatic import find_registration as find_registration
     from flimfuse.runs import process_run as process_run
     from flimfuse.runs import verify_run as verify_run
+    from flimfuse.stitching import stitch_run as stitch_run
     from flimfuse.storage.readers import read_cube as read_cube
     from flimfuse.storage.readers import read_image as read_image
     from flimfuse.storage.run import open_run as open_run
@@ -39,6 +40,7 @@ _HOMES = {
     "read_cube": "storage.readers",
     "read_image": "storage.readers",
     "read_irf": "storage.text_files",
+    "stitch_run": "stitching",
     "upsample": "processing.sisifus",
     "verify_run": "runs",
 }

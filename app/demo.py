@@ -17,7 +17,7 @@ from flimfuse.core.messages import RunStatus
 from flimfuse.core.settings import RigSettings, load_settings
 from flimfuse.processing.pipeline import measure
 from flimfuse.processing.sisifus import interpolate
-from flimfuse.simulators.rig import UM_PER_PITCH, SimulatedRig
+from flimfuse.simulators.rig import SimulatedRig
 from flimfuse.storage.run import Run
 
 _SCORED_FRAMES = 3
@@ -45,7 +45,6 @@ def simulated_service(
         "camera.driver": "simulated",
         "spad.driver": "simulated",
         "spad.layout": "flimera",
-        "registration.pitch_um": UM_PER_PITCH,
     } | {f"simulation.{name}": value for name, value in simulation.items()}
     with tempfile.TemporaryDirectory(prefix="flimfuse-") as folder:
         rig_file = Path(folder, "rig.toml")

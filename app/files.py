@@ -21,7 +21,7 @@ from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points, register, with_factor
 from flimfuse.registration.layout import FLIMERA_SHAPE
 from flimfuse.storage.calibration_folder import load_calibration
-from flimfuse.storage.records import Ended, Exposure, Frame, Shot, Stream
+from flimfuse.storage.records import Ended, Stream
 from flimfuse.storage.text_files import read_irf, read_point_pairs
 from flimfuse.storage.writer import RunWriter
 
@@ -152,14 +152,16 @@ def store_frame(
     recipe: Recipe,
     outcome: Outcome,
     sources: dict[str, object],
-    simulated: bool = False,
 ) -> None:
     """Write a run of one frame."""
     raw = {"camera": image if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32)}
     streams = {"camera": Stream(shape=image.shape, dtype=raw["camera"].dtype.name)}
     shot = {}
     if isinstance(spad, Cube):
-        raw["spad"], timing = spad.counts, {"bin_width_ns": spad.bin_width_ns, "period_ns": spad.period_ns}
+        raw["spad"], timing = (
+            spad.counts,
+            {"bin_width_ns": spad.bin_width_ns, "period_ns": spad.period_ns, "gate_ns": spad.gate_ns},
+        )
         streams["spad"] = Stream(shape=spad.counts.shape, dtype=spad.counts.dtype.name, **timing)
         shot = {
             "exposure_ms": None if np.isnan(spad.exposure_ms) else spad.exposure_ms,
@@ -169,14 +171,13 @@ def store_frame(
         raw["samples"] = np.moveaxis(spad, 0, -1)
         streams["samples"] = Stream(shape=raw["samples"].shape, dtype="float32")
     writer = RunWriter.create(
-        out, calibrations, simulated=simulated, streams=streams, settings={"files": sources}
+        out, calibrations, simulated=False, streams=streams, settings={"files": sources}
     )
     try:
         with writer:
             writer.begin_results(recipe, (registration,))
-            for name, data in raw.items():
-                writer.commit(Exposure(detector=name, index=writer.write_exposure(name, data)))
-            writer.commit(Frame(index=0, shots=(Shot(exposures=dict.fromkeys(raw, (0,)), **shot),)), Ended())
+            writer.add_frame(raw, shot)
+            writer.commit(Ended())
             writer.commit_result(0, outcome)
     except BaseException:
         shutil.rmtree(out, ignore_errors=True)  # made just now, from files that are still there

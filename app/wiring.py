@@ -49,18 +49,17 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
         else:
             spad = ReplaySpad(settings, trigger) if shared else open_spad(settings)
         opened.callback(spad.close)
-        built_in = BuiltIn(irf=spad.info.irf)
-        if simulated and settings.simulation.calibrated:
-            built_in = _calibrated(built_in, simulated, kinds)
+        built_in = (
+            _calibrated(simulated, kinds) if simulated and settings.simulation.calibrated else BuiltIn()
+        )
         opened.callback(microscope.set_shutter, False)
         microscope.set_shutter(False)
         yield Rig(settings, microscope, camera, spad, built_in)
 
 
-def _calibrated(built_in: BuiltIn, rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
+def _calibrated(rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
     """A simulated rig as it is after setting up: its geometry is known, and its timing is measured on a dye."""
-    if kinds[1] == "simulated":
-        built_in = replace(built_in, spad=simulated_timing(rig))
+    built_in = BuiltIn(spad=simulated_timing(rig) if kinds[1] == "simulated" else None)
     if kinds[0] == "simulated":
         sensor = rig.sensor
         camera = CameraCalibration(offset=sensor.offset, gain=sensor.gain, read_noise=sensor.read_noise)

@@ -14,7 +14,8 @@ class Cube:
     """Photon counts as (y, x, bin), with the times that give them meaning.
 
     ``readouts`` is the number of sensor frames summed, which sets the pile-up; None if unknown.
-    ``start_ns`` is the time of the first bin or gate.
+    ``start_ns`` is the time of the first bin or gate. ``gate_ns`` is the width of a gated sensor's gates,
+    which open ``bin_width_ns`` apart and overlap.
     """
 
     counts: np.ndarray
@@ -23,6 +24,7 @@ class Cube:
     exposure_ms: float = math.nan
     readouts: int | None = None
     start_ns: float = 0.0
+    gate_ns: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "counts", checked_counts(self.counts))

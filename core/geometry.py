@@ -40,6 +40,12 @@ class MoveCalibration(Model):
     pitches_per_um: tuple[tuple[float, float], tuple[float, float]]
     conditions: Conditions = Field(default_factory=dict)
 
+    @property
+    def pitch_um(self) -> float:
+        """How far the device moves for one pitch."""
+        (a, b), (c, d) = self.pitches_per_um
+        return abs(a * d - b * c) ** -0.5
+
 
 class Circumstances(Model):
     """The state of the detectors, which a calibration must have been made in to hold.

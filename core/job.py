@@ -41,9 +41,9 @@ class Calibrations:
 class Pair:
     """The camera's picture on the output grid, and what the SPAD array measured at the same time.
 
-    ``spad`` is a cube, or lifetimes and their errors as (2, y, x) if they were fitted elsewhere. ``shift`` is how
-    far its pixels were meant to move over the specimen, (y, x) in pitches; with ``camera_moved``, the camera's
-    view went along.
+    ``spad`` is a cube, or samples that are already fitted, as planes: lifetimes, their errors and, if
+    they do not lie on the sensor's pixels, their y and x on the grid. ``shift`` is how far the pixels were
+    meant to move over the specimen, (y, x) in pitches; with ``camera_moved``, the camera's view went along.
     """
 
     intensity: np.ndarray

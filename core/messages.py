@@ -30,6 +30,7 @@ class RunStatus(Model):
 
     path: str
     state: Literal["recording", "paused", "processing", "closed"]
+    preview: bool
     planned: int | None
     acquired: int
     stored: int
@@ -78,6 +79,7 @@ class PairHeader(Model):
     bin_width_ns: float
     period_ns: float
     start_ns: float
+    gate_ns: float | None
     exposure_ms: float | None
     readouts: int | None
 

@@ -16,7 +16,8 @@ class Plan(Model):
 
     ``frames`` frames are taken at every step of the useq ``sequence``; with neither, the run goes on until
     stopped. A frame is one shot at each of ``shifts``, (y, x) in SPAD pitches, and a shot is the sum of
-    ``sum`` pairs. Without ``process``, the run is only recorded.
+    ``sum`` pairs. Without ``process``, the run is only recorded. A ``dark`` run keeps the shutter closed.
+    A ``preview`` is for focusing: it keeps only its latest frames, in a temporary folder.
     """
 
     frames: int | None = Field(None, ge=1, le=MAX_FRAMES)
@@ -28,6 +29,8 @@ class Plan(Model):
     sequence: dict[str, Any] | None = None
     preset: Word | None = None
     process: bool = True
+    dark: bool = False
+    preview: bool = False
 
     @model_validator(mode="after")
     def _one_kind_of_scan(self) -> Self:

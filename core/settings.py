@@ -108,6 +108,8 @@ class Recipe(Model):
     method: Word = "mle"
     maps: tuple[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")], ...] = ()
     exclude_bins: tuple[tuple[int, int], ...] = ()
+    lifetimes_ns: tuple[Positive, Positive] | None = None
+    donor_lifetime_ns: Positive | None = None
     track_drift: bool = True
     seed: Seed = 0
 

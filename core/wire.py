@@ -95,6 +95,7 @@ def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
                 bin_width_ns=cube.bin_width_ns,
                 period_ns=cube.period_ns,
                 start_ns=cube.start_ns,
+                gate_ns=cube.gate_ns,
                 exposure_ms=None if math.isnan(cube.exposure_ms) else cube.exposure_ms,
                 readouts=cube.readouts,
             )
@@ -113,6 +114,7 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations) -> Job:
                 h.exposure_ms or math.nan,
                 h.readouts,
                 h.start_ns,
+                h.gate_ns,
             ),
             h.shift,
             h.camera_moved,

@@ -10,7 +10,7 @@ os.environ.setdefault("UNICORE_SEQUENCE_BUFFER_MB", "1")
 _root_level = logging.getLogger().level
 
 from pymmcore import CMMCore  # noqa: E402
-from pymmcore_plus.experimental.unicore import (
+from pymmcore_plus.experimental.unicore import (  # noqa: E402
     CameraDevice,
     ShutterDevice,
     StageDevice,

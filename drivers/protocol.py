@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 
 
@@ -13,10 +12,10 @@ from flimfuse.core.errors import FlimfuseError
 class DetectorInfo:
     """What a detector will deliver.
 
-    ``shape`` is (y, x) or (y, x, bin), and ``dtype`` is wide enough for any exposure. ``counted`` promises a
-    trigger counter with each. ``latency_s`` is the longest that one may take to arrive. ``period_ns`` is the laser
-    period if the device measures it, and ``irf`` its response if it knows it. A detector that is ``calibrated``
-    needs no timing calibration.
+    ``shape`` is (y, x) or (y, x, bin), and ``dtype`` is wide enough for any exposure. ``counted`` promises
+    a trigger counter with each. ``latency_s`` is the longest that one may take to arrive. ``period_ns`` is
+    the laser period if the device measures it, and ``gate_ns`` the width of its gates if it is gated.
+    A detector that is ``calibrated`` needs no timing calibration.
     """
 
     shape: tuple[int, ...]
@@ -27,7 +26,7 @@ class DetectorInfo:
     bin_width_ns: float | None = None
     start_ns: float = 0.0
     period_ns: float | None = None
-    irf: Response | None = None
+    gate_ns: float | None = None
     calibrated: bool = False
 
 

@@ -6,13 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from flimfuse.core.cube import Cube
-from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, Job, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import lifetime, sisifus
-from flimfuse.registration.tracking import place_samples
+from flimfuse.registration.tracking import Placement, place_samples
 
 Maps = dict[str, tuple[np.ndarray, np.ndarray]]
 
@@ -60,7 +59,11 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
     """Each shot's fitted maps, placed where they were taken."""
     check_recipe(recipe)
     fits = [_fit(pair, job.calibrations, recipe, progress) for pair in job.pairs]
-    placed = place_samples(job.pairs, [photons for _, photons in fits], job.registration, recipe.track_drift)
+    first = job.pairs[0]
+    if isinstance(first.spad, np.ndarray) and len(first.spad) == 4:
+        placed = Placement(first.intensity, np.moveaxis(first.spad[2:], 0, -1), {})
+    else:
+        placed = place_samples(job.pairs, [light for _, light in fits], job.registration, recipe.track_drift)
     maps = {
         name: (
             np.concatenate([fit[name][0] for fit, _ in fits]),
@@ -94,7 +97,7 @@ def fit_cube(
     cube: Cube, calibrations: Calibrations, recipe: Recipe, progress: Progress = silent
 ) -> lifetime.LifetimeFit:
     """The lifetime fit, with all that the cube and the calibrations know."""
-    irf: Response | None = calibrations.irf
+    irf = calibrations.irf
     return lifetime.fit_lifetime(
         cube.counts,
         bin_width_ns=cube.bin_width_ns,
@@ -106,6 +109,9 @@ def fit_cube(
         calibration=calibrations.spad,
         exposure_ms=cube.exposure_ms,
         readouts=cube.readouts,
+        gate_ns=cube.gate_ns,
+        lifetimes_ns=recipe.lifetimes_ns,
+        donor_lifetime_ns=recipe.donor_lifetime_ns,
         progress=progress,
     )
 

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from flimfuse.core.checks import checked_image
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
+from flimfuse.core.threads import one_blas_thread
 from flimfuse.registration.homography import corners, plausible, transform, warp
 from flimfuse.registration.layout import field_shape, pixel_places
 from flimfuse.registration.matching import correlation, refine, sample, usable
 from flimfuse.registration.search import RADIUS, candidates, shrink
 
-MAX_ERROR_PITCH = 0.06
+MAX_ERROR_PITCH = 0.15
 _MIN_AGREEMENT = 0.5
 _CANDIDATES, _FINALISTS = 24, 4
 _ADVICE = "Use a bright sample with irregular detail all over the field, in focus on both detectors."
@@ -27,6 +28,7 @@ class _Fit:
     error_pitch: float
 
 
+@one_blas_thread()
 def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Registration:
     """Match a camera frame to the SPAD array's photon image, with no first guess.
 
@@ -48,11 +50,14 @@ def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Reg
     )
     finalists: list[_Fit] = []
     for fit in fits:
-        if len(finalists) < _FINALISTS and all(sensor.apart(fit, other) > 2 * coarse for other in finalists):
+        if len(finalists) < _FINALISTS and all(sensor.apart(fit, other) > coarse for other in finalists):
             finalists.append(fit)
     for blur in [*(coarse / 2**level for level in range(1, int(np.log2(max(coarse, 1))) + 1)), 0.0, 0.0]:
-        finalists = [sensor.fit(pyramid, fit.matrix, blur, 8) for fit in finalists]
+        finalists = [sensor.fit(pyramid, fit.matrix, blur, 6) for fit in finalists]
     best, *others = sorted(finalists, key=lambda fit: -fit.agreement)
+    tilted = sensor.fit(pyramid, sensor.fit(pyramid, best.matrix, 0.0, 8).matrix, 0.0, 8)
+    if tilted.agreement > 0 and sensor.apart(best, tilted) > 2 * tilted.error_pitch:
+        best = tilted  # a tilt that the sample cannot show would only throw the corners out
 
     if best.agreement < _MIN_AGREEMENT:
         raise FlimfuseError(
@@ -113,9 +118,10 @@ class _Sensor:
         return (layers[..., 0] + 1e-9 * np.nanmean(self.values)) / (layers[..., 1] + 1e-9)
 
     def apart(self, one: _Fit, other: _Fit) -> float:
-        """The largest disagreement of two fits, in pitches."""
-        outline = corners(self.shape)
-        return float(np.abs(transform(np.linalg.pinv(one.matrix) @ other.matrix, outline) - outline).max())
+        """The rms disagreement of two fits over the field, in pitches."""
+        places = self.places[::4, ::4]
+        misses = transform(np.linalg.pinv(one.matrix) @ other.matrix, places) - places
+        return float(np.sqrt((misses**2).sum(axis=-1).mean()))
 
     def fit(
         self, pyramid: list[tuple[np.ndarray, np.ndarray]], matrix: np.ndarray, blur: float, freedoms: int
@@ -134,7 +140,7 @@ class _Sensor:
         values = self.values
         if blur:
             values = np.where(np.isfinite(values), self.smoothed(blur)[self._index], np.nan)
-            image = cv2.GaussianBlur(image, (0, 0), blur * per_pitch)
+        image = cv2.GaussianBlur(image, (0, 0), (blur or 0.35) * per_pitch)  # noisy slopes stall the fit
         points = transform(to_work, self.places)
         match = refine(*usable(values, points, 3000 if blur else 30_000), image, freedoms, steps=12)
         improved = matrix @ np.linalg.inv(to_work) @ match.matrix @ to_work

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from flimfuse.registration.homography import transform
+from flimfuse.registration.homography import shifted, transform
 
 MAX_POINTS = 30_000
 _STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], np.float32)[:, None]
@@ -48,46 +48,54 @@ def correlation(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def refine(values: np.ndarray, points: np.ndarray, image: np.ndarray, freedoms: int, steps: int) -> Match:
-    """Gauss–Newton on a shift (2 freedoms), an affine map (6) or a perspective one (8), from a pixel or two away.
+    """Gauss–Newton on a shift (2 freedoms), an affine map (6) or a perspective one (8), from nearby.
 
-    The samples are fitted by a quadratic in the image's value, which allows for gain, offset and pile-up.
-    Weights are Poisson, and Cauchy against hot pixels.
+    The samples are fitted by the image under a gain and an offset that vary smoothly over the field, with
+    a term each for pile-up and for a difference in blur. Weights are Poisson, and Cauchy against hot pixels.
     """
     size = points.std(axis=0).mean() + 1e-9
-    to_unit = np.vstack([np.column_stack([np.eye(2), -points.mean(axis=0)]) / size, [0, 0, 1]])
+    to_unit = np.diag([1 / size, 1 / size, 1]) @ shifted(-points.mean(axis=0))
+    y, x = transform(to_unit, points).T
+    degree = 1 if freedoms == 2 else 3
+    shading = np.array([y**i * x**j for i in range(degree + 1) for j in range(degree + 1 - i)])
+    patches = np.clip(1.7 * (y + 1.75), 0, 5).astype(int) * 6 + np.clip(1.7 * (x + 1.75), 0, 5).astype(int)
     matrix, error, weights = np.eye(3), np.inf, np.ones(len(values))
     for _ in range(steps):
         moved = transform(matrix, points)
         around = sample(image, moved + _STENCIL)
         seen = np.isfinite(around.sum(axis=0))
-        if seen.sum() < _FEWEST or not np.ptp(around[0, seen]) or not np.ptp(values[seen]):
+        around, wanted, smooth = around.compress(seen, axis=1), values[seen], shading.compress(seen, axis=1)
+        if len(wanted) < _FEWEST or not np.ptp(around[0]) or not np.ptp(wanted):
             return Match(matrix, np.inf)
-        level, down, up, right, left = (around[:, seen] - around[0, seen].mean()) / around[0, seen].std()
-        curve, wanted = np.stack([np.ones_like(level), level, level**2]).astype(float), values[seen]
-        coefficients = _solve(curve, wanted, weights[seen])[0]
-        model = coefficients @ curve
+        level, down, up, right, left = (around - around[0].mean()) / around[0].std()
+        light = np.vstack([smooth * level, smooth, level**2, down + up + right + left - 4 * level])
+        coefficients = _influence(light, weights[seen]) @ wanted
+        model = coefficients @ light
         variance = np.maximum(model, 0) + 0.1 * np.abs(wanted).mean()
         squares = (wanted - model) ** 2 / variance
         weights[seen] = 1 / (variance * (1 + squares / (16 * np.median(squares) + 1e-12)))
-        slope = (coefficients[1] + 2 * coefficients[2] * level) * size / 2
-        dy, dx, (y, x) = slope * (down - up), slope * (right - left), transform(to_unit, moved[seen]).T
+        slope = (coefficients[: len(smooth)] @ smooth + 2 * coefficients[-2] * level) * size / 2
+        dy, dx = slope * (down - up), slope * (right - left)
         moves = [dy, dx]
         if freedoms > 2:
+            y, x = transform(to_unit, moved[seen]).T
             moves += [dy * y, dy * x, dx * y, dx * x, -y * (dy * y + dx * x), -x * (dy * y + dx * x)]
-        step, covariance = _solve(np.vstack([curve, *moves[:freedoms]]), wanted - model, weights[seen])
-        d = np.append(step[3:], np.zeros(8 - freedoms))
+        pulls = _influence(np.vstack([light, *moves[:freedoms]]), weights[seen])[-freedoms:] * (
+            wanted - model
+        )
+        d = np.append(pulls.sum(axis=1), np.zeros(8 - freedoms))
         update = np.eye(3) + np.array([[d[2], d[3], d[0]], [d[4], d[5], d[1]], [d[6], d[7], 0]])
         matrix = np.linalg.inv(to_unit) @ update @ to_unit @ matrix
-        error = size * np.sqrt(np.trace(covariance[3:, 3:]))
+        # Where the two detectors disagree they do so over whole patches, so those are the independent votes.
+        votes = np.array([np.bincount(patches[seen], pull) for pull in pulls])
+        error = size * np.sqrt(max((votes**2).sum(), (pulls**2).sum()))
         if size * np.abs(d).sum() < 0.02:
             break
     return Match(matrix, float(error))
 
 
-def _solve(design: np.ndarray, wanted: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted least squares for one row of ``design`` per unknown, and the covariance of the answer."""
+def _influence(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The matrix that takes data to their weighted least-squares fit, for one row of ``design`` per unknown."""
     weighted = design * weights
     normal = weighted @ design.T
-    inverse = np.linalg.inv(normal + np.diag(1e-9 * normal.diagonal() + 1e-12 * normal[0, 0]))
-    solution = inverse @ (weighted @ wanted)
-    return solution, inverse * np.mean(weights * (wanted - solution @ design) ** 2)
+    return np.linalg.inv(normal + np.diag(1e-9 * normal.diagonal() + 1e-12 * normal[0, 0])) @ weighted

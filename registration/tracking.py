@@ -7,6 +7,7 @@ import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Pair
+from flimfuse.core.threads import one_blas_thread
 from flimfuse.registration.homography import shifted, warp
 from flimfuse.registration.layout import sample_positions
 from flimfuse.registration.matching import correlation, refine, sample, usable
@@ -58,11 +59,13 @@ def place_samples(
     return Placement(guide, np.concatenate(placed), measured)
 
 
+@one_blas_thread()
 def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
     """The shift (y, x) in pixels that makes samples agree with an image. Zero unless the evidence is clear."""
     values, points = usable(values, points, 3000)
     if len(values) < 100:
         return np.zeros(2)
+    image = cv2.GaussianBlur(image, (5, 5), 0.3 * pitch.min())  # noisy slopes stall the fit
     trials = np.mgrid[-REACH_PITCHES : REACH_PITCHES + 1, -REACH_PITCHES : REACH_PITCHES + 1].reshape(2, -1).T
     few, near = usable(values, points.astype(np.float32), 400)
     few = np.minimum(few, np.quantile(few, 0.99))

@@ -67,9 +67,10 @@ class SimulatedRig:
         return MoveCalibration(mover=mover, pitches_per_um=((0, 1 / UM_PER_PITCH), (1 / UM_PER_PITCH, 0)))
 
     def place(self, what: str) -> None:
-        """Put the ``"sample"`` or the reference ``"dye"`` on the stage."""
+        """Put the ``"sample"``, a fixed ``"target"`` with the same shapes, or the ``"dye"`` on the stage."""
         dye = Scene(np.ones((1, 2, 2), np.float32), np.full((1, 2, 2), DYE_LIFETIME_NS, np.float32))
-        self.specimen = Specimen(dye) if what == "dye" else self.sample
+        fixed = Specimen(self.sample.scene, self.sample.origin)
+        self.specimen = {"sample": self.sample, "target": fixed, "dye": Specimen(dye)}[what]
 
     def cube(self, number: int, time_s: float, exposure_ms: float) -> Cube:
         drift = self.settings.drift_px_s * time_s / SCENE_PX_PER_PITCH * np.array([0.6, -0.8])

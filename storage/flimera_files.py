@@ -65,16 +65,25 @@ def _stream(item: h5py.Dataset) -> Dataset:
     def blocks() -> Iterator[np.ndarray]:
         return (item[start : start + 2**22].astype(np.uint32) for start in range(0, len(item), 2**22))
 
-    def load() -> np.ndarray:
-        counts = np.zeros(shape, np.uint32)
+    def photons() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each photon's pixel and bin."""
         for words in blocks():
             words = words[words >> 28 == _PHOTON].astype(np.int32)
             row, column, time = words >> 8 & 0xFF, words & 0xFF, (words >> 16 & 0xFFF) - first
             if (row >= shape[0]).any() or (column >= shape[1]).any():
                 raise FlimfuseError(f"{item.file.filename} holds photons from outside a 192×128 sensor.")
-            wanted = (time >= 0) & (time < shape[2])
-            np.add.at(counts.reshape(-1), ((row * shape[1] + column) * shape[2] + time)[wanted], np.uint32(1))
-        return counts.astype(np.min_scalar_type(int(counts.max())))
+            if (wanted := (time >= 0) & (time < shape[2])).any():
+                yield (row * shape[1] + column)[wanted], time[wanted]
+
+    def load() -> np.ndarray:
+        spans = np.array([(time.min(), time.max() + 1) for _, time in photons()] or [(0, 1)])
+        low, high = spans[:, 0].min(), spans[:, 1].max()
+        used = np.zeros((*SENSOR_SHAPE, high - low), np.uint32)  # most of the 4,096 codes never occur
+        for pixel, time in photons():
+            np.add.at(used.reshape(-1), pixel * (high - low) + time - low, np.uint32(1))
+        counts = np.zeros(shape, np.min_scalar_type(int(used.max())))
+        counts[..., low:high] = used
+        return counts
 
     readouts = sum(int(np.count_nonzero(words >> 16 == _FRAME_START)) for words in blocks())
     rate_hz = attributes.get("FrameRateHz", 0)

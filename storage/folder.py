@@ -74,7 +74,13 @@ class RunFolder:
         )
         exposure_ms = shot.exposure_ms or math.nan
         return Cube(
-            counts, stream.bin_width_ns, stream.period_ns, exposure_ms, shot.readouts, stream.start_ns
+            counts,
+            stream.bin_width_ns,
+            stream.period_ns,
+            exposure_ms,
+            shot.readouts,
+            stream.start_ns,
+            stream.gate_ns,
         )
 
     def job(self, frame: Frame, results: ResultSet) -> Job:

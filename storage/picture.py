@@ -21,10 +21,8 @@ def display_weight(intensity: np.ndarray) -> np.ndarray:
     low, high = np.quantile(known[:: known.size // 100_000 + 1], [0.001, 0.999]) if known.size else (0, 0)
     if high <= low:
         return np.ones(intensity.shape, np.float32)
-    low = max(
-        min(low, 0), 2 * low - high
-    )  # a nearly even picture stays bright, and does not become its noise
-    scaled = np.sqrt(np.clip((np.nan_to_num(intensity, nan=low) - low) / (high - low), 0, 1))
+    black = low - np.clip(3 * low - high, 0, abs(low))  # an even picture must not become its noise
+    scaled = np.clip((np.nan_to_num(intensity, nan=black) - black) / (high - black), 0, 1) ** 0.7
     return cv2.createCLAHE(1.5, (4, 4)).apply((255 * scaled).astype(np.uint8)) / np.float32(255)
 
 

@@ -30,10 +30,11 @@ class Burst(Model):
 
 
 class BurstEnd(Model):
-    """``triggers`` is how many are known to have fired; ``cause`` is why the burst was cut short."""
+    """``triggers`` are known to have fired. ``cause`` cut the burst short, and ``lost`` an exposure with it."""
 
     kind: Literal["burst-end"] = "burst-end"
     triggers: int = 0
+    lost: bool = False
     cause: str | None = None
 
 
@@ -139,6 +140,7 @@ class Stream(Model):
     bin_width_ns: float | None = None
     period_ns: float | None = None
     start_ns: float = 0.0
+    gate_ns: float | None = None
 
 
 class RunInfo(Model):

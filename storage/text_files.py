@@ -1,5 +1,6 @@
 """Instrument responses and point lists, as people and spreadsheets save them."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -19,18 +20,17 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     Tabs, semicolons, commas or spaces separate the columns; with any but commas, a comma is a decimal mark.
     Titles above the numbers, comments and empty rows and columns are skipped.
     """
-    lines = [
-        (n, line.replace('"', "").replace("−", "-")) for n, line in enumerate(read_text(path).splitlines(), 1)
-    ]
-    lines = [(n, line) for n, line in lines if line.strip(" \t;,\xa0")]
+    lines = list(enumerate(read_text(path).replace("−", "-").splitlines(), 1))
+    lines = [(number, line) for number, line in lines if line.strip(' \t;,"\xa0')]
     data = [line.strip() for _, line in lines if not re.search(r"[a-df-z#]", line, re.IGNORECASE)]
-    separator = next((mark for mark in "\t;" if any(mark in line for line in data)), None)
-    if separator is None and all(re.search(r",\s|,.*\.|\..*,|^\S*,\S*$", line) for line in data):
+    separator = next((mark for mark in "\t;" if any(mark in line for line in data)), " ")
+    if separator == " " and all(re.search(r",\s|,.*\.|\..*,|^\S*,\S*$", line) for line in data):
         separator = ","
     rows: list[list[float]] = []
     headings: list[str] = []
     for number, line in lines:
-        cells = [cell.strip() for cell in line.lstrip("# ").split(separator) if cell.strip()]
+        cells = next(csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True))
+        cells = [cell.strip() for cell in cells if cell.strip()]
         numeric = all(map(_NUMBER.fullmatch, cells)) and not line.lstrip().startswith("#")
         if numeric and (not rows or len(cells) == len(rows[0])):
             rows.append([float(cell.replace(",", ".")) for cell in cells])
@@ -83,11 +83,10 @@ def read_irf(
 def read_point_pairs(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Matching (y, x) points on the camera and on the SPAD array, from four columns with headings."""
     table, headings = read_table(path)
-    words = [
-        set(re.findall(r"[a-z]+", re.sub("col(umn)?", " x", name).replace("row", " y"))) for name in headings
-    ]
+    names = [re.sub(r"\(.*|\[.*|[^a-z]", "", name) for name in headings]
+    names = [re.sub("col(umn)?", "x", name).replace("row", "y") for name in names]
     columns = [
-        [i for i, heading in enumerate(words) if {detector, axis} <= heading]
+        [i for i, name in enumerate(names) if name in (detector + axis, axis + detector)]
         for detector in ("camera", "spad")
         for axis in "yx"
     ]

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import shutil
 from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -21,7 +22,7 @@ from flimfuse.core.settings import Recipe
 from flimfuse.registration.layout import grid_shape
 from flimfuse.storage.folder import RunFolder
 from flimfuse.storage.journal import JOURNAL, JournalReader, JournalWriter
-from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet, RunInfo, Stream
+from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet, RunInfo, Shot, Stream
 from flimfuse.storage.series import Series
 from flimfuse.storage.zarr_io import STORE_ERRORS, write_file, write_group, write_tree
 
@@ -98,6 +99,14 @@ class RunWriter(RunFolder):
         self._recent[detector].append((index, data))
         return index
 
+    def add_frame(self, raw: dict[str, np.ndarray], shot: dict[str, Any] | None = None, **frame: Any) -> None:
+        """Store and commit a frame that comes whole, with further fields of its ``Shot`` and ``Frame``."""
+        exposures = [
+            Exposure(detector=name, index=self.write_exposure(name, data)) for name, data in raw.items()
+        ]
+        only = Shot(exposures={exposure.detector: (exposure.index,) for exposure in exposures}, **shot or {})
+        self.commit(*exposures, Frame(index=self.frames, shots=(only,), **frame))
+
     def exposure(self, detector: str, index: int) -> np.ndarray:
         recent = dict(self._recent[detector].copy())
         return recent[index] if index in recent else super().exposure(detector, index)
@@ -144,6 +153,15 @@ class RunWriter(RunFolder):
                 write.result()
         quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
         self.commit(Result(set=results.number, frame=frame, quality=quality))
+
+    def discard(self, frame: Frame) -> None:
+        """Delete a preview frame's images."""
+        points = [
+            (name, i) for shot in frame.shots for name, indices in shot.exposures.items() for i in indices
+        ]
+        points += [(name, frame.index) for results in self.result_sets for name in results.recipe.outputs]
+        for name, index in points:
+            shutil.rmtree(self.path / name / "0" / "c" / str(index), ignore_errors=True)
 
     def close(self) -> None:
         """Trim the arrays to what is committed, and free the lock."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from flimfuse.cli import control, demo, runs, service, upsample
+from flimfuse.cli import calibrate_rig, control, demo, evaluate, fit, runs, service, setup, upsample
 from flimfuse.core.errors import FlimfuseError
 
 app = typer.Typer(
@@ -18,6 +18,10 @@ app = typer.Typer(
 for command in (
     demo.demo,
     upsample.upsample,
+    fit.fit,
+    evaluate.evaluate,
+    setup.init,
+    setup.doctor,
     service.daemon,
     service.worker,
     service.keys,
@@ -27,9 +31,11 @@ for command in (
     control.resume,
     control.stop,
     runs.process,
+    runs.stitch,
     runs.verify,
 ):
     app.command()(command)
+app.add_typer(calibrate_rig.calibrate, name="calibrate", no_args_is_help=False)
 
 
 def main() -> None:

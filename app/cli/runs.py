@@ -1,4 +1,4 @@
-"""``flimfuse process`` and ``verify``."""
+"""``flimfuse process``, ``stitch`` and ``verify``."""
 
 import json
 from dataclasses import asdict
@@ -36,6 +36,27 @@ def process(
     typer.echo(f"{run}: all {len(done)} frames have results ({done.result_sets[-1].name})")
     if len(done):
         shared.echo_quality(done[-1].quality)
+
+
+def stitch(
+    run: RunPath,
+    out: Annotated[Path, typer.Option(help="The run of mosaics to write.")],
+    preset: shared.Preset = None,
+) -> None:
+    """Join a run's tiles, and upsample each mosaic as one image.
+
+    Example: flimfuse stitch tiles.ome.zarr --out mosaic.ome.zarr
+    """
+    from flimfuse.stitching import stitch_run
+    from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.writer import refuse_existing
+
+    refuse_existing(picture_path(out))
+    with shared.progress_bar() as progress:
+        mosaics = stitch_run(run, out, preset, progress)
+    pixel_um = mosaics.result_sets[-1].registrations[0].pixel_um
+    save_picture(picture_path(out), mosaics[0].intensity, mosaics[0].lifetime, out.name, pixel_um)
+    typer.echo(f"Wrote {out} ({len(mosaics)} mosaics) and {picture_path(out)}")
 
 
 def verify(

@@ -11,7 +11,6 @@ import typer
 from flimfuse.cli import shared
 
 Parent = Annotated[int | None, typer.Option(hidden=True, help="End when this process does.")]
-_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
 log = logging.getLogger(__name__)
 
 
@@ -36,17 +35,14 @@ def daemon(
     settings = load_settings(config)
     check_recipe(settings.processing)
     shared.log_to_terminal()
-    signals = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
-    for number in signals:  # until it serves, each unwinds like Ctrl-C, which frees the devices
-        signal.signal(number, signal.default_int_handler)
+    shared.unwind_on_signals()
     if parent:
         when_parent_ends(parent, lambda: signal.raise_signal(signal.SIGINT))
     with listening(address or settings.daemon.address, settings.daemon.keys) as socket:
         log.info("%s%s", BOUND, socket.last_endpoint.decode())  # type: ignore[union-attr]
         with open_rig(settings) as rig:
             server = Daemon(rig, socket, check_recipe)
-            for number in signals:
-                signal.signal(number, lambda *_: server.shutting_down.set())
+            shared.unwind_on_signals(lambda *_: server.shutting_down.set())
             if withheld := assess(rig.settings, rig.circumstances(), rig.built_in).withheld:
                 log.warning("Runs will hold raw data only. %s", withheld)
             log.info("%s%s", RIG_OPEN, " It is simulated." if rig.simulated else "")

@@ -2,8 +2,9 @@
 
 import logging
 import math
+import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -21,6 +22,9 @@ BinWidth = Annotated[
 Period = Annotated[
     float | None, typer.Option(help="Time between laser pulses (12.5 at 80 MHz), if the file does not say.")
 ]
+Gate = Annotated[
+    float | None, typer.Option(help="For a gated sensor, the gates' width. Their step is the bin width.")
+]
 Axes = Annotated[str | None, typer.Option(help="Order of the cube's axes, with h for the bins: yxh or hyx.")]
 Irf = Annotated[
     str | None, typer.Option(help="Instrument response, as text or an array file. Estimated if absent.")
@@ -31,6 +35,9 @@ Calibration = Annotated[
 ]
 Method = Annotated[
     str | None, typer.Option(help="Lifetime fit: mle (default), biexp, global, phasor, com or lsq.")
+]
+Donor = Annotated[
+    float | None, typer.Option(help="The unquenched donor's lifetime, for the FRET efficiency.")
 ]
 Maps = Annotated[
     list[str] | None, typer.Option("--map", help="Another map of the method to upsample. Repeatable.")
@@ -106,3 +113,10 @@ def echo_quality(quality: dict[str, float]) -> None:
         typer.echo(
             f"Held-out error: {ours:.3f} ns, against {plain:.3f} ns for plain interpolation (both include noise)"
         )
+
+
+def unwind_on_signals(handler: Callable[..., object] = signal.default_int_handler) -> None:
+    """Treat every request to end like Ctrl-C, so that the shutter is closed on the way out."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), handler)

@@ -18,11 +18,13 @@ def upsample(
     preset: shared.Preset = None,
     bin_width_ns: shared.BinWidth = None,
     period_ns: shared.Period = None,
+    gate_ns: shared.Gate = None,
     axes: shared.Axes = None,
     irf: shared.Irf = None,
     irf_bin_width_ns: shared.IrfBinWidth = None,
     calibration: shared.Calibration = None,
     method: shared.Method = None,
+    donor_lifetime_ns: shared.Donor = None,
     maps: shared.Maps = None,
     exclude_bins: shared.ExcludeBins = None,
     lifetime_std: Annotated[str | None, typer.Option(help="Standard errors of a lifetime map.")] = None,
@@ -59,6 +61,7 @@ def upsample(
     recipe = (settings.processing if settings else Recipe()).changed(
         preset=preset or FILE_PRESET,
         method=method,
+        donor_lifetime_ns=donor_lifetime_ns,
         maps=maps,
         exclude_bins=shared.bin_ranges(exclude_bins),
         seed=seed,
@@ -71,6 +74,8 @@ def upsample(
         spad = files.samples_of(spad, read_image(lifetime_std) if lifetime_std else None)
     elif lifetime_std:
         raise FlimfuseError("--lifetime-std goes with a lifetime map. A cube's errors come from its fit.")
+    else:
+        spad = replace(spad, gate_ns=gate_ns)
     named = files.file_calibrations(
         spad if isinstance(spad, Cube) else None, calibration, irf, irf_bin_width_ns
     )

@@ -12,6 +12,7 @@ from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import double, linear, scoring
+from flimfuse.processing.lifetime.gated import fit_gated
 from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.pooled_pair import fit_pair
 from flimfuse.processing.lifetime.response import measured_response
@@ -49,6 +50,7 @@ def fit_lifetime(
     calibration: SpadCalibration | None = None,
     exposure_ms: float = math.nan,
     readouts: int | None = None,
+    gate_ns: float | None = None,
     align_irf: bool = True,
     lifetimes_ns: tuple[float, float] | None = None,
     donor_lifetime_ns: float | None = None,
@@ -66,6 +68,7 @@ def fit_lifetime(
     ``exposure_ms`` scales a calibration's dark counts, and ``readouts`` sets the pile-up. Of the
     two-exponential methods, ``global`` takes fixed ``lifetimes_ns``, and both take the ``donor_lifetime_ns``
     of the FRET efficiency (else the long lifetime).
+    ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
 
     >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
     >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)
@@ -75,6 +78,10 @@ def fit_lifetime(
     step, period = checked_timing(bin_width_ns, period_ns)
     _check_pair(method, lifetimes_ns, donor_lifetime_ns)
     cube, response = checked_counts(counts), None
+    if gate_ns is not None:
+        if method != "mle" or irf is not None or calibration is not None or len(exclude_bins):
+            raise FlimfuseError("Gated data is fitted by 'mle', with no IRF, calibration or excluded bins.")
+        return fit_gated(cube, step, period, gate_ns)
     if calibration is not None:
         if not isinstance(calibration, SpadCalibration):
             raise FlimfuseError(

@@ -1,0 +1,140 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import useq
+from rigs import demo_camera, latest, recorded, rig_settings, serving, until
+
+import flimfuse
+from flimfuse import FlimfuseError
+from flimfuse.simulators.rig import SimulatedRig
+from flimfuse.wiring import open_rig
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    settings = rig_settings(tmp_path_factory.mktemp("rig"), simulation__motion_px_s=0.0)
+    with open_rig(settings) as rig, serving(rig) as client:
+        yield rig, client
+
+
+def take(client, *arguments, **plan):
+    return flimfuse.open_run(client.wait(client.acquire(*arguments, process=False, **plan)).path)
+
+
+def test_a_useq_sequence_visits_every_time_position_and_depth(service):
+    rig, client = service
+    sequence = useq.MDASequence(
+        time_plan={"interval": 1.5, "loops": 2},
+        stage_positions=[(0, 0, 5), (8, -3, 9)],
+        z_plan={"range": 2, "step": 2},
+        axis_order="tpz",
+    )
+    run = take(client, sequence=sequence)
+    assert [tuple(f.record.step[axis] for axis in "tpz") for f in run] == list(np.ndindex(2, 2, 2))
+    assert [f.record.stage_um for f in run] == [(0, 0, 4), (0, 0, 6), (8, -3, 8), (8, -3, 10)] * 2
+    assert run[4].time_s >= 1.5
+    alike = np.corrcoef([run[i].camera.ravel() for i in (0, 4, 2)])[0]
+    assert alike[1] > 0.95 > 0.3 > alike[2]
+    assert not rig.microscope.core.getShutterOpen()
+
+
+def test_summed_cubes_add_up(service):
+    run = take(service[1], 2, sum=3)
+    raw = [run.exposure("spad", i).astype(int) for i in (3, 4, 5)]
+    np.testing.assert_array_equal(run[1].cube.counts, sum(raw))
+    assert (len(run), run[1].cube.exposure_ms, run[1].cube.readouts) == (2, 150, 15_000)
+
+
+def test_a_continuous_run_pauses_in_the_dark_resumes_and_stops_with_nothing_dropped(service):
+    rig, client = service
+    started = client.acquire(process=False)
+    until(lambda: latest(client).stored >= 2)
+    with pytest.raises(FlimfuseError, match="still being recorded"):
+        client.acquire(1)
+    assert client.pause().runs[-1].state == "paused"
+    until(lambda: not rig.microscope.core.getShutterOpen())
+    held = latest(client).stored
+    client.resume()
+    until(lambda: latest(client).stored >= held + 2)
+    client.stop()
+    status = client.wait(started)
+    assert (status.state, status.dropped) == ("closed", 0)
+    assert min(frame.cube.counts.sum() for frame in flimfuse.open_run(status.path)) > 100_000
+
+
+def test_a_preview_keeps_only_its_latest_frames_and_goes_with_the_next_run(service):
+    rig, client = service
+    path = Path(client.wait(client.acquire(26, preview=True, fps=100)).path)
+    assert rig.settings.data_folder not in path.parents
+    assert flimfuse.open_run(path)[-1].camera.any()
+    assert len(list(path.glob("*/0/c/*"))) <= 2 * 21
+    take(client, 1)
+    assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("plan", "words"),
+    [
+        ({"frames": 0}, "frames is 0"),
+        ({"frame": 3}, "is it frames"),
+        ({"preset": "bets"}, "no preset 'bets'"),
+        ({"fps": 30, "exposure_ms": 100}, "does not fit"),
+        ({"sequence": {"channels": ["DAPI"]}}, "not channels"),
+        ({"sequence": {"z_plan": {"rnage": 3}}}, "z_plan"),
+        ({"sequence": {"grid_plan": {"rows": 2, "columns": 2}}}, "fov_width"),
+        ({"sequence": {"time_plan": {"interval": 1, "loops": 10**9}}}, "the limit is"),
+        *(({"name": name}, "not a plain file name") for name in ("../x", "/tmp/x", "..", "a\\b", "C:x", "")),
+    ],
+)
+def test_a_plan_that_cannot_be_followed_is_refused_before_anything_is_written(service, plan, words):
+    rig, client = service
+    before = set(rig.settings.folder.rglob("zarr.json"))
+    with pytest.raises(FlimfuseError, match=words):
+        client.acquire(**plan)
+    assert set(rig.settings.folder.rglob("zarr.json")) == before
+
+
+def test_lost_triggers_never_shift_the_pairs_after_them(tmp_path):
+    run = recorded(
+        tmp_path, {"frames": 40}, simulation__lost_share=0.1, simulation__pool=1, acquisition__fps=100
+    )
+    assert len(run) + sum(drop.count for drop in run.dropped) == 40
+    assert 0 < len(run.dropped) < 20
+    for frame in run.frames:
+        counters = {
+            run.exposures[name][indices[0]].counter for name, indices in frame.shots[0].exposures.items()
+        }
+        assert len(counters) == 1
+
+
+def test_a_real_micro_manager_stage_follows_a_sequence(tmp_path):
+    plan = {"sequence": {"stage_positions": [[30, 15, 2], [-15, 0, 1]]}}
+    run = recorded(tmp_path, plan, **demo_camera(), acquisition__fps=2.0)
+    np.testing.assert_allclose(
+        [frame.record.stage_um for frame in run], [[30, 15, 2], [-15, 0, 1]], atol=0.02
+    )
+
+
+def test_tiles_are_stitched_into_the_true_scene(tmp_path):
+    grid = {
+        "rows": 2,
+        "columns": 2,
+        "fov_width": 26.88,
+        "fov_height": 20.16,
+        "overlap": 25,
+        "relative_to": "top_left",
+    }
+    changes = {"simulation__motion_px_s": 0.0, "simulation__move_error": 0.02}
+    tiles = recorded(tmp_path, {"sequence": {"grid_plan": grid}}, **changes)
+    mosaic = flimfuse.stitch_run(tiles.path, tmp_path / "mosaic", "live")
+    assert (len(mosaic), mosaic[0].lifetime.shape) == (1, (336, 448))
+    rig = SimulatedRig(rig_settings(tmp_path, **changes))
+    corner = np.min([frame.record.stage_um[:2] for frame in tiles], axis=0)
+    rig.stage_um[:] = corner + 0.02 / 1.02 * (
+        tiles[0].record.stage_um[:2] - corner
+    )  # the first tile is the anchor
+    truth = rig.truth(mosaic.results.registrations[0].changed(sensor_shape=(84, 112), factor=(4, 4)), 0.0)
+    inner = np.s_[8:-8, 8:-8]
+    assert np.corrcoef(mosaic[0].intensity[inner].ravel(), truth.brightness[inner].ravel())[0, 1] > 0.98
+    assert np.sqrt(np.mean((mosaic[0].lifetime - truth.lifetime)[inner] ** 2)) < 0.2

@@ -1,0 +1,136 @@
+"""The rig guide, followed command by command on the simulated rig."""
+
+import os
+import re
+import shlex
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rigs import daemon_process, demo_camera, flimfuse_command, recorded, rig_settings, worker_process
+
+import flimfuse
+from flimfuse.acquisition.readiness import assess
+from flimfuse.core.settings import load_settings
+from flimfuse.doctor import examine
+from flimfuse.setup_guide import Guide
+from flimfuse.setup_steps import Bench
+from flimfuse.simulators.rig import UM_PER_PITCH, SimulatedRig
+from flimfuse.wiring import open_rig
+
+GUIDE = Path(__file__).parents[2] / "docs" / "rig-guide.md"
+
+
+def guide_command(start, folder, *more, status=0):
+    line = re.search(rf"^flimfuse ({start}.*)$", GUIDE.read_text("utf-8"), re.MULTILINE)[1]
+    return flimfuse_command(*shlex.split(line, comments=True), *more, cwd=folder, status=status).stdout
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A rig that has been set up."""
+    folder = tmp_path_factory.mktemp("guide")
+    guide_command("init --simulated", folder)
+    config = folder / "rig.toml"
+    config.write_text(
+        config.read_text().replace(":5590", ":*").replace("reserve_gb = 2.0", "reserve_gb = 0.1")
+    )
+    assert "FAIL timing" in guide_command("doctor", folder, status=1)
+    output = guide_command("calibrate --lifetime", folder)
+    assert len(re.findall(r"Picture: .*png", output)) == len(list(folder.glob("calibration/*/*.png"))) == 6
+    return folder
+
+
+def test_from_init_to_a_stored_double_scan_time_lapse(folder):
+    assert "FAIL" not in guide_command("doctor", folder)
+    (folder / "time-lapse.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)[1]
+    )
+    with daemon_process(folder / "rig.toml") as (client, _), worker_process(client, folder):
+        guide_command("acquire --sequence", folder, "--connect", client.address)
+        assert "3 processed" in guide_command("status", folder, "--connect", client.address)
+    assert "3 stored, 0 dropped, 3 processed" in guide_command("verify", folder)
+    run, rig = (
+        flimfuse.open_run(folder / "runs/first.ome.zarr"),
+        SimulatedRig(load_settings(folder / "rig.toml")),
+    )
+    assert np.sqrt(np.mean((run[0].lifetime - rig.truth(rig.registration, 0.0).lifetime) ** 2)) < 0.17
+    assert run[2].time_s >= 4
+    assert run[2].quality["shot1_x_pitch"] == pytest.approx(2, abs=0.2)
+    assert run.results.registrations[0].pixel_um == pytest.approx(UM_PER_PITCH / 4, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "step", "words"),
+    [
+        ({"camera__objective": "60x"}, "registration", "camera.objective '100x', but here it is '60x'"),
+        ({"laser__rate_mhz": 40}, "timing", "period_ns 12.5"),
+        ({"spad__sync_delay_ns": 1.5}, "timing", "sync_delay_ns"),
+    ],
+)
+def test_a_changed_setting_invalidates_its_calibration(folder, tmp_path, changes, step, words):
+    same = {
+        "calibration_folder": folder / "calibration",
+        "camera__objective": "100x",
+        "simulation__calibrated": False,
+    }
+    with open_rig(rig_settings(tmp_path, **same | changes)) as rig:
+        problems = assess(rig.settings, rig.circumstances()).problems
+    assert list(problems) == [step]
+    assert words in problems[step]
+
+
+def test_a_real_cameras_region_binning_and_turret_invalidate_the_registration(tmp_path):
+    (tmp_path / "points.csv").write_text(
+        "camera_x,camera_y,spad_x,spad_y\n9,9,0,0\n253,9,31,0\n253,197,31,47\n9,197,0,47"
+    )
+    with open_rig(rig_settings(tmp_path, **demo_camera(), acquisition__fps=4)) as rig:
+        Guide(Bench(rig, print), 3, print).registration(tmp_path / "points.csv")
+        core = rig.microscope.core
+        for change, undo, words in (
+            (lambda: core.setROI(4, 4, 400, 400), core.clearROI, "ROI"),
+            (lambda: core.setState("Objective", 3), lambda: core.setState("Objective", 1), "turret"),
+            (lambda: core.setProperty("Camera", "Binning", 2), lambda: None, "camera"),
+        ):
+            assert not assess(rig.settings, rig.circumstances(), rig.built_in).problems
+            change()
+            assert words in assess(rig.settings, rig.circumstances(), rig.built_in).withheld
+            undo()
+
+
+def test_a_run_recorded_before_calibrating_gets_its_results_afterwards(folder, tmp_path):
+    run = recorded(tmp_path, {"frames": 1}, simulation__calibrated=False, camera__objective="100x")
+    with pytest.raises(flimfuse.FlimfuseError, match=r"raw data only.*--rig"):
+        flimfuse.process_run(run.path)
+    done, rig = (
+        flimfuse.process_run(run.path, "live", rig=folder / "rig.toml"),
+        SimulatedRig(rig_settings(tmp_path)),
+    )
+    assert np.sqrt(np.mean((done[0].lifetime - rig.truth(rig.registration, 0.0).lifetime) ** 2)) < 0.2
+
+
+def test_a_wrong_dye_and_an_old_calibration_are_noticed(folder):
+    settings = load_settings(folder / "rig.toml")
+    with open_rig(settings) as rig, pytest.raises(flimfuse.FlimfuseError, match=r"should measure 4\.1 ns"):
+        Guide(Bench(rig, print), 3, print).check(4.1)
+    os.utime(folder / "calibration/timing.npz", (time.time() - 90 * 86400,) * 2)
+    assert any("90 days ago" in finding.text and finding.level == "warn" for finding in examine(settings))
+
+
+def test_a_shifters_true_move_is_calibrated(tmp_path):
+    changes = {"scan__device": "Shifter", "simulation__move_error": 0.2, "simulation__backlash_um": 0.2}
+    with open_rig(rig_settings(tmp_path, **changes, acquisition__backlash_um=0.4)) as rig:
+        found = Bench(rig, print).measure_moves("shifter", 1)[0]
+    np.testing.assert_allclose(found.pitches_per_um, np.eye(2)[::-1] * 1.2 / UM_PER_PITCH, atol=0.03)
+
+
+def test_the_doctor_names_a_missing_configuration_and_lost_triggers(tmp_path):
+    missing = {"camera__driver": "micro-manager", "camera__config": "absent.cfg"}
+    for changes, subject in ((missing, "devices"), ({"simulation__lost_share": 0.3}, "triggering")):
+        failed = [
+            finding.subject
+            for finding in examine(rig_settings(tmp_path, **changes))
+            if finding.level == "FAIL"
+        ]
+        assert subject in failed
