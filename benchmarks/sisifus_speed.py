@@ -77,7 +77,7 @@ def on_convallaria(preset):
 
 
 def plain_training_seconds(intensity, samples, batches=200):
-    """The paper's 150 epochs in plain torch on all cores, extrapolated from some batches of random patches."""
+    """The paper's 150 epochs in plain torch on all cores, extrapolated from batches of random patches."""
     import torch
     from torch import nn
 

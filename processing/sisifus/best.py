@@ -16,7 +16,8 @@ from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.lattice import Lattice, read
 from flimfuse.processing.sisifus.live import closed_form
-from flimfuse.processing.sisifus.noise import misfit, neighbour_mean, noise_variance
+from flimfuse.processing.sisifus.neighbours import neighbour_mean
+from flimfuse.processing.sisifus.noise import misfit, noise_variance, revised_variance, unstated_variance
 from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
@@ -32,18 +33,19 @@ def upsample_best(
     on, rng, values = chosen_device(device), np.random.default_rng(seed), samples.values
     progress("Describing the guide", 0.0)
     light = log_brightness(intensity)
-    noise = noise_variance(samples, read(light[None], samples.points)[0])
+    (seen,) = read(light[None], samples.points)
+    noise = noise_variance(samples, seen)
     weight = 1 / np.add(*distrusting_outliers(samples, values, noise))
     description = Description(light, log_brightness(intensity, blurred=False), samples, weight)
     prior, weight = _global_prior(samples, description.features, noise, weight, rng, on, progress)
     described = description.complete(prior, float(np.average(prior.held_out, weights=weight)))
 
+    noise = revised_variance(samples, seen, noise, prior.held_out)
     variance, _ = distrusting_outliers(samples, values - prior.held_out, noise)
     model = Covariance(
         features=description.features.shape[1],
         spread=np.sqrt(misfit(values - prior.held_out, noise)),
         level=float(np.average(values, weights=weight)),
-        noise_doubt=1.0 if samples.std is None else 0.3,
         device=on,
     )
     kriging = Kriging(model, described, values, variance, on)
@@ -60,7 +62,7 @@ def upsample_best(
 
     origin, scale = samples.units
     lifetime = (1 - share) * (mean * scale + origin) + share * quick
-    std = scale * np.sqrt(_calibrated(doubt, misses, predicted, variance))
+    std = scale * np.sqrt(_calibrated(doubt, misses, predicted, variance) + unstated_variance(samples, noise))
     return misses.result(lifetime.clip(*samples.limits), std)
 
 

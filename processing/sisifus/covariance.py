@@ -34,12 +34,10 @@ class Covariance:
     """The process's parameters, each under a broad Gaussian prior around its starting value.
 
     ``spread`` is the standard deviation that the global prior leaves unexplained, and ``level`` is the
-    samples' mean. ``noise_doubt`` is how far the logarithm of their stated variance may be out.
+    samples' mean.
     """
 
-    def __init__(
-        self, features: int, spread: float, level: float, noise_doubt: float, device: torch.device
-    ) -> None:
+    def __init__(self, features: int, spread: float, level: float, device: torch.device) -> None:
         size = np.log(spread / np.sqrt(2))
         priors = {
             "log_size": (size + np.array([0.5, 0, -0.3]), 2.0),  # of drift, regions and the local prior
@@ -52,7 +50,6 @@ class Covariance:
             "noise_scale": (0, 1.5),
             "log_jitter": (size - 1.5, 1.5),
         }
-        self._noise_doubt = noise_doubt
         self._priors = [(tensor(np.array(start), device), width) for start, width in priors.values()]
         self.parameters = [start.clone().requires_grad_() for start, _ in self._priors]
         self._p = dict(zip(priors, self.parameters, strict=True))
@@ -94,7 +91,7 @@ class Covariance:
 
     def noise(self, stated: torch.Tensor) -> torch.Tensor:
         """The samples' noise variance: a multiple of the ``stated`` one, and a part common to all."""
-        return stated * (self._noise_doubt * self._p["noise_scale"]).exp() + (2 * self._p["log_jitter"]).exp()
+        return stated * (0.3 * self._p["noise_scale"]).exp() + (2 * self._p["log_jitter"]).exp()
 
 
 def _squared_distances(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

@@ -12,6 +12,7 @@ from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 
 MAX_SAMPLES = 2**22
+MAX_SIDE = 2**16  # float32 positions keep a hundredth of a pixel up to here
 NEIGHBOURS = 8
 
 
@@ -97,6 +98,8 @@ def checked_layout(shape: tuple[int, ...], samples: tuple[int, ...], positions: 
     """
     if np.prod(samples) > MAX_SAMPLES:
         raise FlimfuseError(f"There are {np.prod(samples):,} lifetime samples; the limit is {MAX_SAMPLES:,}.")
+    if max(shape) > MAX_SIDE:
+        raise FlimfuseError(f"The image is {shape_text(shape)}; the limit for a side is {MAX_SIDE:,} pixels.")
     if positions is None:
         if len(samples) != 2 or shape[0] % samples[0] or shape[1] % samples[1]:
             raise FlimfuseError(

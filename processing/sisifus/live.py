@@ -13,7 +13,7 @@ from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
 from flimfuse.processing.sisifus.lattice import Lattice, read
 from flimfuse.processing.sisifus.local_prior import USUAL_SHARES, LocalPrior
-from flimfuse.processing.sisifus.noise import misfit, noise_variance
+from flimfuse.processing.sisifus.noise import misfit, noise_variance, revised_variance, unstated_variance
 from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.render import render
 from flimfuse.processing.sisifus.result import Upsampled
@@ -37,6 +37,7 @@ def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.
     )
     features = np.vstack([seen, read(coarse, points, 2)])
     prior = fit_shallow_prior(samples, features, noise, seed)
+    noise = revised_variance(samples, seen[0], noise, prior.held_out)
 
     variance, extra = distrusting_outliers(samples, values - prior.held_out, noise)
     weight = 1 / (variance + 1.5 * extra)
@@ -60,7 +61,8 @@ def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.
     offset += _towards_samples(
         samples, lattice, (1 + gain) * prior.fitted, features[0], nodes, excess, variance
     )
-    np.sqrt(excess + 0.15 * error + darkness_variance(local.precision), out=error)
+    added = darkness_variance(local.precision) + unstated_variance(samples, noise)
+    np.sqrt(excess + 0.15 * error + added, out=error)
 
     origin, scale = samples.units
     nodes *= scale

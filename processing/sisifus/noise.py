@@ -1,9 +1,9 @@
 """How far to trust each sample."""
 
-import cv2
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel, quantiles, regress, scattered
+from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
 from flimfuse.processing.sisifus.samples import Samples
 
 _FITTED = 4096  # samples that the noise model is fitted on
@@ -14,21 +14,25 @@ def noise_variance(samples: Samples, brightness: np.ndarray) -> np.ndarray:
 
     ``brightness`` is the logarithm of the intensity at each sample.
     """
-    light = brightness if samples.photons is None else np.log(samples.photons).astype(np.float32)
+    light = _light(samples, brightness)
     if samples.std is None:
-        return _from_scatter(samples, light)
+        return _from_scatter(samples, light, samples.values)
     std = (samples.std / samples.units[1]).clip(1e-3, 1e3).astype(np.float32)
     return _without_own_value(samples, std, light) ** 2
 
 
-def contrast(samples: Samples, rows: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Each row at the ``chosen`` samples, less its weighted mean over their neighbours."""
-    return _contrast(cv2.transpose(rows), weight, *samples.neighbours, chosen)
+def revised_variance(
+    samples: Samples, brightness: np.ndarray, noise: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """``noise``, estimated again without what the held-out global ``prior`` explains, if not stated."""
+    if samples.std is not None:
+        return noise
+    return np.minimum(noise, _from_scatter(samples, _light(samples, brightness), samples.values - prior))
 
 
-def neighbour_mean(samples: Samples, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """The weighted mean of ``values`` around each sample, without the sample itself."""
-    return _neighbour_mean(values, weight, *samples.neighbours)
+def unstated_variance(samples: Samples, noise: np.ndarray) -> float:
+    """With no stated errors, the part of the estimated ``noise`` that may as well be fine detail."""
+    return 0.25 * quantiles(noise, 0.5)[0] if samples.std is None else 0.0
 
 
 def misfit(residual: np.ndarray, variance: np.ndarray) -> float:
@@ -36,6 +40,10 @@ def misfit(residual: np.ndarray, variance: np.ndarray) -> float:
     some = scattered(len(residual), _FITTED)
     noise = variance[some]
     return _misfit(residual[some] ** 2, noise, np.float32(0.1 * quantiles(noise, 0.25)[0]))
+
+
+def _light(samples: Samples, brightness: np.ndarray) -> np.ndarray:
+    return brightness if samples.photons is None else np.log(samples.photons).astype(np.float32)
 
 
 def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> np.ndarray:
@@ -55,10 +63,10 @@ def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> 
     return std * np.maximum(1 + slope * around, 0.3) / np.clip(1 + slope * values, 0.05, 3)
 
 
-def _from_scatter(samples: Samples, light: np.ndarray) -> np.ndarray:
+def _from_scatter(samples: Samples, light: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A variance that falls as a power of the light, fitted to how samples differ from their neighbours."""
     even = np.ones_like(light)
-    squares = (samples.values - neighbour_mean(samples, samples.values, even)) ** 2
+    squares = (values - neighbour_mean(samples, values, even)) ** 2
     squares = np.minimum(squares, 25) + np.float32(1e-6)
     light = light - light.mean()
     slope = 0.0
@@ -81,38 +89,3 @@ def _misfit(squares: np.ndarray, noise: np.ndarray, floor: float) -> float:
             norm += 1 / expected**2
         extra = max(total / norm, floor)
     return extra
-
-
-@kernel
-def _neighbour_mean(
-    values: np.ndarray, weight: np.ndarray, others: np.ndarray, closeness: np.ndarray
-) -> np.ndarray:
-    out = np.empty_like(values)
-    for i in range(len(values)):
-        total, norm = np.float32(0), np.float32(1e-20)
-        for j in range(others.shape[1]):
-            share = closeness[i, j] * weight[others[i, j]]
-            total += share * values[others[i, j]]
-            norm += share
-        out[i] = total / norm
-    return out
-
-
-@kernel
-def _contrast(
-    columns: np.ndarray, weight: np.ndarray, others: np.ndarray, closeness: np.ndarray, chosen: np.ndarray
-) -> np.ndarray:
-    out = np.empty((columns.shape[1], len(chosen)), np.float32)
-    total = np.empty(columns.shape[1], np.float32)
-    for n in range(len(chosen)):
-        i, norm = chosen[n], np.float32(1e-20)
-        total[:] = 0
-        for j in range(others.shape[1]):
-            other = others[i, j]
-            share = closeness[i, j] * weight[other]
-            norm += share
-            for c in range(len(total)):
-                total[c] += share * (columns[i, c] - columns[other, c])
-        for c in range(len(total)):
-            out[c, n] = total[c] / norm
-    return out

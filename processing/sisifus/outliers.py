@@ -3,7 +3,8 @@
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel
-from flimfuse.processing.sisifus.noise import misfit, neighbour_mean
+from flimfuse.processing.sisifus.neighbours import neighbour_mean
+from flimfuse.processing.sisifus.noise import misfit
 from flimfuse.processing.sisifus.samples import Samples
 
 
@@ -13,8 +14,8 @@ def distrusting_outliers(
     """``variance``, raised for samples that stand alone; and the ``misfit`` of the rest to their neighbours.
 
     ``residual`` is each value less the global prior. A sample stands alone if it lies over 3.5 standard
-    errors from its neighbours and no two of them stray 0.6 times as far, so both sides of an edge stay trusted.
-    A second pass, without those found, finds the ones that they hid.
+    errors from its neighbours and no two of them stray 0.6 times as far, so both sides of an edge stay
+    trusted. A second pass, without those found, finds the ones that they hid.
     """
     surprise = np.ones_like(variance)
     for _ in range(2):

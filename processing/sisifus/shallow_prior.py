@@ -6,7 +6,8 @@ import numpy as np
 
 from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import COARSE_FEATURES
-from flimfuse.processing.sisifus.noise import contrast, misfit, neighbour_mean
+from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
+from flimfuse.processing.sisifus.noise import misfit
 from flimfuse.processing.sisifus.samples import Samples
 
 FEATURES = 1 + COARSE_FEATURES
@@ -74,7 +75,10 @@ def _activations(hidden: np.ndarray, features: np.ndarray) -> np.ndarray:
 
 
 def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
-    """Units that bend within the features' range: some for brightness alone, the rest in any direction."""
+    """Units that bend within the features' range: some for brightness alone, the rest in any direction.
+
+    The first few bend so far out that they act as a linear model.
+    """
     rng = np.random.default_rng(seed)
     share = weight / weight.sum()
     mean = (features * share).sum(axis=1)
