@@ -4,6 +4,7 @@ The closed-form estimate of ``live`` is mixed in as far as that helps on held-ou
 the result where the samples are few or noisy.
 """
 
+import cv2
 import numpy as np
 import torch
 
@@ -61,9 +62,11 @@ def upsample_best(
     misses = Misses(samples, chosen, miss - share * gap, noise[chosen])
 
     origin, scale = samples.units
-    lifetime = (1 - share) * (mean * scale + origin) + share * quick
-    std = scale * np.sqrt(_calibrated(doubt, misses, predicted, variance) + unstated_variance(samples, noise))
-    return misses.result(lifetime.clip(*samples.limits), std)
+    apart = (quick - origin) / scale - mean
+    doubt = _calibrated(doubt, misses, predicted, variance) + unstated_variance(samples, noise)
+    doubt += _model_variance(apart, len(samples), float(np.median(variance)))
+    lifetime = (mean + share * apart) * scale + origin
+    return misses.result(lifetime.clip(*samples.limits), scale * np.sqrt(doubt))
 
 
 def _global_prior(
@@ -92,12 +95,19 @@ def _closed_form_share(miss: np.ndarray, gap: np.ndarray, variance: np.ndarray) 
     return float(np.clip(((trust * gap * miss).sum() + 0.35 * 30) / ((trust * gap**2).sum() + 30), 0, 1))
 
 
+def _model_variance(apart: np.ndarray, count: int, noise: float) -> np.ndarray:
+    """The doubt about the fitted model itself, which fades with the ``count`` of samples.
+
+    It is the noise left in about ten parameters, and a share of how far the two estimates lie ``apart``.
+    """
+    return 10 * noise / (count + 10) + 300 / (count + 100) * cv2.GaussianBlur(apart**2, (0, 0), 2)
+
+
 def _calibrated(doubt: np.ndarray, misses: Misses, predicted: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """The posterior variance ``doubt``, scaled by how the held-out misses nearby compare with it.
 
     ``predicted`` is the same variance at the held-out samples, and ``variance`` is every sample's noise.
-    The scale is tempered because it is itself noisy. Two terms are added that the process leaves out:
-    the doubt about its fitted parameters, and the doubt where it is dark.
+    The scale is tempered because it is itself noisy. The doubt where it is dark is added.
     """
     samples, noise = misses.samples, variance[misses.chosen]
     lattice, predicted = Lattice.under(samples.layout), predicted + 1e-9
@@ -106,5 +116,5 @@ def _calibrated(doubt: np.ndarray, misses: Misses, predicted: np.ndarray, varian
     overall = float(((information * ratio).sum() + 8) / (information.sum() + 8))
     scale = 0.8 * misses.local_mean(lattice, ratio, information, overall, pull=3.0).clip(0.1, 8) ** 0.7
     precision = lattice.window(lattice.spread(samples.points, 1 / variance[None]), 2.0)[0]
-    added = darkness_variance(precision) + 10 * float(np.median(noise)) / (len(samples) + 10)
-    return doubt * lattice.to_pixels(scale, doubt.shape) + lattice.to_pixels(added, doubt.shape)
+    dark = darkness_variance(precision)
+    return doubt * lattice.to_pixels(scale, doubt.shape) + lattice.to_pixels(dark, doubt.shape)
