@@ -29,7 +29,10 @@ class Client:
         self.address, self._keys, self._timeout_s = address, Path(keys) if keys else None, timeout_s
 
     def acquire(self, frames: int | None = None, *, name: str | None = None, **plan: Any) -> RunStatus:
-        """Start a run and return at once. ``plan`` takes the fields of ``Plan``; ``sequence`` may be a useq object."""
+        """Start a run and return at once.
+
+        ``plan`` takes the fields of ``Plan``; ``sequence`` may be a useq object.
+        """
         if hasattr(plan.get("sequence"), "model_dump"):
             plan["sequence"] = plan["sequence"].model_dump(mode="json", exclude_unset=True)
         return self._ask(Acquire(plan=Plan.checked({"frames": frames, **plan}, "The plan"), name=name)).runs[
@@ -56,7 +59,8 @@ class Client:
     def wait(
         self, run: RunStatus, *, results: bool = True, watch: Callable[[RunStatus], None] | None = None
     ) -> RunStatus:
-        """Wait until a run is recorded and, with ``results``, processed, as long as a worker is there to do it.
+        """Wait until a run is recorded and, with ``results``, processed, as long as a worker is there to do
+        it.
 
         ``watch`` is called with every status on the way. Raises FlimfuseError if the run fails.
         """
@@ -85,7 +89,8 @@ class Client:
         with connected(self.address, self._keys) as socket:
             if not socket.poll(int(1000 * min(_CONNECT_S, self._timeout_s)), zmq.POLLOUT):
                 raise FlimfuseError(
-                    f"No daemon answers at {self.address}. Start one with `flimfuse daemon`, or check the address and keys."
+                    f"No daemon answers at {self.address}. Start one with `flimfuse daemon`, "
+                    "or check the address and keys."
                 )
             socket.send_multipart(encode(message))
             if not socket.poll(int(1000 * self._timeout_s)):

@@ -36,7 +36,10 @@ class Daemon:
         self.shutting_down = threading.Event()
 
     def serve(self) -> None:
-        """Run until ``shutting_down`` is set. Whatever ends it, the runs are closed, and the shutter with them."""
+        """Run until ``shutting_down`` is set.
+
+        Whatever ends it, the runs are closed, and the shutter with them.
+        """
         try:
             while not self.shutting_down.is_set():
                 active = [session for session in reversed(self._sessions) if not session.closed]
@@ -45,7 +48,8 @@ class Daemon:
                     self._answer(peer.bytes, parts)
                 for session in active:
                     session.take_in()
-                self._dispatcher.tend(active)
+                behind = any(session.recorder.behind for session in active)
+                self._dispatcher.tend([] if behind else active)  # recording outranks results
                 for session in active:
                     session.close_if_done()
         finally:
@@ -75,16 +79,16 @@ class Daemon:
 
     def _handle(self, peer: bytes, message: Message, arrays: Arrays) -> Message | None:
         if isinstance(message, Ready):
-            return self._dispatcher.welcome(peer, message.credit)
-        if isinstance(message, Done):
-            return self._dispatcher.collect(peer, message, arrays)
-        if isinstance(message, Acquire):
+            self._dispatcher.welcome(peer, message.credit)
+        elif isinstance(message, Done):
+            self._dispatcher.collect(peer, message, arrays)
+        elif isinstance(message, Acquire):
             self._acquire(message)
         elif isinstance(message, Command):
             self._obey(message.kind)
         else:
             raise FlimfuseError(f"The daemon takes no {message.kind!r} messages.")
-        return self.status()
+        return self.status() if isinstance(message, Acquire | Command) else None
 
     def _recorder(self) -> Recorder | None:
         return next((session.recorder for session in self._sessions if session.recording), None)

@@ -46,7 +46,10 @@ class Dispatcher:
         self._pinged = 0.0
 
     def send(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
-        """False if the peer is gone. A peer that reads nothing misses the message, and never blocks the daemon."""
+        """False if the peer is gone.
+
+        A peer that reads nothing misses the message, and never blocks the daemon.
+        """
         try:
             self._socket.send_multipart([peer, *encode(message, arrays)], zmq.DONTWAIT, copy=False)
         except zmq.ZMQError as error:
@@ -81,8 +84,8 @@ class Dispatcher:
                 elif not worker.tickets or self._pinged - worker.busy_since > _PING_S:
                     self._deliver(peer, Ping())
         for session in sessions:
-            while (peer := self._least_busy()) and (frame := session.next_frame()):
-                self._assign(peer, session, frame)
+            while (free := self._least_busy()) and (frame := session.next_frame()):
+                self._assign(free, session, frame)
 
     def _least_busy(self) -> bytes | None:
         free = [peer for peer, worker in self.workers.items() if len(worker.tickets) < worker.credit]

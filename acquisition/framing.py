@@ -1,4 +1,7 @@
-"""From a run's raw records to its frame table. Being a pure function of them, it can be redone after a crash."""
+"""From a run's raw records to its frame table.
+
+Being a pure function of them, it can be redone after a crash.
+"""
 
 import math
 from pathlib import Path
@@ -111,7 +114,8 @@ def unfinished_records(run: Path, until: float = math.inf) -> list[Record]:
         in_burst = isinstance(record, Burst) or (in_burst and not isinstance(record, BurstEnd))
     missing: list[Record] = list(made[written:])
     if in_burst:
-        missing += [end := BurstEnd(cause=_INTERRUPTED), *framer.feed(end)]
+        end = BurstEnd(cause=_INTERRUPTED)
+        missing += [end, *framer.feed(end)]
     return [*missing, *framer.feed(ended := Ended(error=_INTERRUPTED)), ended]
 
 

@@ -20,8 +20,9 @@ class Slot:
 class Pairer:
     """Merges the two detectors' exposures in one burst. The result does not depend on how they interleave.
 
-    Two times match if they lie within half an interval. Under a shared trigger, exposures are known to coincide,
-    so a steady difference between their times is an error of the clocks, and is followed as it drifts.
+    Two times match if they lie within half an interval. Under a shared trigger, exposures are known to
+    coincide, so a steady difference between their times is an error of the clocks, and is followed as it
+    drifts.
     """
 
     def __init__(self, burst: Burst) -> None:

@@ -104,8 +104,8 @@ def check_registration(registration: Registration, layout: str, now: Circumstanc
     """Refuse a registration that was made for other detectors or other optics."""
     if (registration.layout, registration.sensor_shape) != (layout, now.spad_shape[:2]):
         raise FlimfuseError(
-            f"The registration is for a {shape_text(registration.sensor_shape)} {registration.layout} array, not a "
-            f"{shape_text(now.spad_shape[:2])} {layout} one: run `flimfuse calibrate registration`."
+            f"The registration is for a {shape_text(registration.sensor_shape)} {registration.layout} array, "
+            f"not a {shape_text(now.spad_shape[:2])} {layout} one: run `flimfuse calibrate registration`."
         )
     _unchanged(registration.conditions, now, "registration")
 
@@ -139,6 +139,6 @@ def _unchanged(then: Conditions, now: Circumstances, step: str) -> None:
     for name, value in then.items():
         if present.get(name, value if now.optics is None else None) != value:
             raise FlimfuseError(
-                f"The {step} calibration was made with {name} {value!r}, but here it is {present.get(name)!r}: "
-                f"restore that, or run `flimfuse calibrate {step}`."
+                f"The {step} calibration was made with {name} {value!r}, "
+                f"but here it is {present.get(name)!r}: restore that, or run `flimfuse calibrate {step}`."
             )

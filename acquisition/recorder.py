@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Recorder(threading.Thread):
-    """Checks a plan and makes its run; ``start`` then records it. New frames appear in ``frames``, with their time."""
+    """Checks a plan and makes its run; ``start`` then records it.
+
+    New frames appear in ``frames``, with their time.
+    """
 
     def __init__(self, rig: Rig, plan: Plan, path: Path) -> None:
         super().__init__(name="recorder")
@@ -62,6 +65,10 @@ class Recorder(threading.Thread):
         self._bursts = itertools.count()
         self._taker = BurstTaker(rig, self.writer, self._commit, self._interrupted)
         self._space_checked = 0.0
+
+    @property
+    def behind(self) -> bool:
+        return self.is_alive() and self._taker.behind
 
     def run(self) -> None:
         self._attempt(self._follow_plan)

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Step:
-    """``frames`` frames (None: until stopped) at one place. ``due_s`` counts from the last step with ``restarts_clock``."""
+    """``frames`` frames (None: until stopped) at one place.
+
+    ``due_s`` counts from the last step with ``restarts_clock``.
+    """
 
     frames: int | None
     index: dict[str, int] = field(default_factory=dict)
@@ -62,7 +65,11 @@ def _sequence(values: dict, stage_um: tuple[float | None, ...]) -> "useq.MDASequ
             f"A sequence may have {', '.join(sorted(followed))}, but not {', '.join(unknown)}."
         )
     try:
-        sequence = useq.MDASequence(**values)
+        places = [
+            tuple(place) if isinstance(place, list) else place
+            for place in values.get("stage_positions") or ()
+        ]
+        sequence = useq.MDASequence.model_validate(values | {"stage_positions": places})
     except (ValidationError, ValueError, TypeError) as error:
         parts = (
             sorted({str(p["loc"][0]) for p in error.errors() if p["loc"]})

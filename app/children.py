@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
 
 BOUND = "Listening on "
+VIEWER_AT = "Viewer at "
 RIG_OPEN = "The rig is ready."
 
 
@@ -29,6 +31,15 @@ def when_parent_ends(pid: int, action: Callable[[], object]) -> None:
         action()
 
     threading.Thread(target=watch, name="parent watch", daemon=True).start()
+
+
+def give_way() -> None:
+    """Run below the daemon, whose recording must never wait for a processor.
+
+    Threads started later inherit it.
+    """
+    with suppress(psutil.Error):
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
 
 
 class Child:
@@ -47,9 +58,13 @@ class Child:
             "--parent",
             str(os.getpid()),
         ]
-        with log.open("wb") as file:  # in a session of its own, Ctrl-C reaches the parent alone
+        with log.open("wb") as file:  # in a group of its own, Ctrl-C reaches the parent alone
             self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                process_group=0 if os.name == "posix" else None,
             )
 
     def check(self) -> None:
@@ -78,11 +93,30 @@ class Child:
 
 
 @contextmanager
+def viewer(address: str, keys: Path | None = None) -> Iterator[Child]:
+    """The viewer of a daemon, which opens a browser if there is a display."""
+    with tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True) as folder:
+        child = Child(
+            Path(folder, "viewer.log"), "view", "--connect", address, *(["--keys", str(keys)] if keys else [])
+        )
+        try:
+            yield child
+        finally:
+            child.end()
+
+
+@contextmanager
 def service(rig_file: Path, workers: int = 1) -> Iterator[tuple[Client, list[Child]]]:
     """A daemon on a free loopback port and its workers, all ready. Their logs go beside the rig file."""
     children = [
         Child(
-            rig_file.with_name("daemon.log"), "daemon", "--config", str(rig_file), "--address", "127.0.0.1:*"
+            rig_file.with_name("daemon.log"),
+            "daemon",
+            "--config",
+            str(rig_file),
+            "--address",
+            "127.0.0.1:*",
+            "--no-viewer",
         )
     ]
     client = None

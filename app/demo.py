@@ -74,7 +74,9 @@ def follow(
 
 
 def score(run: Run) -> Score:
-    """Over a few frames spread through a run of the simulated rig, with bilinear interpolation of the same samples."""
+    """Over a few frames spread through a run of the simulated rig, with bilinear interpolation of the same
+    samples.
+    """
     settings = RigSettings.checked({k: v for k, v in run.info.settings.items() if k != "plan"}, str(run.path))
     rig, results = SimulatedRig(settings), run.results
     assert results

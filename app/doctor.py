@@ -67,7 +67,7 @@ def examine(settings: RigSettings) -> Iterator[Finding]:
 def _devices(rig: Rig) -> Iterator[Finding]:
     core, camera, spad = rig.microscope.core, rig.camera.info, rig.spad.info
     yield Finding("ok", "adapters", f"{core.getAPIVersionInfo()}.")
-    found = f"Camera {shape_text(camera.shape)}; SPAD array {shape_text(spad.shape)} with bins of {spad.bin_width_ns:g} ns."
+    found = f"Camera {shape_text(camera.shape)}; SPAD array {shape_text(spad.shape)}."
     yield Finding("ok", "devices", found + " They are simulated." * rig.simulated)
     if not core.getShutterDevice():
         yield Finding(

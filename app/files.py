@@ -72,8 +72,8 @@ def place_files(
     now = Circumstances(
         camera_shape=image.shape,
         spad_shape=shape,
-        bin_width_ns=cube and cube.bin_width_ns,
-        period_ns=cube and cube.period_ns,
+        bin_width_ns=cube.bin_width_ns if cube else None,
+        period_ns=cube.period_ns if cube else None,
         calibrated=True,
     )
     if rig:
@@ -104,7 +104,8 @@ def _registration(
     looks_paired = cube is not None and sorted(sensor_shape) == sorted(FLIMERA_SHAPE)
     if not how and (layout == "flimera" or (looks_paired and not layout)):
         raise FlimfuseError(
-            f"The columns of a FLIMera ({shape_text(sensor_shape)}) are not evenly spaced, so this needs a registration "
+            f"The columns of a FLIMera ({shape_text(sensor_shape)}) are not evenly spaced, "
+            "so this needs a registration "
             "and a sensor layout (--registration and --layout flimera), or the rig file (--rig). "
             "If the array is evenly spaced after all, give --layout square."
         )
@@ -134,7 +135,10 @@ def upsample_files(
     sources: dict[str, object],
     progress: Progress = silent,
 ) -> Outcome:
-    """Make the result, then store it as a run of one frame with its raw data. A refusal leaves nothing behind."""
+    """Make the result, then store it as a run of one frame with its raw data.
+
+    A refusal leaves nothing behind.
+    """
     pair = Pair(register(image, registration, calibrations.camera), spad)
     outcome = reconstruct(Job([pair], registration, calibrations), recipe, progress)
     if not outcome.quality["samples"]:

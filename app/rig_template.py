@@ -36,7 +36,7 @@ sync_delay_ns = 0.0             # change this when you change the delay or a syn
 
 [simulation]
 size = "small"                  # or "full"
-scene = "membranes"             # membranes, fret-cells, beads, uniform or unrelated
+scene = "membranes"             # membranes, vesicles, fret-cells, beads, uniform or unrelated
 calibrated = false              # like a new rig, it needs `flimfuse calibrate` first
 """
 

@@ -60,7 +60,10 @@ class Guide:
         self._keep("timing", found, spad_figure(found), spad_summary(found))
 
     def check(self, lifetime_ns: float | None) -> None:
-        """Fit a fresh exposure of a dye as a run would. Raises if it is uneven, or is not what it should be."""
+        """Fit a fresh exposure of a dye as a run would.
+
+        Raises if it is uneven, or is not what it should be.
+        """
         ready = assess(self._settings, self._now, self._bench.rig.built_in)
         if "timing" in ready.problems:
             raise FlimfuseError(ready.problems["timing"])
@@ -77,7 +80,8 @@ class Guide:
         self._show("check", maps_figure({"Lifetime (ns)": fit.lifetime, "Photons": fit.photons}), summary)
         if lifetime_ns and abs(median / lifetime_ns - 1) > DYE_TOLERANCE:
             raise FlimfuseError(
-                f"The dye should measure {lifetime_ns:g} ns. Check it and laser.rate_mhz, then calibrate the timing."
+                f"The dye should measure {lifetime_ns:g} ns. Check it and laser.rate_mhz, "
+                "then calibrate the timing."
             )
         if spread > np.hypot(1.5 * noise, DYE_TOLERANCE * median):
             raise FlimfuseError("The dye's lifetime differs between pixels: run `flimfuse calibrate timing`.")

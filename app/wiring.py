@@ -58,7 +58,7 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
 
 
 def _calibrated(rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
-    """A simulated rig as it is after setting up: its geometry is known, and its timing is measured on a dye."""
+    """A simulated rig once it is set up: its geometry is known, and its timing is measured on a dye."""
     built_in = BuiltIn(spad=simulated_timing(rig) if kinds[1] == "simulated" else None)
     if kinds[0] == "simulated":
         sensor = rig.sensor

@@ -50,8 +50,8 @@ class MoveCalibration(Model):
 class Circumstances(Model):
     """The state of the detectors, which a calibration must have been made in to hold.
 
-    Registrations and moves depend on ``optics``, the camera's maps on ``camera``, and the timing on ``timing``,
-    the bins and the laser. A SPAD array that is ``calibrated`` needs no timing calibration.
+    Registrations and moves depend on ``optics``, the camera's maps on ``camera``, and the timing on
+    ``timing``, the bins and the laser. A SPAD array that is ``calibrated`` needs no timing calibration.
     """
 
     camera_shape: tuple[int, ...]

@@ -27,7 +27,7 @@ class Model(BaseModel):
     def changed(self, source: str = "Options", **values: Any) -> Self:
         """A checked copy with those of ``values`` that are not None."""
         return self.checked(
-            dict(self) | {key: value for key, value in values.items() if value is not None}, source
+            vars(self) | {key: value for key, value in values.items() if value is not None}, source
         )
 
 

@@ -68,7 +68,7 @@ class CameraSettings(Model):
     rate_property: str | None = None
     counter_key: str | None = None
     counter_start: int = 0
-    buffer_mb: int = Field(512, ge=1, le=65536)
+    buffer_mb: int = Field(400, ge=1, le=65536)
     objective: str = ""
 
     @model_validator(mode="after")

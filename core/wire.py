@@ -56,7 +56,8 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
         raise FlimfuseError("The message does not start with a flimfuse header.") from None
     if version != PROTOCOL_VERSION:
         raise FlimfuseError(
-            f"The peers speak protocol {version!r:.20} and {PROTOCOL_VERSION}. Install the same flimfuse on both."
+            f"The peers speak protocol {version!r:.20} and {PROTOCOL_VERSION}. "
+            "Install the same flimfuse on both."
         )
     header = _Header.checked(fields, "Message")
     sizes = [math.prod(array.shape) * np.dtype(array.dtype).itemsize for array in header.arrays]
@@ -83,7 +84,8 @@ def unpack_calibrations(arrays: Arrays) -> Calibrations:
 
 
 def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
-    headers, arrays = [], {}
+    headers = []
+    arrays: Arrays = {}
     for i, pair in enumerate(job.pairs):
         cube = pair.spad
         assert isinstance(cube, Cube), "a daemon records only photons"

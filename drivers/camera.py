@@ -54,7 +54,8 @@ class Camera:
             while not self.finished:
                 running = self._core.isSequenceRunning()  # asked first, so that a last image is not missed
                 if self._core.getRemainingImageCount():
-                    return self._reading(*self._core.popNextImageAndMD())
+                    image, tags = self._core.popNextImageAndMD()
+                    return self._reading(image, {name: tags[name] for name in tags})
                 if not running:
                     self.finished = True
                     self._check_ending()
@@ -79,7 +80,7 @@ class Camera:
             raise ExposureLost(
                 f"Micro-Manager lost the camera's images {self._count} to {int(tags['ImageNumber']) - 1}."
             )
-        if key is not None and key not in list(tags):
+        if key is not None and key not in tags:
             raise FlimfuseError(
                 f"The camera's images have no tag {key!r} (camera.counter_key). They have: {', '.join(tags)}."
             )
@@ -98,7 +99,8 @@ class Camera:
     def _check_ending(self) -> None:
         if self._core.isBufferOverflowed():
             raise ExposureLost(
-                f"The camera's buffer overflowed after {self._count} frames: they came faster than they could be "
+                f"The camera's buffer overflowed after {self._count} frames: "
+                "they came faster than they could be "
                 "written. Lower the rate, use a faster disk or raise camera.buffer_mb."
             )
         if not self._stopped and self._count != self._request.triggers:

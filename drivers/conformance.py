@@ -17,7 +17,8 @@ def check_driver(
     fire: Callable[[Request], None] | None = None,
     timeout_s: float = 30.0,
 ) -> None:
-    """Raise AssertionError, naming the broken promise, unless the detector that ``make`` opens keeps the protocol.
+    """Raise AssertionError, naming the broken promise, unless the detector that ``make`` opens keeps the
+    protocol.
 
     ``fire`` is called after each ``start``, for a device that needs to be triggered from outside.
     """

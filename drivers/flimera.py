@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import Field
@@ -33,8 +34,8 @@ class FlimeraFolder:
     """EzTime must save one file for each trigger, with a running number at the end of its name.
 
     A file's time is that of its trigger, which its number gives. When it arrives plays no part. A file is
-    read once it has stopped changing and opens as whole HDF5. One that is still missing or unreadable
-    ``latency_s`` after a later one appeared is lost.
+    read once it has stopped changing and opens as whole HDF5. It is lost if it is still missing ``latency_s``
+    after a later one appeared, or stays unreadable for as long.
     """
 
     def __init__(self, settings: RigSettings) -> None:
@@ -74,12 +75,11 @@ class FlimeraFolder:
     def read(self, timeout_s: float) -> Reading | None:
         deadline = time.monotonic() + timeout_s
         while not self.finished:
+            if self._next not in self._arrived:
+                self._look()
             if self._next in self._arrived and (reading := self._try(self._next)):
                 return reading
-            self._look()
-            later = [seen for counter, (_, seen) in self._arrived.items() if counter > self._next]
-            overdue_s = time.monotonic() - min(later, default=self._stopped_at)
-            if overdue_s > self._options.latency_s:
+            if time.monotonic() - self._awaited_since() > self._options.latency_s:
                 self._pass()
             elif time.monotonic() > deadline:
                 break
@@ -94,6 +94,12 @@ class FlimeraFolder:
 
     def close(self) -> None:
         self._limit = 0
+
+    def _awaited_since(self) -> float:
+        """Since when the next file has been known to be due, or has lain unreadable."""
+        if self._next in self._arrived:
+            return self._changed[self._next][1] if self._next in self._changed else time.monotonic()
+        return min((seen for _, seen in self._arrived.values()), default=self._stopped_at)
 
     def _names(self) -> set[str]:
         return {path.name for path in self._options.folder.iterdir()}
@@ -125,7 +131,8 @@ class FlimeraFolder:
             return None
         if not math.isclose(cube.bin_width_ns, options.bin_width_ns, rel_tol=0.002):
             raise FlimfuseError(
-                f"{path} has bins of {cube.bin_width_ns:.5g} ns, but spad.options.bin_width_ns is {options.bin_width_ns:g}."
+                f"{path} has bins of {cube.bin_width_ns:.5g} ns, "
+                f"but spad.options.bin_width_ns is {options.bin_width_ns:g}."
             )
         counts = cube.counts if cube.counts.shape[:2] == SENSOR_SHAPE else cube.counts.swapaxes(0, 1)
         if counts.shape[2] != options.bins:
@@ -143,8 +150,10 @@ class FlimeraFolder:
         now = time.monotonic()
         for waiting in range(counter, counter + 64):
             if waiting in self._arrived:
-                stat = self._arrived[waiting][0].stat()
-                state = stat.st_size, stat.st_mtime_ns
+                state = 0, 0
+                with suppress(OSError):  # renamed or deleted, and so lost in the end
+                    stat = self._arrived[waiting][0].stat()
+                    state = stat.st_size, stat.st_mtime_ns
                 if waiting not in self._changed or self._changed[waiting][0] != state:
                     self._changed[waiting] = state, now
         return now - self._changed[counter][1] >= self._options.settle_s

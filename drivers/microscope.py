@@ -55,7 +55,10 @@ class Microscope:
                 self.core.waitForDevice(shutter)
 
     def position(self, device: str | None = None) -> tuple[float | None, float | None, float | None]:
-        """The (x, y) of an XY device, by default the stage, and the focus, in µm. None where there is no such device."""
+        """The (x, y) of an XY device, by default the stage, and the focus, in µm.
+
+        None where there is no such device.
+        """
         core = self.core
         with device_errors("read the stage's position"):
             device = device or core.getXYStageDevice()

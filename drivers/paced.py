@@ -9,7 +9,10 @@ from dataclasses import replace
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
 
 Source = Callable[[int, float, Request], Reading | None]
-"""Makes the exposure for a trigger's number and time, both counted over all sequences. None is a missed trigger."""
+"""Makes the exposure for a trigger's number and time, both counted over all sequences.
+
+None is a missed trigger.
+"""
 
 _LEAD = 2
 
@@ -84,7 +87,10 @@ class SoftwareTrigger:
 
 
 class PacedDetector:
-    """A detector on a ``SoftwareTrigger``. In real time, it loses what waits unread beyond ``buffer`` exposures."""
+    """A detector on a ``SoftwareTrigger``.
+
+    In real time, it loses what waits unread beyond ``buffer`` exposures.
+    """
 
     def __init__(
         self, info: DetectorInfo, source: Source, trigger: SoftwareTrigger, buffer: float = math.inf

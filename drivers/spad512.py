@@ -30,7 +30,9 @@ class Spad512Options(Model):
 
 
 class Spad512:
-    """Each exposure is one sweep of the gate, asked for by its own command, and timed on this computer's clock."""
+    """Each exposure is one sweep of the gate, asked for by its own command, and timed on this computer's
+    clock.
+    """
 
     def __init__(self, settings: RigSettings) -> None:
         self._options = options = Spad512Options.checked(settings.spad.options, "spad.options")

@@ -1,4 +1,7 @@
-"""From one frame's pairs to its result. The worker, the command line and reprocessing all come through here."""
+"""From one frame's pairs to its result.
+
+The worker, the command line and reprocessing all come through here.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +21,10 @@ Maps = dict[str, tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Fitted maps as (value, standard error), at ``positions`` on the ``guide``. NaN marks a missing sample."""
+    """Fitted maps as (value, standard error), at ``positions`` on the ``guide``.
+
+    NaN marks a missing sample.
+    """
 
     guide: np.ndarray
     positions: np.ndarray

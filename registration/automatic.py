@@ -61,13 +61,15 @@ def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Reg
 
     if best.agreement < _MIN_AGREEMENT:
         raise FlimfuseError(
-            f"The SPAD image matches no part of the camera's (agreement {max(best.agreement, 0):.2f}). {_ADVICE}"
+            f"The SPAD image matches no part of the camera's (agreement {max(best.agreement, 0):.2f}). "
+            f"{_ADVICE}"
         )
     if any(other.agreement > 0.85 * best.agreement and sensor.apart(best, other) > 1 for other in others):
         raise FlimfuseError(f"The sample repeats itself, so it matches in more than one way. {_ADVICE}")
     if best.error_pitch > MAX_ERROR_PITCH:
         raise FlimfuseError(
-            f"The match is uncertain by {best.error_pitch:.2f} pitches, for want of detail or photons. {_ADVICE}"
+            f"The match is uncertain by {best.error_pitch:.2f} pitches, for want of detail or photons. "
+            f"{_ADVICE}"
         )
     matrix = (best.matrix / best.matrix[2, 2]).tolist()
     return Registration(

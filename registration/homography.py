@@ -31,7 +31,8 @@ def aligned(image_shape: tuple[int, ...], layout: str, sensor_shape: tuple[int, 
     )
     if rows_over or columns_over:
         raise FlimfuseError(
-            f"The intensity image ({shape_text(image_shape)}) is not a whole multiple of the lifetime samples "
+            f"The intensity image ({shape_text(image_shape)}) is not a whole multiple of the lifetime "
+            "samples "
             f"({shape_text(field)}). Unless they are swapped or transposed, give a registration and a sensor "
             "layout (--registration and --layout), or the rig file (--rig)."
         )
@@ -59,14 +60,16 @@ def from_points(
     matrix = cv2.findHomography(places, seen)[0] if spread > 1 else None
     if matrix is None or not plausible(matrix, field_shape(layout, sensor_shape)):
         raise FlimfuseError(
-            "These points fold or tilt the field as no optics would. Check that they are in the same order on "
+            "These points fold or tilt the field as no optics would. "
+            "Check that they are in the same order on "
             "both detectors, and spread over the field with no three in a line."
         )
     misses = np.linalg.norm(transform(np.linalg.inv(matrix), seen) - places, axis=1)
     residual = float(np.sqrt((misses**2).sum() / (len(seen) - 4))) if len(seen) > 4 else None
     if residual and residual > MAX_RESIDUAL_PITCH:
         raise FlimfuseError(
-            f"The points disagree by {residual:.1f} SPAD pitches rms. Check them, starting with point {misses.argmax() + 1}."
+            f"The points disagree by {residual:.1f} SPAD pitches rms. Check them, "
+            f"starting with point {misses.argmax() + 1}."
         )
     return Registration(
         layout=layout, sensor_shape=sensor_shape, matrix=matrix.tolist(), residual_pitch=residual
@@ -103,7 +106,9 @@ def with_factor(registration: Registration, factor: int, pitch_um: float | None 
 def register(
     frame: np.ndarray, registration: Registration, calibration: CameraCalibration | None = None
 ) -> np.ndarray:
-    """A camera frame on the output grid, as float32: NaN beyond the camera's view, in electrons if calibrated."""
+    """A camera frame on the output grid, as float32: NaN beyond the camera's view, in electrons if
+    calibrated.
+    """
     shape = grid_shape(registration)
     matrix = np.array(registration.matrix) / [*registration.factor, 1]
     outline = transform(matrix, corners(shape))
@@ -115,7 +120,7 @@ def register(
             f"The registration puts the SPAD field outside the {shape_text(frame.shape)} camera image."
         )
     window = np.s_[low[0] : high[0], low[1] : high[1]]
-    image = frame[window].astype(np.float32)
+    image: np.ndarray = frame[window].astype(np.float32)
     if calibration:
         image -= calibration.offset[window]
         image /= calibration.gain[window]
@@ -128,6 +133,6 @@ def register(
 
 
 def warp(image: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The image of ``shape`` whose pixel (y, x) shows ``image`` at ``matrix`` · (y, x, 1), or NaN outside it."""
+    """An image whose pixel (y, x) shows ``image`` at ``matrix`` · (y, x, 1), or NaN outside it."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(image, _SWAP @ matrix @ _SWAP, shape[::-1], flags=flags, borderValue=(np.nan,))

@@ -16,7 +16,8 @@ def paired_axis(sensor_shape: tuple[int, int]) -> int:
 def to_pitches(pixels: ArrayLike, layout: str, sensor_shape: tuple[int, int]) -> np.ndarray:
     """Places (..., 2) in the SPAD image, as places on the square grid.
 
-    A FLIMera's columns 0, 1, 2, 3 sit at 0, 1, 4, 5. A place between two columns lies in proportion between them.
+    A FLIMera's columns 0, 1, 2, 3 sit at 0, 1, 4, 5. A place between two columns lies in proportion between
+    them.
     """
     places = np.array(pixels, float)
     if layout == "flimera":

@@ -23,7 +23,7 @@ class Match:
 def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """A float32 image at (rows, columns, 2) points, bilinearly; NaN outside it."""
     xy = np.ascontiguousarray(points[..., ::-1], np.float32)
-    return cv2.remap(image, xy, None, cv2.INTER_LINEAR, borderValue=(np.nan,))  # type: ignore[call-overload]
+    return cv2.remap(image, xy, None, cv2.INTER_LINEAR, borderValue=(np.nan,))
 
 
 def usable(values: np.ndarray, points: np.ndarray, most: int = MAX_POINTS) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +95,7 @@ def refine(values: np.ndarray, points: np.ndarray, image: np.ndarray, freedoms: 
 
 
 def _influence(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The matrix that takes data to their weighted least-squares fit, for one row of ``design`` per unknown."""
+    """The matrix that takes data to their weighted least-squares fit. ``design`` has a row per unknown."""
     weighted = design * weights
     normal = weighted @ design.T
     return np.linalg.inv(normal + np.diag(1e-9 * normal.diagonal() + 1e-12 * normal[0, 0])) @ weighted

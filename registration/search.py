@@ -11,7 +11,7 @@ RADIUS = 16
 SPANS = (0.1, 1.5)
 """The SPAD field's shorter side, as a share of the camera's: the least and the most that is tried."""
 _ANGLES = np.radians(np.arange(0, 360, 6))
-_SCALE_STEP = 1.09
+_SCALES = 32  # 9% apart
 
 
 def shrink(image: np.ndarray, by: float) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +29,10 @@ def band_pass(image: np.ndarray, fine: float, coarse: float) -> np.ndarray:
 
 
 def candidates(field: np.ndarray, camera: np.ndarray, count: int) -> list[np.ndarray]:
-    """The likeliest matrices from pixels of ``field`` to pixels of ``camera``, best first. Both are gapless float32."""
+    """The likeliest matrices from pixels of ``field`` to pixels of ``camera``, best first.
+
+    Both are gapless float32.
+    """
     size = 2 * RADIUS + 1
     small, to_field = shrink(field, min(field.shape) / (size + 1))
     small, centre = band_pass(small, 0.7, 4), (np.array(small.shape) - 1) / 2
@@ -46,7 +49,7 @@ def candidates(field: np.ndarray, camera: np.ndarray, count: int) -> list[np.nda
     templates /= np.sqrt((templates**2).sum(axis=(1, 2), keepdims=True)) + 1e-20
 
     found = []
-    for span in np.exp(np.arange(*np.log(SPANS), np.log(_SCALE_STEP))):
+    for span in np.geomspace(SPANS[0], SPANS[1], _SCALES):
         view, to_camera = shrink(camera, span * min(camera.shape) / (size + 1))
         scores = _scores(band_pass(view, 0.7, 4), templates, disc).reshape(len(turns), -1)
         for turn in np.argsort(-scores.max(axis=1))[:3]:

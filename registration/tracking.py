@@ -18,7 +18,9 @@ _LEAST_PITCHES = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The guide image, the positions on it of all shots' samples with their rows stacked, and what was measured."""
+    """The guide image, the positions on it of all shots' samples with their rows stacked, and what was
+    measured.
+    """
 
     guide: np.ndarray
     positions: np.ndarray
@@ -31,11 +33,14 @@ def place_samples(
     """Put every shot's samples on the first shot's picture.
 
     ``brightness`` is each shot's photon image, NaN where a pixel is dead. Matching it to the camera's picture
-    gives the drift, or a shifter's real move. The grid stays with the SPAD array, so it is the picture that is
-    moved. Matching the pictures to each other gives a stage's real move, and the specimen's own motion.
+    gives the drift, or a shifter's real move. The grid stays with the SPAD array, so it is the picture that
+    is moved. Matching the pictures to each other gives a stage's real move, and the specimen's own motion.
     """
     base, pitch = sample_positions(registration), np.array(registration.factor, float)
-    guide, placed, measured = pairs[0].intensity, [], {}
+    guide = pairs[0].intensity
+    measured: dict[str, float] = {}
+    placed: list[np.ndarray] = []
+    views = []
     for shot, (pair, photons) in enumerate(zip(pairs, brightness, strict=True)):
         positions = base if pair.camera_moved else base + pitch * pair.shift
         tracked = photons is not None and (shot > 0 or (track_drift and not registration.aligned))
@@ -48,7 +53,16 @@ def place_samples(
             guide = warp(guide, shifted(offset), guide.shape)
         elif shot > 0:
             expected = pitch * np.subtract(pair.shift, pairs[0].shift) * pair.camera_moved
-            positions = _follow(positions + offset, pair.intensity, guide, expected, pitch)
+            shift, flow = _motion(pair.intensity, guide, expected, pitch)
+            positions = positions + offset
+            if flow is None:
+                views.append(warp(pair.intensity, shifted(-shift), guide.shape))
+            else:
+                y, x = np.moveaxis(
+                    np.clip(np.rint(positions), 0, np.subtract(guide.shape, 1)).astype(int), -1, 0
+                )
+                positions += flow[y, x]
+            positions += shift
             offset = np.median((positions - placed[0]).reshape(-1, 2), axis=0)
         if tracked:
             name = f"shot{shot}" if shot else "drift"
@@ -56,12 +70,15 @@ def place_samples(
                 f"{name}_{axis}_pitch": float(value) for axis, value in zip("yx", offset / pitch, strict=True)
             }
         placed.append(positions)
-    return Placement(guide, np.concatenate(placed), measured)
+    return Placement(_averaged(guide, views), np.concatenate(placed), measured)
 
 
 @one_blas_thread()
 def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
-    """The shift (y, x) in pixels that makes samples agree with an image. Zero unless the evidence is clear."""
+    """The shift (y, x) in pixels that makes samples agree with an image.
+
+    Zero unless the evidence is clear.
+    """
     values, points = usable(values, points, 3000)
     if len(values) < 100:
         return np.zeros(2)
@@ -79,18 +96,30 @@ def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch
     return offset if clear and reach < 1.5 else np.zeros(2)
 
 
-def _follow(
-    points: np.ndarray, image: np.ndarray, guide: np.ndarray, expected: np.ndarray, pitch: np.ndarray
-) -> np.ndarray:
-    """Where the matter at ``points`` of one picture lies in the guide."""
+def _averaged(guide: np.ndarray, views: list[np.ndarray]) -> np.ndarray:
+    """The guide with less noise, from other views of a still specimen, each scaled to its brightness."""
+    for count, view in enumerate(views, 2):
+        both = np.isfinite(guide + view)
+        if (light := view[both].sum(dtype=float)) > 0:
+            gain = np.float32(guide[both].sum(dtype=float) / light)
+            guide = np.where(both, guide + (gain * view - guide) / np.float32(count), guide)
+    return guide
+
+
+def _motion(
+    image: np.ndarray, guide: np.ndarray, expected: np.ndarray, pitch: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The shift that takes one picture to the guide and, if the specimen changed shape, each pixel's flow on
+    top.
+    """
     lattice = np.moveaxis(np.mgrid[: image.shape[0] : 3, : image.shape[1] : 3], 0, -1)
     shift = expected + find_offset(image[::3, ::3], lattice + expected, guide, pitch)
     if min(image.shape) < 32:
-        return points + shift
+        return shift, None
     moved_back = warp(guide, shifted(shift), guide.shape)
     shared = np.isfinite(image) & np.isfinite(moved_back)
     if not shared.any():
-        return points + shift
+        return shift, None
     first, second = _levelled(image, shared), _levelled(moved_back, shared)
     second[~shared] = first[~shared]
     optical_flow = cv2.DISOpticalFlow.create(cv2.DISOpticalFlow_PRESET_FAST)
@@ -100,10 +129,7 @@ def _follow(
     before, after = (
         np.nanmean((sample(other, at) - soft[::3, ::3]) ** 2) for at in (lattice, lattice + flow[::3, ::3])
     )
-    if after > 0.5 * before:  # the flow would only follow the noise
-        return points + shift
-    y, x = np.moveaxis(np.clip(np.rint(points), 0, np.subtract(image.shape, 1)).astype(int), -1, 0)
-    return points + shift + flow[y, x]
+    return shift, flow if after < 0.5 * before else None  # otherwise it would only follow the noise
 
 
 def _levelled(image: np.ndarray, shared: np.ndarray) -> np.ndarray:

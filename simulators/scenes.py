@@ -38,7 +38,10 @@ class Scene:
 
 
 def make_scene(kind: str, shape: Shape, seed: int = 0) -> Scene:
-    """Draw one of ``KINDS`` with a mean brightness of 1. Its features keep their size in pixels at any shape."""
+    """Draw one of ``KINDS`` with a mean brightness of 1.
+
+    Its features keep their size in pixels at any shape.
+    """
     if kind not in KINDS:
         raise FlimfuseError(f"There is no scene {kind!r}; choose from {', '.join(KINDS)}.")
     layers = KINDS[kind](shape, np.random.default_rng(seed))
@@ -52,7 +55,8 @@ def scene_from_images(brightness: ArrayLike, lifetime: ArrayLike) -> Scene:
     light, tau = checked_image(brightness, "scene's brightness"), checked_image(lifetime, "scene's lifetime")
     if light.shape != tau.shape:
         raise FlimfuseError(
-            f"The scene's brightness is {shape_text(light.shape)} but its lifetime is {shape_text(tau.shape)}."
+            f"The scene's brightness is {shape_text(light.shape)} but its lifetime is "
+            f"{shape_text(tau.shape)}."
         )
     lit = (light > 0) & (tau > 0)
     if not lit.any():
@@ -109,6 +113,13 @@ def _membranes(shape: Shape, rng: np.random.Generator) -> Layers:
     ]
 
 
+def _vesicles(shape: Shape, rng: np.random.Generator) -> Layers:
+    """Cells crowded with vesicles, whose lifetimes differ from one to the next though they look alike."""
+    cytoplasm, walls, _ = _membranes(shape, rng)
+    cargo = _discs(shape, 200, (3, 4), rng) * (_blur(walls[0], 2.5) < 0.1)
+    return [cytoplasm, walls, (2.5 * (cargo > 0) * (1 - cargo), 1.0), (2.5 * cargo, 3.2)]
+
+
 def _fret_cells(shape: Shape, rng: np.random.Generator) -> Layers:
     """Cells that each express their own amount of a biosensor, with their own share of it quenched."""
     cells, depth = _tissue(shape, 72, rng)
@@ -138,6 +149,7 @@ def _unrelated(shape: Shape, rng: np.random.Generator) -> Layers:
 
 KINDS: dict[str, Callable[[Shape, np.random.Generator], Layers]] = {
     "membranes": _membranes,
+    "vesicles": _vesicles,
     "fret-cells": _fret_cells,
     "beads": _beads,
     "uniform": _uniform,

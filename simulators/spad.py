@@ -81,7 +81,10 @@ def _arrivals(
     scale: np.ndarray,
     table: np.ndarray,
 ) -> np.ndarray:
-    """Differences of the tabulated arrival curves between each pixel's own bin edges. Times are in periods."""
+    """Differences of the tabulated arrival curves between each pixel's own bin edges.
+
+    Times are in periods.
+    """
     layers, height, width = light.shape
     steps = table.shape[1] - 1
     out = np.empty((height, width, len(edges) - 1))

@@ -1,5 +1,6 @@
 """General array files: NPY, NPZ, MAT, TIFF and plain HDF5."""
 
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,14 +26,19 @@ def open_npy(path: Path) -> Iterator[list[Dataset]]:
 @contextmanager
 def open_npz(path: Path) -> Iterator[list[Dataset]]:
     def shape(name: str) -> tuple[int, ...]:
-        with archive.zip.open(f"{name}.npy") as member:
+        with archive.open(f"{name}.npy") as member:
             first = np.lib.format.read_magic(member) == (1, 0)
             return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
                 member
             )[0]
 
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        yield _with_timing([Dataset(name, shape(name), partial(archive.get, name)) for name in archive.files])
+    def load(name: str) -> np.ndarray:
+        with archive.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member)
+
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        yield _with_timing([Dataset(name, shape(name), partial(load, name)) for name in names])
 
 
 @contextmanager

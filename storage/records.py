@@ -30,7 +30,10 @@ class Burst(Model):
 
 
 class BurstEnd(Model):
-    """``triggers`` are known to have fired. ``cause`` cut the burst short, and ``lost`` an exposure with it."""
+    """``triggers`` are known to have fired.
+
+    ``cause`` cut the burst short, and ``lost`` an exposure with it.
+    """
 
     kind: Literal["burst-end"] = "burst-end"
     triggers: int = 0
@@ -54,7 +57,7 @@ class Exposure(Model):
 
 
 class Shot(Model):
-    """Exposures by detector that were taken at one shift, with the SPAD array's total exposure and readouts."""
+    """The exposures taken at one shift, by detector, with the SPAD array's total time and readouts."""
 
     exposures: dict[str, tuple[int, ...]]
     shift: tuple[float, float] = (0.0, 0.0)
@@ -77,7 +80,10 @@ class Frame(Model):
 
 
 class Dropped(Model):
-    """``count`` frames in a row, from ``trigger`` on, without one whole pair. ``exposures`` are what is left."""
+    """``count`` frames in a row, from ``trigger`` on, without one whole pair.
+
+    ``exposures`` are what is left.
+    """
 
     kind: Literal["dropped"] = "dropped"
     burst: int

@@ -39,7 +39,10 @@ class Series:
         return cls(path)
 
     def write(self, index: int, image: np.ndarray) -> ts.Future:
-        """Start a write. ``image`` must stay as it is until the future, which means "on disk", has its result."""
+        """Start a write.
+
+        ``image`` must stay as it is until the future, which means "on disk", has its result.
+        """
         if index >= self._store.shape[0]:
             self.resize(max(64, 2 * index))  # doubling keeps the cost per frame flat
         image = image.astype(self._store.dtype.numpy_dtype, casting="safe", copy=False)

@@ -50,7 +50,8 @@ def read_irf(
 ) -> tuple[np.ndarray, float]:
     """An instrument response and the width of its bins, for data whose own bins are ``bin_width_ns`` wide.
 
-    A text file has the counts alone, or times and counts. An array file has a decay, or a cube that is summed.
+    A text file has the counts alone, or times and counts. An array file has a decay, or a cube that is
+    summed.
     """
     path = split_source(source)[0]
     if path.suffix.lower() in OPENERS:
@@ -75,7 +76,8 @@ def read_irf(
     if step == 1 or any(abs(step * unit_ns / bin_width_ns - 1) < 0.002 for unit_ns in _UNITS_NS.values()):
         return weights, bin_width_ns
     raise FlimfuseError(
-        f"The times in {path} step by {step:g}, in no stated unit, and the data's bins by {bin_width_ns:g} ns. "
+        f"The times in {path} step by {step:g}, in no stated unit, "
+        f"and the data's bins by {bin_width_ns:g} ns. "
         "Head the column 'time (ns)' or 'time (ps)', or give irf_bin_width_ns (--irf-bin-width-ns)."
     )
 

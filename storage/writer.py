@@ -6,6 +6,7 @@ import re
 import shutil
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from typing import Any, Self
 
 import filelock
 import numpy as np
+import tensorstore as ts
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
@@ -26,7 +28,7 @@ from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet,
 from flimfuse.storage.series import Series
 from flimfuse.storage.zarr_io import STORE_ERRORS, write_file, write_group, write_tree
 
-_RECENT = 3
+_RECENT = 4
 
 
 def refuse_existing(path: Path) -> None:
@@ -35,13 +37,29 @@ def refuse_existing(path: Path) -> None:
         raise FlimfuseError(f"{path} already exists, and is never overwritten. Choose another name.")
 
 
+@dataclass(frozen=True)
+class Write:
+    """An exposure on its way to the disk."""
+
+    index: int
+    future: ts.Future
+    run: Path
+
+    def done(self) -> bool:
+        return self.future.done()
+
+    def wait(self) -> None:
+        with _writing(self.run):
+            self.future.result()
+
+
 class RunWriter(RunFolder):
     """Holds the run's lock, which the system frees if this process dies, until it is closed."""
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self._lock = filelock.FileLock(self.path / "records" / "writer.lock", timeout=0, thread_local=False)
-        with self._writing():
+        with _writing(self.path):
             try:
                 self._lock.acquire()
             except filelock.Timeout:
@@ -50,6 +68,7 @@ class RunWriter(RunFolder):
                     "Wait for it, or make the daemon let go with `flimfuse stop`."
                 ) from None
         self.exposures = dict.fromkeys(self.info.streams, 0)
+        self._started = dict.fromkeys(self.info.streams, 0)
         self.frames = 0
         self.result_sets: list[ResultSet] = []
         self._recent: dict[str, deque[tuple[int, np.ndarray]]] = {
@@ -59,7 +78,7 @@ class RunWriter(RunFolder):
             reader = JournalReader(self.path)
             for record in reader.read():
                 self._note(record)
-            with self._writing():
+            with _writing(self.path):
                 self._journal = JournalWriter(self.path, reader.offset)
                 self._lay_out()
         except BaseException:
@@ -72,7 +91,7 @@ class RunWriter(RunFolder):
         path = Path(path).expanduser()
         refuse_existing(path)
         run = RunInfo(created=datetime.now(UTC).isoformat(), software=_software(), **info)
-        try:
+        with _writing(path):
             path.mkdir(parents=True)
             for name, stream in run.streams.items():
                 Series.create(path / name, stream, run.interval_s)
@@ -82,22 +101,27 @@ class RunWriter(RunFolder):
             write_tree(path / "calibration" / "0", calibrations.to_arrays())
             layout = {"version": "0.5", "bioformats2raw.layout": 3}
             write_group(path, {"ome": layout, "flimfuse": run.model_dump(mode="json")})
-        except STORE_ERRORS as error:
-            raise _write_error(path, error) from error
         return cls(path)
 
     def write_exposure(self, detector: str, data: np.ndarray) -> int:
         """Put the detector's next exposure on disk, and return the index under which to commit it."""
-        stream, index = self.info.streams[detector], self.exposures[detector]
+        write = self.start_exposure(detector, data)
+        write.wait()
+        return write.index
+
+    def start_exposure(self, detector: str, data: np.ndarray) -> Write:
+        """The same without waiting."""
+        stream, index = self.info.streams[detector], max(self._started[detector], self.exposures[detector])
         if data.shape != stream.shape or not np.can_cast(data.dtype, stream.dtype):
             raise FlimfuseError(
                 f"The {detector} delivered {data.dtype} of shape {data.shape}, "
                 f"having announced {stream.dtype} of shape {stream.shape}."
             )
-        with self._writing():
-            self.series(self.path / detector).write(index, data).result()
+        with _writing(self.path):
+            future = self.series(self.path / detector).write(index, data)
+        self._started[detector] = index + 1
         self._recent[detector].append((index, data))
-        return index
+        return Write(index, future, self.path)
 
     def add_frame(self, raw: dict[str, np.ndarray], shot: dict[str, Any] | None = None, **frame: Any) -> None:
         """Store and commit a frame that comes whole, with further fields of its ``Shot`` and ``Frame``."""
@@ -112,7 +136,7 @@ class RunWriter(RunFolder):
         return recent[index] if index in recent else super().exposure(detector, index)
 
     def commit(self, *records: Record) -> None:
-        with self._writing():
+        with _writing(self.path):
             self._journal.append(*records)
         for record in records:
             self._note(record)
@@ -126,7 +150,7 @@ class RunWriter(RunFolder):
         """Start a new set of results, keeping the current one under ``earlier/``."""
         number = len(self.result_sets)
         calibration = self.result_sets[-1].calibration if number else 0
-        with self._writing():
+        with _writing(self.path):
             if calibrations:
                 calibration = number + 1
                 write_tree(self.path / "calibration" / str(calibration), calibrations.to_arrays())
@@ -144,7 +168,7 @@ class RunWriter(RunFolder):
 
     def commit_result(self, frame: int, outcome: Outcome) -> None:
         results = self.result_sets[-1]
-        with self._writing():
+        with _writing(self.path):
             writes = [
                 self.series(self.path / name).write(frame, outcome.images[name])
                 for name in results.recipe.outputs
@@ -210,19 +234,15 @@ class RunWriter(RunFolder):
                     Series.create(self.path / name, stream, self.info.interval_s, grid.pixel_um)
         write_group(self.path / "OME", {"ome": {"version": "0.5", "series": names}})
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except STORE_ERRORS as error:
-            raise _write_error(self.path, error) from error
 
-
-def _write_error(path: Path, error: Exception) -> FlimfuseError:
-    system = re.search(r"OS error \d+: \w+ ([^]]+)", str(error))
-    return FlimfuseError(
-        f"Cannot write to {path}: {system[1] if system else getattr(error, 'strerror', error)}."
-    )
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except STORE_ERRORS as error:
+        system = re.search(r"OS error \d+: \w+ ([^]]+)", str(error))
+        cause = system[1] if system else getattr(error, "strerror", error)
+        raise FlimfuseError(f"Cannot write to {path}: {cause}.") from error
 
 
 @cache

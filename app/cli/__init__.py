@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from flimfuse.cli import calibrate_rig, control, demo, evaluate, fit, runs, service, setup, upsample
+from flimfuse.cli import (
+    bench,
+    calibrate_rig,
+    control,
+    demo,
+    evaluate,
+    export,
+    fit,
+    runs,
+    service,
+    setup,
+    upsample,
+    view,
+)
 from flimfuse.core.errors import FlimfuseError
 
 app = typer.Typer(
@@ -33,9 +46,12 @@ for command in (
     runs.process,
     runs.stitch,
     runs.verify,
+    view.view,
+    export.export,
+    bench.bench,
 ):
     app.command()(command)
-app.add_typer(calibrate_rig.calibrate, name="calibrate", no_args_is_help=False)
+app.add_typer(calibrate_rig.calibrate, name="calibrate")
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import typer
 from flimfuse.cli import shared
 from flimfuse.core.errors import FlimfuseError
 
-calibrate = typer.Typer(help="Calibrate the detectors.", no_args_is_help=True, rich_markup_mode=None)
+calibrate = typer.Typer(rich_markup_mode=None)
 
 Out = Annotated[
     Path, typer.Option(help="The calibration to write, such as NAME.npz. Its picture goes beside it.")

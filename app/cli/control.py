@@ -111,7 +111,8 @@ def status(
         typer.echo(report.model_dump_json(exclude={"kind"}))
         return
     typer.echo(
-        f"{'Simulated rig' if report.simulated else 'Rig'}; workers: {report.workers}; {report.free_gb:.1f} GB free"
+        f"{'Simulated rig' if report.simulated else 'Rig'}; workers: {report.workers}; "
+        f"{report.free_gb:.1f} GB free"
     )
     for run in report.runs:
         _describe(run)

@@ -1,5 +1,7 @@
 """``flimfuse demo``."""
 
+import sys
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -23,18 +25,17 @@ def demo(
         int, typer.Option(help="Draw this many pairs beforehand, and cycle them in real time.")
     ] = 0,
     scene: Annotated[
-        str, typer.Option(help="membranes, fret-cells, beads, uniform or unrelated.")
-    ] = "membranes",
+        str, typer.Option(help="vesicles, membranes, fret-cells, beads, uniform or unrelated.")
+    ] = "vesicles",
     photons: Annotated[float, typer.Option(help="Mean photons in a SPAD pixel, in a frame.")] = 150.0,
     seed: Annotated[int, typer.Option(help="Seed of the scene and the noise.")] = 0,
-    no_viewer: Annotated[
-        bool, typer.Option("--no-viewer", help="Accepted for scripts: no window is opened.")
-    ] = False,
+    no_viewer: Annotated[bool, typer.Option("--no-viewer", help="Do not open the viewer.")] = False,
 ) -> None:
     """Run a daemon and a worker on a simulated rig, and score the result against the truth.
 
     Example: flimfuse demo --size full --frames 30 --out demo.ome.zarr
     """
+    from flimfuse.children import VIEWER_AT, viewer
     from flimfuse.core.plan import Plan
     from flimfuse.demo import follow, score, simulated_service
     from flimfuse.storage.picture import picture_path, save_picture
@@ -47,22 +48,24 @@ def demo(
     Plan.checked({"frames": frames, "fps": fps}, "Options")
     shots = 1 + double_scan
     light = {"photons": photons / shots, "camera_photons": 400 / shots, "readout_hz": max(25e3, 2500 * fps)}
-    with shared.progress_bar() as progress:
-        typer.echo("Starting a daemon and a worker. The first start compiles for a minute or two.", err=True)
-        with simulated_service(out.parent, fps, size=size, scene=scene, pool=pool, seed=seed, **light) as (
-            client,
-            children,
-        ):
+    typer.echo("Starting a daemon and a worker. The first start compiles for about a minute.", err=True)
+    with ExitStack() as stack:
+        simulation = {"size": size, "scene": scene, "pool": pool, "seed": seed, **light}
+        client, children = stack.enter_context(simulated_service(out.parent, fps, **simulation))
+        if not no_viewer:
+            typer.echo(VIEWER_AT + stack.enter_context(viewer(client.address)).wait_for(VIEWER_AT))
+        with shared.progress_bar() as progress:
             status = client.acquire(frames, name=out.name, double_scan=double_scan)
             status = follow(client, children, status, lambda latest: shared.run_progress(progress, latest))
-        progress("Scoring", 1.0)
-        run = open_run(out)
-        errors = score(run)
-    assert run.results
-    pixel_um = run.results.registrations[0].pixel_um
-    save_picture(picture_path(out), run[-1].intensity, run[-1].lifetime, f"Simulated {scene}", pixel_um)
-    typer.echo(f"Run: {out} ({shared.run_counts(status)})")
-    typer.echo(f"Picture: {picture_path(out)}")
-    typer.echo(
-        f"Error against the truth (rms): flimfuse {errors.flimfuse:.3f} ns, bilinear {errors.bilinear:.3f} ns"
-    )
+            run = open_run(out)
+            errors = score(run)
+        pixel_um = run.result_sets[-1].registrations[0].pixel_um
+        save_picture(picture_path(out), run[-1].intensity, run[-1].lifetime, f"Simulated {scene}", pixel_um)
+        typer.echo(f"Run: {out} ({shared.run_counts(status)})")
+        typer.echo(f"Picture: {picture_path(out)}")
+        typer.echo(
+            f"Rms error against the truth: flimfuse {errors.flimfuse:.3f} ns, "
+            f"bilinear {errors.bilinear:.3f} ns"
+        )
+        if not no_viewer and sys.stdin.isatty() and sys.stdout.isatty():
+            typer.prompt("The viewer can drive the rig. Press Enter to finish", "", show_default=False)

@@ -57,7 +57,8 @@ def fit(
         raise FlimfuseError(f"No pixel of {cube} shows a decay.")
     shape = shape_text(data.counts.shape).replace("×", " x ")
     typer.echo(
-        f"{shape}, bins of {data.bin_width_ns:.5g} ns, period {data.period_ns:.5g} ns; {lit.sum()} pixels fitted"
+        f"{shape}, bins of {data.bin_width_ns:.5g} ns, period {data.period_ns:.5g} ns; "
+        f"{lit.sum()} pixels fitted"
     )
     for name, (value, error) in found.maps.items():
         typer.echo(

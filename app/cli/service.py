@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -17,21 +18,27 @@ log = logging.getLogger(__name__)
 def daemon(
     config: shared.RigFile = Path("rig.toml"),
     address: Annotated[str | None, typer.Option(help="Listen here instead of on daemon.address.")] = None,
+    viewer: Annotated[bool, typer.Option(help="Open the viewer too.")] = True,
     parent: Parent = None,
 ) -> None:
     """Own the rig: record what clients ask for, and hand the frames to workers. Ctrl-C ends it cleanly.
 
     Example: flimfuse daemon --config rig.toml
     """
+    import cv2
+    import zmq
+
     from flimfuse.acquisition.daemon import Daemon
     from flimfuse.acquisition.readiness import assess
-    from flimfuse.children import BOUND, RIG_OPEN, when_parent_ends
+    from flimfuse.children import BOUND, RIG_OPEN, VIEWER_AT, when_parent_ends
+    from flimfuse.children import viewer as viewer_of
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import load_settings
     from flimfuse.core.sockets import listening
     from flimfuse.processing.pipeline import check_recipe
     from flimfuse.wiring import open_rig
 
+    cv2.setNumThreads(1)  # its idle threads spin
     settings = load_settings(config)
     check_recipe(settings.processing)
     shared.log_to_terminal()
@@ -39,8 +46,17 @@ def daemon(
     if parent:
         when_parent_ends(parent, lambda: signal.raise_signal(signal.SIGINT))
     with listening(address or settings.daemon.address, settings.daemon.keys) as socket:
-        log.info("%s%s", BOUND, socket.last_endpoint.decode())  # type: ignore[union-attr]
-        with open_rig(settings) as rig:
+        bound = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        log.info("%s%s", BOUND, bound)
+        with open_rig(settings) as rig, ExitStack() as stack:
+            if viewer:
+                page = stack.enter_context(
+                    viewer_of(bound.replace("0.0.0.0", "127.0.0.1"), settings.daemon.keys)
+                )
+                try:
+                    log.info("%s%s", VIEWER_AT, page.wait_for(VIEWER_AT))
+                except FlimfuseError as error:
+                    log.warning("There is no viewer: %s", error)
             server = Daemon(rig, socket, check_recipe)
             shared.unwind_on_signals(lambda *_: server.shutting_down.set())
             if withheld := assess(rig.settings, rig.circumstances(), rig.built_in).withheld:
@@ -60,9 +76,10 @@ def worker(
 
     Example: flimfuse worker --connect tcp://127.0.0.1:5590
     """
-    if parent:
-        from flimfuse.children import when_parent_ends
+    from flimfuse.children import give_way, when_parent_ends
 
+    give_way()
+    if parent:
         when_parent_ends(parent, lambda: os._exit(0))
     from flimfuse.processing.worker import run_worker
 

@@ -111,7 +111,8 @@ def echo_quality(quality: dict[str, float]) -> None:
     ours, plain = quality.get("held_out_error", math.nan), quality.get("interpolation_error", math.nan)
     if math.isfinite(ours + plain):
         typer.echo(
-            f"Held-out error: {ours:.3f} ns, against {plain:.3f} ns for plain interpolation (both include noise)"
+            f"Held-out error: {ours:.3f} ns, "
+            f"against {plain:.3f} ns for plain interpolation (both include noise)"
         )
 
 

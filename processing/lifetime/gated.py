@@ -4,6 +4,7 @@ import math
 
 import numba
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
@@ -23,9 +24,9 @@ def fit_gated(counts: np.ndarray, step_ns: float, period_ns: float, gate_ns: flo
     """Poisson maximum likelihood for gates that open ``step_ns`` apart, each later than the one before.
 
     Gate k counts a · (F(t_k + w - d) - F(t_k - d)) + b, where F is the decay's arrival curve. The true width
-    w, the softness of the gate's edges and the usual background are fitted to the brightest pixels together. Each pixel has its
-    own lifetime, delay d and background b, which is drawn towards the other pixels', so skew and hot pixels
-    need no calibration.
+    w, the softness of the gate's edges and the usual background are fitted to the brightest pixels together.
+    Each pixel has its own lifetime, delay d and background b, which is drawn towards the usual one unless the
+    pixel is hot. So neither skew nor dark counts need a calibration.
     """
     if not step_ns < gate_ns < 0.9 * period_ns or counts.shape[-1] < 6:
         raise FlimfuseError(
@@ -64,6 +65,8 @@ def fit_gated(counts: np.ndarray, step_ns: float, period_ns: float, gate_ns: flo
         fits[part] = run(decays[part], table, best[DELAY], dark)
 
     in_blocks(work, len(decays), 4096)
+    hot = _hot(counts)
+    fits[hot] = run(decays[hot], table, best[DELAY])
     lit = (fits[:, SIGNAL] > _LEAST_SIGNAL) & (fits[:, RUNG] > 0) & (fits[:, RUNG] < _RUNGS - 1.001)
     per_rung = math.log(lifetimes[1] / lifetimes[0])
     lifetime = lifetimes[0] * np.exp(per_rung * fits[:, RUNG])
@@ -86,6 +89,15 @@ def _gate_table(lifetimes: np.ndarray, width_ns: float, edge_ns: float, period_n
         arrival_cdf(lifetimes, np.append(times + width_ns, times), response, period_ns), 2, 1
     )
     return np.maximum(ends - starts, 0.0)
+
+
+def _hot(counts: np.ndarray) -> np.ndarray:
+    """The pixels whose dimmest gates hold far more than their neighbours' do."""
+    counts = np.atleast_2d(counts)
+    dimmest = np.argsort(counts.reshape(-1, counts.shape[-1]).sum(axis=0))[: counts.shape[-1] // 4]
+    floor = counts[..., dimmest].sum(axis=-1, dtype=np.float64)
+    around = median_filter(floor, 3, mode="mirror")
+    return np.flatnonzero(floor > 1.2 * around + 4 * np.sqrt(around) + 4)
 
 
 def _spread(fits: np.ndarray, usual: float) -> float:
@@ -144,7 +156,7 @@ def _fit_pixels(
             decay.min() + 0.05 * mean,
             60,
         )
-        if dark_spread < np.inf and decay.min() < dark + 0.3 * fit[AMPLITUDE] + 0.5 * mean:
+        if dark_spread < np.inf:
             fit[BACKGROUND] = dark + 1e-3
         for round_ in range(30):
             gradient[:], fisher[:], fit[DEVIANCE], fit[CHI_SQUARE], flat = 0.0, 0.0, 0.0, 0.0, 0.0
@@ -163,11 +175,8 @@ def _fit_pixels(
             fit[SIGNAL] = math.sqrt(max(flat - fit[DEVIANCE], 0.0))
             gradient[3] -= (fit[DELAY] - delay) / spread**2
             fisher[3, 3] += 1 / spread**2
-            firmness = 5 / (
-                4 * dark_spread**2 + (fit[BACKGROUND] - dark) ** 2
-            )  # Student's t lets hot pixels go
-            gradient[1] -= (fit[BACKGROUND] - dark) * firmness
-            fisher[1, 1] += firmness
+            gradient[1] -= (fit[BACKGROUND] - dark) / dark_spread**2
+            fisher[1, 1] += 1 / dark_spread**2
             for a in range(3):
                 fisher[a, a] = fisher[a, a] * (1 + 1e-9) + 1e-9
             covariance = np.linalg.inv(fisher)

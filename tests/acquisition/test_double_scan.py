@@ -16,7 +16,7 @@ def processed(folder, plan, name="run", **changes):
 
 
 def column_pattern(error):
-    """The rms of an error that repeats every four pitches, against the same at other periods."""
+    """The rms of an error that repeats every four pitches."""
     spectrum = np.abs(np.fft.rfft(error.mean(axis=0))) * np.sqrt(2) / error.shape[1]
     return spectrum[error.shape[1] // 16]
 
@@ -43,8 +43,9 @@ def test_samples_sit_where_they_were_taken_and_leave_no_column_pattern(tmp_path,
 
 
 def test_a_double_scan_beats_a_single_shot_with_the_same_photons(tmp_path):
-    single = processed(tmp_path, {"frames": 2, "sum": 2}, "single", simulation__photons=75)
-    double = processed(tmp_path, DOUBLE, "double", simulation__photons=75)
+    fine = {"simulation__scene": "vesicles", "simulation__photons": 75}
+    single = processed(tmp_path, {"frames": 2, "sum": 2}, "single", **fine)
+    double = processed(tmp_path, DOUBLE, "double", **fine)
     assert score(double).flimfuse < score(single).flimfuse
 
 

@@ -173,9 +173,9 @@ def test_a_failing_detector_fails_the_run_and_closes_the_shutter(rig, detector, 
 
 
 def test_a_disk_that_is_too_slow_is_reported_with_what_it_lost(tmp_path, monkeypatch):
-    write = RunWriter.write_exposure
+    write = RunWriter.start_exposure
     monkeypatch.setattr(
-        RunWriter, "write_exposure", lambda *a: time.sleep(0.1 * (a[1] == "camera")) or write(*a)
+        RunWriter, "start_exposure", lambda *a: time.sleep(0.1 * (a[1] == "camera")) or write(*a)
     )
     with (
         open_rig(rig_settings(tmp_path, **QUICK, camera__buffer_mb=3, acquisition__fps=50)) as rig,

@@ -30,7 +30,7 @@ def gone(processes):
 
 
 def test_the_demo_stores_a_valid_run_beats_bilinear_and_leaves_nothing_behind(tmp_path):
-    demo, children = started_demo(tmp_path)
+    demo, children = started_demo(tmp_path, "--scene", "membranes")
     output, errors = demo.communicate()
     assert demo.returncode == 0, errors
     assert gone(children)

@@ -90,7 +90,8 @@ def test_bad_input_is_refused_and_leaves_nothing(folder, second, options, words)
 def test_a_refusal_is_one_line_and_status_1(folder):
     done = flimfuse_command("upsample", "image.tif", "maps.mat", "--out", "out", status=1)
     assert done.stderr.splitlines() == [
-        "Error: maps.mat holds more than one image or cube: tau (24×32), sd (24×32). Name one, as in maps.mat:tau"
+        "Error: maps.mat holds more than one image or cube: tau (24×32), sd (24×32). Name one, "
+        "as in maps.mat:tau"
     ]
 
 
@@ -155,6 +156,18 @@ def test_every_real_cube_fits_from_the_command_line(folder, data_file, name, opt
         assert 'Name="lifetime_std"' in file.ome_metadata
         assert low < np.nanmedian(file.asarray()[0]) < high
     assert (folder / "fit.png").exists()
+
+
+def test_the_api_pages_example_runs(folder, data_file, capsys):
+    for name in ("cmos.mat", "spad.mat"):
+        shutil.copy(data_file(f"spad_cmos_pair/{name}"), folder)
+    exec(
+        re.search(
+            r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8"), re.DOTALL
+        )[1],
+        {},
+    )
+    assert capsys.readouterr().out.startswith("(608, 304) 0.")
 
 
 def test_every_commands_help_has_an_example():

@@ -114,7 +114,7 @@ def test_the_daemon_records_from_the_demo_camera_with_the_shutter_open_only_mean
 
 
 def test_an_overflow_of_the_demo_camera_fails_the_run_and_is_listed(tmp_path, monkeypatch):
-    write = RunWriter.write_exposure
+    write = RunWriter.start_exposure
     changes = {"camera__buffer_mb": 4, "acquisition__fps": 200.0, "simulation__pool": 1}
     with open_rig(rig_settings(tmp_path, **demo_camera(), **changes)) as rig, serving(rig) as client:
 
@@ -122,7 +122,7 @@ def test_an_overflow_of_the_demo_camera_fails_the_run_and_is_listed(tmp_path, mo
             until(rig.microscope.core.isBufferOverflowed)
             return write(self, detector, data)
 
-        monkeypatch.setattr(RunWriter, "write_exposure", stalled_disk)
+        monkeypatch.setattr(RunWriter, "start_exposure", stalled_disk)
         with pytest.raises(FlimfuseError, match="buffer overflowed"):
             client.wait(client.acquire(500))
         verdict = flimfuse.verify_run(latest(client).path)

@@ -40,7 +40,7 @@ def test_it_keeps_the_protocol(tmp_path, server):
 
 
 def test_gates_are_recorded_whole_and_fitted_as_gates(tmp_path, server):
-    cube = recorded(tmp_path, {"frames": 2}, **options(server))[1].cube
+    cube = recorded(tmp_path, {"frames": 2, "fps": 1, "exposure_ms": 100}, **options(server))[1].cube
     np.testing.assert_array_equal(cube.counts, np.moveaxis(server.gates, 0, -1))
     lifetime = fit_cube(cube, Calibrations(), Recipe()).lifetime
     assert lifetime[100].mean() == pytest.approx(2.2, rel=0.02)

@@ -16,7 +16,10 @@ def scene(light=LIGHT, lifetimes=LIFETIMES, shape=SHAPE):
 
 
 def photon_by_photon(rng, faults, y, x, readouts, lifetimes=LIFETIMES):
-    """One pixel's histogram, from single photons in laboratory time. It shares nothing with the forward model."""
+    """One pixel's histogram, from single photons in laboratory time.
+
+    It shares nothing with the forward model.
+    """
     pulses_each = 3000
     delays = [
         rng.exponential(tau, rng.poisson(n * faults.efficiency[y, x]))

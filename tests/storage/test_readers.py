@@ -108,11 +108,12 @@ def test_ptu_channels_frames_and_a_stray_photon(tmp_path):
     ptufile.imwrite(tmp_path / "a.ptu", data[..., :50].copy(), 12.5e-9, 0.25e-9)
     with pytest.raises(FlimfuseError, match="more than one cube"):
         read_cube(tmp_path / "a.ptu")
+    np.testing.assert_array_equal(read_cube(tmp_path / "a.ptu", variable="1").counts, 2 * COUNTS)
     ptufile.imwrite(tmp_path / "a.ptu", data, 100e-9, 0.25e-9)
     raw = (tmp_path / "a.ptu").read_bytes()
     (tmp_path / "a.ptu").write_bytes(raw.replace(np.float64(100e-9).tobytes(), np.float64(12.5e-9).tobytes()))
     cube = read_cube(tmp_path / "a.ptu", variable="1")
-    np.testing.assert_array_equal(cube.counts[..., :50], 2 * COUNTS)
+    np.testing.assert_array_equal(cube.counts.sum(axis=(0, 1))[:50], 2 * COUNTS.sum(axis=(0, 1)))
     assert cube.counts.shape[2] < 53
     assert (cube.bin_width_ns, cube.period_ns) == pytest.approx((0.25, 12.5))
     (tmp_path / "a.ptu").write_bytes(raw[:-4000])

@@ -22,7 +22,10 @@ def gated_counts(rng, lifetime, pixels, photons, *, steps, step_ns, width_ns, pe
 
 
 class Spad512Server(threading.Thread):
-    """Serves ``gates`` (step, 512, 512) to one client at a time. ``fault`` is "error", "hang up" or "silent"."""
+    """Serves ``gates`` (step, 512, 512) to one client at a time.
+
+    ``fault`` is "error", "hang up" or "silent".
+    """
 
     def __init__(self, gates, laser_hz=40e6):
         super().__init__(daemon=True)

@@ -86,7 +86,7 @@ def child(log, *arguments):
 
 @contextmanager
 def daemon_process(config):
-    with child(config.with_name("daemon.log"), "daemon", "--config", config) as daemon:
+    with child(config.with_name("daemon.log"), "daemon", "--config", config, "--no-viewer") as daemon:
         address = daemon.wait_for(BOUND)
         daemon.wait_for(RIG_OPEN)
         yield Client(address), daemon.process

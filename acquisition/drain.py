@@ -1,0 +1,125 @@
+"""One detector's exposures in one burst, from its buffer to the disk."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+
+from flimfuse.acquisition.framing import NAMES
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.drivers.protocol import Detector, ExposureLost, Reading, Request
+from flimfuse.storage.records import Burst, Exposure, Record
+from flimfuse.storage.writer import RunWriter, Write
+
+TOLERATED = 2
+"""Triggers at the end of a burst that a detector may miss without counting as dead."""
+_POLL_S = 0.05
+_WRITES_AT_ONCE = 4
+
+
+class Drain:
+    """``reached`` counts the triggers that the detector has answered or skipped."""
+
+    def __init__(
+        self, name: str, detector: Detector, burst: Burst, request: Request, run: RunWriter, origin: float
+    ) -> None:
+        self.name, self.detector = name, detector
+        self._burst, self._request, self._run, self._origin = burst, request, run, origin
+        self.reached = 0
+        self._started_s = 0.0
+        self._first_s: float | None = None
+        self._writing: deque[tuple[Write, Exposure]] = deque()
+        self._found_waiting = 0
+
+    @property
+    def behind(self) -> bool:
+        """Whether exposures are piling up in the detector's buffer."""
+        return self._found_waiting > _WRITES_AT_ONCE
+
+    def start(self) -> None:
+        self._started_s = time.monotonic() - self._origin
+        self.detector.start(self._request)
+
+    def run(
+        self, commit: Callable[[Record], None], should_stop: Callable[[], bool], timeout_s: float
+    ) -> None:
+        """Record until the sequence ends.
+
+        While there is a queue, writes overlap; they are committed in order.
+        """
+        detector, wanted, interval_s = (
+            self.detector,
+            self._request.triggers or math.inf,
+            self._burst.interval_s,
+        )
+        patience_s = timeout_s + detector.info.latency_s + 2 * interval_s
+        heard, stopped = time.monotonic(), False
+        try:
+            while not detector.finished and self.reached < wanted:
+                if not stopped and should_stop():
+                    detector.stop()
+                    stopped = True
+                asked = time.monotonic()
+                reading = detector.read(0.0 if self._writing else _POLL_S)
+                at_once = reading is not None and time.monotonic() - asked < max(interval_s / 3, 0.001)
+                self._found_waiting = self._found_waiting + 1 if at_once else 0
+                if reading:
+                    self._write(reading)
+                elif not self._writing and asked - heard > patience_s:
+                    if stopped or wanted - self.reached <= TOLERATED:
+                        break
+                    raise FlimfuseError(
+                        f"The {NAMES[self.name]} sent nothing for {patience_s:.0f} s. "
+                        "Check its trigger and its connection."
+                    )
+                if reading or self._writing:
+                    self._settle(commit, _WRITES_AT_ONCE - 1 if reading else len(self._writing) - 1)
+                    heard = time.monotonic()
+        finally:
+            self._found_waiting = 0
+            self._settle(commit, 0)
+
+    def _settle(self, commit: Callable[[Record], None], leave: int) -> None:
+        """Commit the writes that are done, and wait for more until only ``leave`` are left."""
+        while self._writing and (len(self._writing) > leave or self._writing[0][0].done()):
+            write, record = self._writing.popleft()
+            try:
+                write.wait()
+                commit(record)
+            except FlimfuseError:
+                self._writing.clear()  # nothing may be committed beyond a hole
+                raise
+
+    def _write(self, reading: Reading) -> None:
+        trigger, wanted = self._trigger_of(reading), self._request.triggers or math.inf
+        self.reached = int(min(trigger + 1, wanted))
+        if trigger >= wanted and self._burst.pair_by == "counter":
+            return  # it missed a trigger, and so ran on beyond the plan
+        exposure_ms = self._request.exposure_ms if reading.exposure_ms is None else reading.exposure_ms
+        write = self._run.start_exposure(self.name, reading.data)
+        record = Exposure(
+            detector=self.name,
+            index=write.index,
+            burst=self._burst.number,
+            counter=reading.counter,
+            time_s=self._started_s + reading.time_s,
+            arrival_s=time.monotonic() - self._origin,
+            exposure_ms=None if math.isnan(exposure_ms) else exposure_ms,
+            readouts=reading.readouts,
+            stage_um=self._burst.stage_um,
+        )
+        self._writing.append((write, record))
+
+    def _trigger_of(self, reading: Reading) -> int:
+        self._first_s = reading.time_s if self._first_s is None else self._first_s
+        if self._burst.pair_by == "time":
+            return self.reached
+        if self._burst.pair_by == "trigger-time":
+            return max(self.reached, round((reading.time_s - self._first_s) / self._burst.interval_s))
+        fired = (time.monotonic() - self._origin - self._started_s) / self._burst.interval_s
+        if reading.counter is None or not self.reached <= reading.counter <= 2 * fired + 100:
+            raise ExposureLost(
+                f"The {NAMES[self.name]}'s trigger counter gave {reading.counter} where {self.reached} was "
+                "due, so its exposures cannot be paired. It must count from 0 at each start."
+            )
+        return reading.counter

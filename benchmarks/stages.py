@@ -1,0 +1,91 @@
+"""Each stage of a full-size pair (2048×2048 and 192×128×326, to 768×1024), beside plain baselines.
+
+python benchmarks/stages.py [--photons 150]
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from common import print_table, times_ms
+
+from flimfuse.bench import simulated_jobs
+from flimfuse.core.settings import Recipe
+from flimfuse.processing import pipeline, sisifus
+from flimfuse.registration.homography import register
+from flimfuse.registration.tracking import place_samples
+from flimfuse.storage.records import Stream
+from flimfuse.storage.writer import RunWriter
+
+
+def guided_filter(guide, rough, radius=4, softness=0.02):
+    """He's guided filter from OpenCV's box filters, the usual way to upsample along a guide."""
+    guide = guide / guide.mean()
+
+    def mean(image):
+        return cv2.blur(image, (2 * radius + 1,) * 2)
+
+    slope = (mean(guide * rough) - mean(guide) * mean(rough)) / (mean(guide**2) - mean(guide) ** 2 + softness)
+    return mean(slope) * guide + mean(mean(rough) - slope * mean(guide))
+
+
+def timed(name, work, repeats=40):
+    work()
+    before = time.process_time()
+    times = times_ms(work, repeats, warm_up=0)
+    return [name, f"{np.median(times):.1f}", f"{1000 * (time.process_time() - before) / repeats:.1f}"]
+
+
+def main(photons):
+    rig, (job, *_) = simulated_jobs("full", photons)
+    recipe, pair, frame = Recipe(), job.pairs[0], rig.frame(0, 0.0, 1000 / 30)
+    fit, samples = pipeline.fit_cube(pair.spad, job.calibrations, recipe), pipeline.measure(job, recipe)
+    outcome, light = pipeline.reconstruct(job, recipe), np.where(fit.photons > 0, fit.photons, np.nan)
+    streams = {
+        "camera": Stream(shape=frame.shape, dtype="uint16"),
+        "spad": Stream(shape=pair.spad.counts.shape, dtype="uint16"),
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        RunWriter.create(Path(folder, "run"), job.calibrations, simulated=True, streams=streams) as writer,
+    ):
+        writer.begin_results(recipe, (job.registration,))
+        stages = {
+            "Record the camera frame": lambda: writer.write_exposure("camera", frame),
+            "Record the cube": lambda: writer.write_exposure("spad", pair.spad.counts),
+            "Register": lambda: register(frame, job.registration, job.calibrations.camera),
+            "Fit": lambda: pipeline.fit_cube(pair.spad, job.calibrations, recipe),
+            "Track drift": lambda: place_samples([pair], [light], job.registration, True),
+            "Upsample": lambda: pipeline.upsample_samples(samples, recipe),
+            "Store the result": lambda: writer.commit_result(0, outcome),
+            "The worker's three together": lambda: pipeline.reconstruct(job, recipe),
+        }
+        print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
+
+    def bilinear():
+        return sisifus.interpolate(fit.lifetime, pair.intensity.shape, samples.positions).astype(np.float32)
+
+    truth, rough = rig.truth(job.registration, 0.0).lifetime, bilinear()
+    settings = [(radius, softness) for radius in (2, 3, 4, 6, 8, 12) for softness in (0.003, 0.03, 0.3)]
+    best = min(settings, key=lambda s: np.mean((guided_filter(pair.intensity, rough, *s) - truth) ** 2))
+    methods = {
+        "live": lambda: pipeline.upsample_samples(samples, recipe).images["lifetime"],
+        "Bilinear": bilinear,
+        "OpenCV guided filter, tuned on the truth, after bilinear": lambda: guided_filter(
+            pair.intensity, rough, *best
+        ),
+    }
+    rows = [
+        [*timed(name, work, 5)[:2], f"{np.sqrt(np.mean((work() - truth) ** 2)):.3f}"]
+        for name, work in methods.items()
+    ]
+    print_table(["Upsampling", "Wall (ms)", "Rms error (ns)"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--photons", type=float, default=150)
+    main(parser.parse_args().photons)
