@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 
 import cv2
 import numpy as np
@@ -57,10 +58,10 @@ def live():
     print_table(["Full-size pair", "Median (ms)", "99th percentile (ms)"], rows)
 
 
-def scaling(shapes=(FULL, (1536, 2048), (2432, 3232))):
+def scaling():
     warm_up("best")
     rows = []
-    for shape in shapes:
+    for shape in (FULL, (2432, 3232)):
         seconds, peak = measured(flimera_pair("best", shape)[1])
         rows.append([f"{shape[0]}×{shape[1]}", f"{seconds:.1f}", f"{peak:.2f}"])
     print_table(["`best`, FLIMera layout", "Seconds", "Peak memory (GB)"], rows)
@@ -101,13 +102,9 @@ def plain_training_seconds(intensity, samples, batches=200):
     return np.median(times_ms(step, batches, 10)) / 1000 * 150 * patches / 100
 
 
-def best():
-    on_convallaria("best")
-    scaling([FULL])
-
-
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores\n")
-    parts = {"live": live, "best": best, "paper": lambda: on_convallaria("paper"), "scaling": scaling}
+    parts = {name: partial(on_convallaria, name) for name in ("best", "paper")}
+    parts = {"live": live, **parts, "scaling": scaling}
     for name in sys.argv[1:] or parts:
         parts[name]()
