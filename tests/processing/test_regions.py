@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from matplotlib.path import Path as Outline
+from rigs import recorded, rig_settings
+
+import flimfuse
+from flimfuse.processing.inspection import Inspection
+from flimfuse.processing.regions import SHARED_VARIANCE, Region, frame_means, region_mean
+from flimfuse.simulators.rig import SimulatedRig
+
+
+def simulated(folder, scene, seed, plan=None, **changes):
+    """A processed frame of a still scene, and the scene."""
+    changes |= {"simulation__scene": scene, "simulation__seed": seed, "simulation__motion_px_s": 0.0}
+    run = flimfuse.process_run(
+        recorded(folder, plan or {"frames": 1}, f"{scene}{seed}", **changes).path, "live"
+    )
+    return run[0], SimulatedRig(rig_settings(folder, **changes)).truth(run.results.registrations[0], 0.0)
+
+
+def test_a_mask_holds_the_pixels_whose_centres_are_inside():
+    corners = np.random.default_rng(0).uniform(-10, 50, (9, 2))  # it crosses itself, and the image's edges
+    inside = Outline(corners).contains_points(np.indices((30, 40)).reshape(2, -1).T).reshape(30, 40)
+    assert 0.1 < inside.mean() < 0.9
+    np.testing.assert_array_equal(Region(name="", corners=corners.tolist()).mask((30, 40)), inside)
+
+
+def test_the_error_is_the_sum_over_all_pairs_of_pixels():
+    light, lifetime, std = np.random.default_rng(0).uniform(0.1, 2, (3, 20, 24))
+    mask = light > 0.7
+    lifetime[mask & (std > 1.8)] = np.nan
+    found, used = region_mean(light, lifetime, std, mask, (2, 3)), mask & np.isfinite(lifetime)
+    places, share = np.argwhere(used) / (2, 3), light[used] / light[used].sum()
+    near = np.exp(-((places[:, None] - places) ** 2).sum(axis=-1) / 2)
+    variance = share * std[used] @ (SHARED_VARIANCE + (1 - SHARED_VARIANCE) * near) @ (share * std[used])
+    assert (found.pixels, found.lifetime) == pytest.approx((used.sum(), share @ lifetime[used]))
+    assert found.lifetime_std == pytest.approx(np.sqrt(variance), rel=1e-4)
+    assert np.isnan(region_mean(light, lifetime, std, mask & False, (2, 3)).lifetime)
+
+
+def test_95_percent_intervals_cover_the_truth(tmp_path):
+    rng, (y, x), covered = np.random.default_rng(1), np.indices((192, 256)), []
+    for seed, scene in enumerate(2 * ["membranes", "fret-cells", "beads", "unrelated"], start=1):
+        frame, truth = simulated(tmp_path, scene, seed)
+        discs = zip(rng.uniform(0, 192, 80), rng.uniform(0, 256, 80), np.geomspace(3, 60, 80), strict=True)
+        masks = [np.hypot(y - cy, x - cx) < radius for cy, cx, radius in discs]
+        light = frame.intensity.clip(0)
+        for mask, mean in zip(masks, frame_means(frame, masks), strict=True):
+            true = np.average(truth.lifetime[mask], weights=light[mask])
+            covered.append(abs(mean.lifetime - true) < 1.96 * mean.lifetime_std)
+    assert 0.90 <= np.mean(covered) <= 0.98
+
+
+@pytest.mark.parametrize("double_scan", [False, True])
+def test_pooled_fits_of_a_dye_scatter_as_their_errors_say(tmp_path, double_scan):
+    frame, truth = simulated(tmp_path, "uniform", 0, {"frames": 1, "double_scan": double_scan})
+    inspection = Inspection(frame)
+    tiles = np.add.outer(np.arange(192) // 16 * 8, np.arange(256) // 32)
+    chosen = [inspection.within(tiles == tile) for tile in range(96)]
+    assert np.sum(chosen) == frame.quality["samples"]
+    decays = [inspection.decay(samples) for samples in chosen]
+    scores = np.array([(decay.lifetime - truth.lifetime.mean()) / decay.lifetime_std for decay in decays])
+    assert abs(scores.mean()) < 0.6
+    assert 0.75 < scores.std() < 1.2
+    assert 0.7 < np.mean([decay.chi_square for decay in decays]) < 1.2
+    assert inspection.decay(np.zeros_like(chosen[0])) is None
