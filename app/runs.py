@@ -2,25 +2,31 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from flimfuse.acquisition.framing import unfinished_records
 from flimfuse.acquisition.readiness import assess
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
-from flimfuse.core.job import Calibrations
+from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings, load_settings
 from flimfuse.storage.integrity import find_damage
-from flimfuse.storage.records import Dropped, Failure, Frame, Result
+from flimfuse.storage.records import Dropped, Failure, Frame, Result, ResultSet
 from flimfuse.storage.run import Run, open_run
 from flimfuse.storage.writer import RunWriter
+
+if TYPE_CHECKING:
+    from flimfuse.processing.engines import Engine
 
 FILE_PRESET = "best"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A run's frames, counted. ``corrupt`` counts the frames, and other parts, that do not read back as written."""
+    """A run's frames, counted. ``corrupt`` counts frames and other parts that do not read back as written."""
 
     acquired: int
     stored: int
@@ -36,7 +42,7 @@ class Verdict:
 def verify_run(path: str | Path, progress: Progress = silent) -> Verdict:
     """Account for every frame, and read every committed file against its checksum. Changes nothing.
 
-    If recording is under way or was killed, the last frames count as they will once ``process_run`` has closed it.
+    If recording is under way or was killed, the last frames count as they will after ``process_run``.
     """
     run = open_run(path)
     damage = find_damage(run, progress)
@@ -74,15 +80,19 @@ def process_run(
     maps: tuple[str, ...] | None = None,
     seed: int | None = None,
     rig: str | Path | None = None,
+    engine: "Engine | None" = None,
     progress: Progress = silent,
 ) -> Run:
     """Give every stored frame a result, and return the run. Raw data and earlier results are kept.
 
-    With no options, an unfinished run is finished as it was begun, and a finished one is redone with ``best``.
+    With no options, an unfinished run is finished as it was begun, and a finished one redone with ``best``.
     ``rig`` names a rig file whose calibrations replace those that the run was recorded with.
+    ``engine`` is where the work is done: this process, or ``processing.engines.cluster(address)``.
     Raises FlimfuseError, after doing the others, if any frame fails.
     """
-    from flimfuse.processing.pipeline import check_recipe, reconstruct
+    from flimfuse.processing.engines import Engine
+    from flimfuse.processing.pipeline import check_recipe
+    from flimfuse.storage.pyramids import add_pyramids
 
     with RunWriter(path) as writer:
         if missing := unfinished_records(writer.path):
@@ -100,32 +110,63 @@ def process_run(
         check_recipe(recipe)
         if rig:
             registration, calibrations = rig_calibrations(load_settings(rig), run)
-            results = writer.begin_results(recipe, (registration,), calibrations)
+            if not (results and _made_with(run, results, recipe, registration, calibrations)):
+                results = writer.begin_results(recipe, (registration,), calibrations)
         elif results is None:
             raise FlimfuseError(
                 f"{path} holds raw data only. {run.info.withheld} Then give the rig file (--rig)."
             )
         elif recipe != results.recipe:
             results = writer.begin_results(recipe, results.registrations)
+        assert results
         todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
-        failures = []
-        for done, frame in enumerate(todo):
-            progress(f"Processing with {recipe.preset}", done / len(todo))
-            try:
-                outcome = reconstruct(
-                    writer.job(frame, results), recipe, progress if len(todo) == 1 else silent
-                )
-            except Exception as error:  # one bad frame must not hold up the rest
-                problem = str(error) if isinstance(error, FlimfuseError) else repr(error)
-                failures.append(Failure(set=results.number, frame=frame.index, error=problem))
-                writer.commit(failures[-1])
-            else:
-                writer.commit_result(frame.index, outcome)
+        failures = _process(writer, todo, results, engine or Engine(), progress)
+    add_pyramids(path, progress)
     if failures:
         raise FlimfuseError(
             f"{len(failures)} of {len(todo)} frames failed. Frame {failures[0].frame}: {failures[0].error}"
         )
     return open_run(path)
+
+
+def _process(
+    writer: RunWriter, todo: list[Frame], results: ResultSet, engine: "Engine", progress: Progress
+) -> list[Failure]:
+    """Commit a result or a failure for each frame."""
+    from flimfuse.processing.engines import ClusterLost
+
+    def attempt(frame: Frame) -> Outcome | Failure:
+        try:
+            job = writer.job(frame, results)
+            return engine.reconstruct(job, results.recipe, progress if len(todo) == 1 else silent)
+        except ClusterLost:
+            raise
+        except Exception as error:  # one bad frame must not hold up the rest
+            problem = str(error) if isinstance(error, FlimfuseError) else repr(error)
+            return Failure(set=results.number, frame=frame.index, error=problem)
+
+    failures, step = [], f"Processing with {results.recipe.preset}"
+    progress(step, 0.0)
+    for done, (frame, outcome) in enumerate(zip(todo, engine.map(attempt, todo), strict=True)):
+        if isinstance(outcome, Failure):
+            failures.append(outcome)
+            writer.commit(outcome)
+        else:
+            writer.commit_result(frame.index, outcome)
+        progress(step, (done + 1) / len(todo))
+    return failures
+
+
+def _made_with(
+    run: Run, results: ResultSet, recipe: Recipe, registration: Registration, calibrations: Calibrations
+) -> bool:
+    """Whether a set of results was begun with exactly these, so that it can be carried on."""
+    then, now = (
+        {(group, name): array for group, arrays in part.to_arrays().items() for name, array in arrays.items()}
+        for part in (run.calibrations(results.calibration), calibrations)
+    )
+    same = then.keys() == now.keys() and all(np.array_equal(then[key], now[key]) for key in now)
+    return same and (results.recipe, results.registrations) == (recipe, (registration,))
 
 
 def rig_calibrations(settings: RigSettings, run: Run) -> tuple[Registration, Calibrations]:

@@ -1,6 +1,7 @@
 """``flimfuse process``, ``stitch`` and ``verify``."""
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -14,28 +15,63 @@ _PROBLEMS_SHOWN = 20
 
 
 def process(
-    run: RunPath,
+    paths: Annotated[list[Path], typer.Argument(help="Runs, or folders of runs or of files.")],
     preset: shared.Preset = None,
     method: shared.Method = None,
     maps: shared.Maps = None,
     seed: shared.Seed = None,
     rig: Annotated[Path | None, typer.Option(help="Use this rig's present calibrations.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Work on this Dask cluster, which you must trust.")
+    ] = None,
+    intensity: Annotated[
+        str | None,
+        typer.Option(help="For a folder of files: the camera images' names, such as '*_cmos.tif'."),
+    ] = None,
+    spad: Annotated[
+        str | None, typer.Option(help="The cubes' or lifetime maps' names, such as '*_spad.npy'.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the runs that are made from files.")
+    ] = None,
+    bin_width_ns: shared.BinWidth = None,
+    period_ns: shared.Period = None,
 ) -> None:
-    """Finish an unfinished run as it was begun, or redo a finished one, by default with the best preset.
+    """Finish unfinished runs as they were begun, or redo finished ones, by default with the best preset.
 
-    Raw data and earlier results are kept.
+    Raw data and earlier results are kept. It carries on past a bad run, and the same command resumes.
 
-    Example: flimfuse process cells.ome.zarr --preset best
+    Example: flimfuse process cells.ome.zarr more-runs --preset best
     """
-    from flimfuse.runs import process_run
+    from flimfuse import batch
+    from flimfuse.core.errors import FlimfuseError
 
-    with shared.progress_bar() as progress:
-        done = process_run(
-            run, preset, method=method, maps=tuple(maps or ()), seed=seed, rig=rig, progress=progress
+    options = batch.Options(preset, method, tuple(maps or ()), seed, rig)
+    if intensity and spad and out:
+        tasks = batch.file_tasks(paths, batch.Files(intensity, spad, out, bin_width_ns, period_ns), options)
+    elif (intensity, spad, out, bin_width_ns, period_ns) == (None,) * 5:
+        tasks = batch.run_tasks(paths, options)
+    else:
+        raise FlimfuseError(
+            "A folder of files needs --intensity, --spad and --out. Runs take no options for files."
         )
-    typer.echo(f"{run}: all {len(done)} frames have results ({done.result_sets[-1].name})")
-    if len(done):
-        shared.echo_quality(done[-1].quality)
+    failed = 0
+    with shared.progress_bar() as progress:
+        for name, done in batch.process_all(tasks, scheduler, progress):
+            if not isinstance(done, FlimfuseError):
+                print(
+                    f"{done.path}: all {len(done)} frames have results ({done.result_sets[-1].name})",
+                    flush=True,
+                )
+                quality = done[-1].quality if len(tasks) == 1 and len(done) else {}
+            elif len(tasks) == 1:
+                raise done
+            else:
+                failed += 1
+                print(f"{name} failed: {done}", file=sys.stderr, flush=True)  # print keeps clear of the bar
+    if failed:
+        raise FlimfuseError(f"{failed} of {len(tasks)} failed, as listed above. The others are done.")
+    shared.echo_quality(quality)
 
 
 def stitch(

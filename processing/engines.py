@@ -1,0 +1,113 @@
+"""Where frames are reprocessed: in this process, or on a Dask cluster."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from typing import TYPE_CHECKING, TypeVar
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.job import Job, Outcome
+from flimfuse.core.progress import Progress, silent
+from flimfuse.core.settings import Recipe
+from flimfuse.processing.pipeline import reconstruct
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+_CONNECT_S = 10
+_MOST_IN_FLIGHT = 128
+
+
+class ClusterLost(FlimfuseError):
+    """No fault of a frame's: it stays to be done."""
+
+
+class Engine:
+    """This process, one frame after another. ``width`` is how many frames are under way at once."""
+
+    width = 1
+
+    def reconstruct(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+        return reconstruct(job, recipe, progress)
+
+    def map(self, work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+        """The results of work that calls ``reconstruct``, in order."""
+        return map(work, items)
+
+
+class _Cluster(Engine):
+    """Frames travel with their jobs, so the workers need not see the run's folder."""
+
+    def __init__(self, client: "Client", width: int) -> None:
+        self._client, self.width, self._version = client, width, version("flimfuse")
+        self.pool = ThreadPoolExecutor(width)  # shared by all runs, which bounds the frames in memory
+
+    def reconstruct(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+        from distributed import KilledWorker
+
+        job = replace(job, calibrations=replace(job.calibrations, camera=None))  # large, and already applied
+        try:
+            return self._client.submit(_on_worker, job, recipe, self._version, pure=False).result()
+        except KilledWorker:
+            raise FlimfuseError("Several workers died on this frame. Do they have enough memory?") from None
+        except Exception as error:
+            if isinstance(error, CancelledError | OSError) or self._client.status != "running":
+                raise ClusterLost(
+                    "The cluster was lost. The same command resumes where it stopped."
+                ) from error
+            raise
+
+    def map(self, work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+        ahead: deque[Future[_Out]] = deque()
+        try:
+            for item in items:
+                ahead.append(self.pool.submit(work, item))
+                if len(ahead) > self.width:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            for future in ahead:
+                future.cancel()
+
+
+@contextmanager
+def cluster(address: str, progress: Progress = silent) -> Iterator[Engine]:
+    """The Dask cluster whose scheduler is at ``address``, once it has a worker. It must be trusted."""
+    try:
+        import dask
+        import distributed
+    except ImportError:
+        raise FlimfuseError("A cluster needs Dask: pip install 'flimfuse[cluster]'.") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    limits = {
+        "distributed.admin.large-graph-warning-threshold": "100GB",
+        "distributed.comm.timeouts.connect": _CONNECT_S,
+    }
+    with dask.config.set(limits):
+        try:
+            client = distributed.Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise FlimfuseError(f"No Dask scheduler answers at {address}: {error}") from None
+        with client:
+            while not (threads := sum(client.nthreads().values())):
+                progress("Waiting for the cluster's first worker", 0.0)
+                time.sleep(0.2)
+            engine = _Cluster(client, min(2 * threads, _MOST_IN_FLIGHT))
+            try:
+                yield engine
+            finally:
+                engine.pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _on_worker(job: Job, recipe: Recipe, wanted: str) -> Outcome:
+    if (own := version("flimfuse")) != wanted:
+        raise ClusterLost(f"A worker has flimfuse {own}, and this machine {wanted}. Install the same on all.")
+    return reconstruct(job, recipe)
