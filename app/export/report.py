@@ -1,0 +1,148 @@
+"""A run on one self-contained HTML page: its picture, regions, quality, calibration and settings."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from flimfuse.export.pictures import Plate
+from flimfuse.export.request import Request
+from flimfuse.export.stacks import Stacks
+from flimfuse.export.table import region_rows
+from flimfuse.processing.regions import frame_means
+from flimfuse.storage.records import Failure
+from flimfuse.storage.run import StoredFrame
+
+_POINTS_IN_TIME = 200
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2rem; border-bottom: 1px solid #d5d9de } img { max-width: 100% }
+table { border-collapse: collapse; font-size: 13px; margin: 1rem 0 }
+tr:nth-child(even) { background: #f3f5f7 }
+td, th { padding: .2rem .7rem; text-align: left; vertical-align: top } td { overflow-wrap: anywhere }
+"""
+
+
+def write_report(request: Request, path: Path) -> None:
+    frame = request.frames[-1]
+    plate = Plate(request, frame)
+    plate.outline_regions()
+    info, results = request.run.info, request.results
+    made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
+    sections = {
+        f"Frame {frame.record.index}": _picture(plate.figure, "The lifetime image", 150),
+        "Regions": _regions(request, frame),
+        "Frames": _facts(_accounts(request)),
+        "Quality": _quality(request),
+        "Calibration": _calibration(request),
+        "Processing": _facts(made),
+        "Settings": _facts(info.model_dump(mode="json", exclude_none=True)),
+    }
+    body = "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items())
+    title = escape(request.title)
+    head = f'<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+    path.write_text(
+        f'<!doctype html>\n<html lang="en">{head}\n<h1>{title}</h1>\n{body}</html>\n', "utf-8", "replace"
+    )
+
+
+def _regions(request: Request, frame: StoredFrame) -> str:
+    from flimfuse.processing.inspection import Inspection
+
+    rows = region_rows(Inspection(frame), request.regions)
+    header = ["", *(name.replace("_", " ") for name in rows[0])]
+    table = _table(header, ([number + 1, *row.values()] for number, row in enumerate(rows)))
+    series = [frame.run[i] for i in Stacks(frame.run.frames).through(frame.record.index)]
+    series = [other for other in series[:: math.ceil(len(series) / _POINTS_IN_TIME)] if other.processed]
+    if len(series) < 2 or request.frame is not None:
+        return table
+    shape = frame.lifetime.shape
+    masks = [region.mask(shape) for region in request.regions] or [np.ones(shape, bool)]
+    means = [frame_means(other, masks) for other in request.each(series)]
+    figure, times = Figure(figsize=(8, 3), layout="constrained"), [other.time_s for other in series]
+    axes = figure.add_subplot(xlabel="Time (s)", ylabel="Mean lifetime (ns), 95% interval")
+    for number, course in enumerate(zip(*means, strict=True)):
+        value, error = np.transpose([(mean.lifetime, mean.lifetime_std) for mean in course])
+        axes.plot(times, value, label=str(number + 1))
+        axes.fill_between(times, value - 1.96 * error, value + 1.96 * error, alpha=0.2)
+    figure.legend(loc="outside right upper", title="Region")
+    return table + _picture(figure, "Mean lifetimes over time")
+
+
+def _accounts(request: Request) -> dict[str, Any]:
+    run = request.run
+    return {
+        "stored": len(run),
+        "processed": sum(frame.processed for frame in run),
+        "failed": sum(isinstance(run.outcome(frame, request.results), Failure) for frame in run.frames),
+        "dropped": sum(drop.count for drop in run.dropped),
+        "causes of drops": "; ".join(sorted({drop.cause for drop in run.dropped})) or "none",
+        "recording": (run.ended.error or "finished") if run.ended else "under way, or killed",
+    }
+
+
+def _quality(request: Request) -> str:
+    """The held-out errors are in ns, and include the samples' own noise."""
+    figures: dict[str, list[float]] = {}
+    for frame in request.frames:
+        for name, value in frame.quality.items():
+            figures.setdefault(name, []).append(value)
+    rows = (
+        [name.replace("_", " "), *np.quantile(values, [0.5, 0, 1]).tolist()]
+        for name, values in figures.items()
+    )
+    note = (
+        "<p>The camera helps where the held-out error is below the interpolation error. Both are in ns.</p>"
+    )
+    return _table(["over the frames", "median", "least", "most"], rows) + note
+
+
+def _calibration(request: Request) -> str:
+    from flimfuse.processing.calibration import report
+
+    known = request.run.calibrations(request.results.calibration)
+    facts = {
+        "timing": report.spad_summary(known.spad) if known.spad else "none: found from each frame",
+        "measured response": "given" if known.irf else "none given",
+        "camera": report.camera_summary(known.camera) if known.camera else "none",
+        "registration": request.grid.model_dump(exclude_none=True),
+    }
+    return _facts(facts) + (
+        _picture(report.spad_figure(known.spad), "The timing calibration") if known.spad else ""
+    )
+
+
+def _picture(figure: Figure, description: str, dpi: int = 110) -> str:
+    data = io.BytesIO()
+    figure.savefig(data, format="png", dpi=dpi)
+    return (
+        f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}">'
+    )
+
+
+def _facts(values: dict[str, Any]) -> str:
+    return _table([], _flattened(values))
+
+
+def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif value not in (None, [], ()):
+            yield f"{prefix}{name}", value
+
+
+def _table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
+    def line(tag: str, cells: Iterable[Any]) -> str:
+        texts = (
+            f"{cell:.5g}".replace("nan", "–") if isinstance(cell, float) else str(cell) for cell in cells
+        )
+        return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>\n"
+
+    return "<table>" + line("th", header) + "".join(line("td", row) for row in rows) + "</table>"

@@ -1,0 +1,77 @@
+"""Region statistics, as rows and as a CSV file."""
+
+import csv
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flimfuse.export.request import Request, pixel_size_um
+from flimfuse.export.stacks import Stacks
+from flimfuse.processing.regions import Region, frame_means
+from flimfuse.registration.layout import grid_shape
+
+if TYPE_CHECKING:
+    from flimfuse.processing.inspection import Inspection
+
+Row = dict[str, str | int | float]
+
+
+def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[Row]:
+    """A frame's statistics for each region, or with none for the whole field."""
+    grid = inspection.results.registrations[0]
+    shape, pixel_um2 = grid_shape(grid), math.prod(pixel_size_um(grid) or [math.nan])
+    names = [region.name for region in regions] or ["whole field"]
+    masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
+    rows: list[Row] = []
+    for name, mask, mean in zip(names, masks, frame_means(inspection.frame, masks), strict=True):
+        chosen = inspection.within(mask)
+        pooled = inspection.decay(chosen)
+        rows.append(
+            {
+                "region": name,
+                "pixels": mean.pixels,
+                "area_um2": mean.pixels * pixel_um2,
+                "mean_intensity": mean.intensity,
+                "lifetime_ns": mean.lifetime,
+                "lifetime_std_ns": mean.lifetime_std,
+                "spad_samples": int(chosen.sum()),
+                "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
+                "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
+                "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
+                "pooled_chi_square": pooled.chi_square if pooled else math.nan,
+            }
+        )
+    return rows
+
+
+def write_table(request: Request, path: Path) -> None:
+    """One line for each frame and region. An unknown value is left empty."""
+    from flimfuse.processing.inspection import Inspection
+
+    places, simulated = Stacks(request.run.frames).places, request.run.info.simulated
+    with path.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel the encoding
+        table = csv.writer(file)
+        for done, frame in enumerate(request.each(request.frames)):
+            index = frame.record.index
+            when: Row = {
+                "frame": index,
+                "time_s": frame.time_s,
+                "position": places[index].position,
+                "z": places[index].z,
+            }
+            rows = [
+                when | row | {"simulated": int(simulated)}
+                for row in region_rows(Inspection(frame), request.regions)
+            ]
+            if not done:
+                table.writerow(rows[0])
+            table.writerows(map(_cell, row.values()) for row in rows)
+
+
+def _cell(value: str | int | float) -> str:
+    """A name that a spreadsheet would take for a formula gets a quote in front."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) or value[:1] in ("\t", "\r") else value
+    return str(value) if isinstance(value, int) else f"{value:.8g}" if math.isfinite(value) else ""
