@@ -1,0 +1,1 @@
+"""The web page that shows runs and drives the daemon."""
