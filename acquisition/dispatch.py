@@ -46,14 +46,11 @@ class Dispatcher:
         self._pinged = 0.0
 
     def send(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
-        """False if the peer is gone.
-
-        A peer that reads nothing misses the message, and never blocks the daemon.
-        """
+        """False if the peer is gone, or has stopped reading. Neither ever blocks the daemon."""
         try:
             self._socket.send_multipart([peer, *encode(message, arrays)], zmq.DONTWAIT, copy=False)
-        except zmq.ZMQError as error:
-            return error.errno == zmq.EAGAIN
+        except zmq.ZMQError:
+            return False
         return True
 
     def welcome(self, peer: bytes, credit: int) -> None:

@@ -44,6 +44,8 @@ class Recorder(threading.Thread):
             raise FlimfuseError(
                 f"An exposure of {self._exposure_ms:g} ms does not fit {self._fps:g} frames a second."
             )
+        if len(spad.shape) != 3 or not spad.bin_width_ns:
+            raise FlimfuseError("The SPAD driver must state a (y, x, bin) shape and a bin width.")
         if spad.period_ns and not math.isclose(spad.period_ns, settings.laser.period_ns, rel_tol=0.005):
             raise FlimfuseError(
                 f"The SPAD array measures a laser rate of {1000 / spad.period_ns:.4g} MHz, "

@@ -112,7 +112,7 @@ class Session:
             log.error("%s", status.error)
 
     def status(self) -> RunStatus:
-        recorder, recording = self.recorder, self.recording
+        recorder, recording = self.recorder, self.recording or not (self.wants_results or self.closed)
         stored, dropped = recorder.stored, recorder.dropped
         idle = "closed" if self.closed else "processing"
         return RunStatus(

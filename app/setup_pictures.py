@@ -34,7 +34,7 @@ def registration_figure(picture: np.ndarray, photons: np.ndarray, registration: 
     close.imshow(register(picture, registration), "gray")
     light, (y, x) = working_pixels(photons).ravel(), sample_positions(registration).reshape(-1, 2).T
     bright = light > np.nanquantile(light, 0.85)
-    close.scatter(x[bright], y[bright], 8000 / light.size + 0.5, "tab:red", linewidths=0)
+    close.scatter(x[bright], y[bright], 20_000 / light.size + 1, "tab:red", linewidths=0)
     close.set_title("The brightest SPAD pixels should lie on the bright shapes")
     return figure
 

@@ -78,6 +78,7 @@ def connected(address: str, keys: Path | None) -> Iterator[zmq.Socket]:
     host, port = _split(address)
     with _socket(zmq.Context.instance(), zmq.DEALER, keys) as socket:
         socket.immediate = True
+        socket.rcvhwm = 0  # credit bounds it, and a full queue would stop the heartbeats during a long job
         if keys:
             socket.curve_serverkey = _certificate(keys / "daemon.key")[0]
         try:

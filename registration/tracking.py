@@ -82,7 +82,6 @@ def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch
     values, points = usable(values, points, 3000)
     if len(values) < 100:
         return np.zeros(2)
-    image = cv2.GaussianBlur(image, (5, 5), 0.3 * pitch.min())  # noisy slopes stall the fit
     trials = np.mgrid[-REACH_PITCHES : REACH_PITCHES + 1, -REACH_PITCHES : REACH_PITCHES + 1].reshape(2, -1).T
     few, near = usable(values, points.astype(np.float32), 400)
     few = np.minimum(few, np.quantile(few, 0.99))
@@ -90,6 +89,11 @@ def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch
     best = np.argmax(scores - 0.01 * np.hypot(*trials.T))  # along a stripe, stay put
     if scores[best] < 0.3:
         return np.zeros(2)
+    if not trials[best].any():  # the usual case, settled without smoothing the whole image
+        nudge = refine(values, points, image, freedoms=2, steps=1).matrix[:2, 2]
+        if np.hypot(*nudge / pitch) < _LEAST_PITCHES / 3:
+            return np.zeros(2)
+    image = cv2.GaussianBlur(image, (5, 5), 0.3 * pitch.min())  # noisy slopes stall the fit
     match = refine(values, points + trials[best] * pitch, image, freedoms=2, steps=6)
     offset, reach = trials[best] * pitch + match.matrix[:2, 2], np.hypot(*match.matrix[:2, 2] / pitch)
     clear = np.hypot(*offset) > max(4 * match.error_px, _LEAST_PITCHES * pitch.min())

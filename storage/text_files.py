@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,38 +12,64 @@ from flimfuse.core.text import read_text
 from flimfuse.storage.readers import OPENERS, load, split_source
 
 _UNITS_NS = {"ps": 1e-3, "ns": 1.0, "s": 1e9}
+_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #DIV/0!
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
 def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
-    """Rows of numbers, and the lower-case headings of their columns, or no headings if they do not line up.
+    """The columns of numbers, and their headings in lower case, which may be empty.
 
     Tabs, semicolons, commas or spaces separate the columns; with any but commas, a comma is a decimal mark.
-    Titles above the numbers, comments and empty rows and columns are skipped.
+    Titles above the numbers, comments, empty rows and columns of text are skipped.
     """
-    lines = list(enumerate(read_text(path).replace("−", "-").splitlines(), 1))
-    lines = [(number, line) for number, line in lines if line.strip(' \t;,"\xa0')]
-    data = [line.strip() for _, line in lines if not re.search(r"[a-df-z#]", line, re.IGNORECASE)]
-    separator = next((mark for mark in "\t;" if any(mark in line for line in data)), " ")
-    if separator == " " and all(re.search(r",\s|,.*\.|\..*,|^\S*,\S*$", line) for line in data):
-        separator = ","
-    rows: list[list[float]] = []
-    headings: list[str] = []
-    for number, line in lines:
-        cells = next(csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True))
-        cells = [cell.strip() for cell in cells if cell.strip()]
-        numeric = all(map(_NUMBER.fullmatch, cells)) and not line.lstrip().startswith("#")
-        if numeric and (not rows or len(cells) == len(rows[0])):
-            rows.append([float(cell.replace(",", ".")) for cell in cells])
-        elif not rows:
-            headings = [cell.lower() for cell in cells]
-        elif not line.lstrip().startswith("#"):
-            raise FlimfuseError(
-                f"{path}, line {number}: expected {len(rows[0])} numbers, found {line.strip()!r}."
-            )
-    if not rows:
+    lines = dict(enumerate(read_text(path).replace("−", "-").splitlines(), 1))
+    lines = {number: line for number, line in lines.items() if line.strip(' \t;,"\xa0')}
+    separator = _separator([line.strip() for line in lines.values() if not _COMMENT.match(line)])
+    rows = {number: _cells(line, separator) for number, line in lines.items()}
+    numeric = {
+        number: tuple(i for i, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
+        for number, cells in rows.items()
+        if not _COMMENT.match(lines[number])
+    }
+    columns = next((usual for usual, _ in Counter(numeric.values()).most_common() if usual), None)
+    if columns is None:
         raise FlimfuseError(f"{path} holds no rows of numbers.")
-    return np.array(rows), headings if len(headings) == len(rows[0]) else []
+    first = next(
+        number for number, found in numeric.items() if 2 * len(set(found) & set(columns)) >= len(columns)
+    )
+    body = [number for number in numeric if number >= first]
+    for number in body:
+        if numeric[number] != columns:
+            raise FlimfuseError(
+                f"{path}, line {number}: expected {len(columns)} numbers, found {lines[number]!r:.80}."
+            )
+    above = [
+        cells
+        for number, cells in rows.items()
+        if number < first and all(cells[i : i + 1] not in ([], [""]) for i in columns)
+    ]
+    table = [[float(rows[number][i].replace(",", ".")) for i in columns] for number in body]
+    return np.array(table), [" ".join(cells[i] for cells in above[-2:]).lower() for i in columns]
+
+
+def _separator(lines: list[str]) -> str:
+    """What the last lines, which are data whatever stands above them, have between their numbers."""
+    last = lines[-max(1, min(20, len(lines) // 2)) :]
+    for mark, pattern in (
+        ("\t", r"\t"),
+        (";", ";"),
+        (",", r",\s|,.*\.|\..*,|^\S*,\S*$|,.*[a-df-z]|[a-df-z].*,"),
+    ):
+        if 2 * sum(bool(re.search(pattern, line, re.IGNORECASE)) for line in last) > len(last):
+            return mark
+    return " "
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True))
+    ]
 
 
 def read_irf(
@@ -59,7 +86,7 @@ def read_irf(
         weights = values.sum(axis=(0, 1), dtype=float) if dataset.rank == 3 else values.ravel().astype(float)
         return weights, irf_bin_width_ns or dataset.bin_width_ns or bin_width_ns
     table, headings = read_table(path)
-    if 1 in table.shape:
+    if 1 in table.shape and not _evenly_rising(table.ravel()):
         return table.ravel(), irf_bin_width_ns or bin_width_ns
     even = [column for column in range(table.shape[1]) if _evenly_rising(table[:, column])]
     if table.shape[1] != 2 or len(even) != 1:
@@ -70,7 +97,7 @@ def read_irf(
     if irf_bin_width_ns:
         return weights, irf_bin_width_ns
     step = float(times[-1] - times[0]) / (len(times) - 1)
-    if headings and (unit := re.search(r"(?<![a-z])(ps|ns|s)(?![a-z])", headings[even[0]])):
+    if unit := re.search(r"(?<![a-z])(ps|ns|s)(?![a-z])", headings[even[0]]):
         step_ns = step * _UNITS_NS[unit[1]]
         return weights, bin_width_ns if abs(step_ns / bin_width_ns - 1) < 0.002 else step_ns
     if step == 1 or any(abs(step * unit_ns / bin_width_ns - 1) < 0.002 for unit_ns in _UNITS_NS.values()):
@@ -85,10 +112,9 @@ def read_irf(
 def read_point_pairs(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Matching (y, x) points on the camera and on the SPAD array, from four columns with headings."""
     table, headings = read_table(path)
-    names = [re.sub(r"\(.*|\[.*|[^a-z]", "", name) for name in headings]
-    names = [re.sub("col(umn)?", "x", name).replace("row", "y") for name in names]
+    names = [re.sub("col(umn)?", "x", re.sub("[^a-z]", "", name)).replace("row", "y") for name in headings]
     columns = [
-        [i for i, name in enumerate(names) if name in (detector + axis, axis + detector)]
+        [i for i, name in enumerate(names) if re.search(f"{detector}{axis}|^{axis}{detector}", name)]
         for detector in ("camera", "spad")
         for axis in "yx"
     ]
@@ -100,4 +126,4 @@ def read_point_pairs(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 def _evenly_rising(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    return bool(steps.mean() > 0 and np.allclose(steps, steps.mean(), rtol=0.3, atol=0))
+    return bool(len(steps) and steps.mean() > 0 and np.allclose(steps, steps.mean(), rtol=0.3, atol=0))

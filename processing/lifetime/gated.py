@@ -4,7 +4,7 @@ import math
 
 import numba
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import rank_filter
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
@@ -96,7 +96,7 @@ def _hot(counts: np.ndarray) -> np.ndarray:
     counts = np.atleast_2d(counts)
     dimmest = np.argsort(counts.reshape(-1, counts.shape[-1]).sum(axis=0))[: counts.shape[-1] // 4]
     floor = counts[..., dimmest].sum(axis=-1, dtype=np.float64)
-    around = median_filter(floor, 3, mode="mirror")
+    around = rank_filter(floor, -3, 3, mode="mirror")
     return np.flatnonzero(floor > 1.2 * around + 4 * np.sqrt(around) + 4)
 
 

@@ -16,6 +16,8 @@ def saved(tmp_path, text, encoding="utf-8"):
     "text",
     [
         CLEAN,
+        CLEAN.replace("\n", ",as measured\n"),
+        CLEAN.replace("time (ns),counts", "time,counts\nns,photons"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").replace(".", ","),
@@ -44,6 +46,8 @@ def test_a_response_without_times_of_its_own_has_the_cubes_bins(tmp_path, text):
         ("0,1\n25,20\n50,3\n75,0", "no stated unit"),
         (CLEAN.replace("20.5", "n/a"), "line 3"),
         (CLEAN.replace("20.5", ""), "line 3"),
+        (CLEAN.replace("0.0,1", "#DIV/0!,1"), "line 2"),
+        ("time\n0.0\n0.05\n0.1", "one column of counts"),
         ("time,counts\n", "no rows"),
     ],
 )
