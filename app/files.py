@@ -143,6 +143,21 @@ def upsample_files(
     outcome = reconstruct(Job([pair], registration, calibrations), recipe, progress)
     if not outcome.quality["samples"]:
         raise FlimfuseError("No pixel has a lifetime: the cube holds no decay.")
+    store_frame(out, image, spad, registration, calibrations, recipe, outcome, sources)
+    return outcome
+
+
+def store_frame(
+    out: Path,
+    image: np.ndarray,
+    spad: Cube | np.ndarray,
+    registration: Registration,
+    calibrations: Calibrations,
+    recipe: Recipe,
+    outcome: Outcome,
+    sources: dict[str, object],
+) -> None:
+    """Write a run of one frame."""
     raw = {"camera": image if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32)}
     streams = {"camera": Stream(shape=image.shape, dtype=raw["camera"].dtype.name)}
     shot = {}
@@ -171,4 +186,3 @@ def upsample_files(
     except BaseException:
         shutil.rmtree(out, ignore_errors=True)  # made just now, from files that are still there
         raise
-    return outcome
