@@ -25,7 +25,8 @@ body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto
 h2 { margin-top: 2rem; border-bottom: 1px solid #d5d9de } img { max-width: 100% }
 table { border-collapse: collapse; font-size: 13px; margin: 1rem 0 }
 tr:nth-child(even) { background: #f3f5f7 }
-td, th { padding: .2rem .7rem; text-align: left; vertical-align: top } td { overflow-wrap: anywhere }
+td, th { padding: .2rem .7rem; text-align: left; vertical-align: top }
+td:last-child { overflow-wrap: anywhere }
 """
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 
 from flimfuse.acquisition.client import Client
-from flimfuse.acquisition.readiness import optical_conditions
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.core.plan import Plan
@@ -47,6 +46,8 @@ def obey(client: Client, order: Order) -> None:
 
 def register_by_points(run: Run, points: Points) -> str:
     """Make these points the rig's registration, and say how well they agree."""
+    from flimfuse.acquisition.readiness import optical_conditions  # slow, with every file reader
+
     now, settings = run.info.circumstances, run.info.settings
     if now is None:
         raise FlimfuseError("This run was not recorded by a daemon, so it has no rig to register.")

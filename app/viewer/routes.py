@@ -44,9 +44,13 @@ def make_app(source: Source) -> Starlette:
     def about_run(name: str, kind: type[_Asked], answer: Callable[[Shown, _Asked], Any]) -> Route:
         def checked(request: Request, asked: _Asked) -> Any:
             shown = source.shown
-            if shown is None or request.query_params.get("run") != shown.key:
-                return _json({"error": "Another run is on show now."}, 409)
-            return answer(shown, asked)
+            if shown is not None and request.query_params.get("run") == shown.key:
+                try:
+                    return answer(shown, asked)
+                except (FlimfuseError, OSError):
+                    if shown.run.path.exists():  # a preview is deleted when the next run starts
+                        raise
+            return _json({"error": "That run is no longer on show."}, 409)
 
         return _route(name, kind, checked)
 

@@ -1,4 +1,4 @@
-"""The viewer as a process: on loopback, and behind the daemon and the workers for the CPU."""
+"""The viewer as a process: on loopback, and behind the daemon for the CPU."""
 
 import os
 import socket
@@ -9,16 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import cv2
-import psutil
 import uvicorn
 
-from flimfuse.children import when_parent_ends
+from flimfuse.children import VIEWER_AT, give_way, when_parent_ends
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.viewer.routes import make_app
 from flimfuse.viewer.source import Source
-
-LISTENING = "Viewer at "
-_NICENESS = 5
 
 
 def serve(
@@ -49,21 +45,16 @@ def serve(
     if parent:
         when_parent_ends(parent, lambda: setattr(server, "should_exit", True))
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-    say(LISTENING + address)
+    say(VIEWER_AT + address)
     if browser and _has_display():  # before the priority falls, which a new browser would inherit
         opening = threading.Thread(target=webbrowser.open, args=[address], daemon=True)
         opening.start()
         opening.join(1.0)
-    _give_way()
+    give_way()
+    cv2.setNumThreads(1)
     with listener, suppress(KeyboardInterrupt):
         server.run([listener])
 
 
 def _has_display() -> bool:
     return sys.platform in ("win32", "darwin") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
-
-
-def _give_way() -> None:
-    cv2.setNumThreads(1)
-    with suppress(psutil.Error):
-        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))

@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+from gated_photons import gated_counts
 from matplotlib.path import Path as Outline
 from rigs import recorded, rig_settings
 
 import flimfuse
+from flimfuse.core.cube import Cube
+from flimfuse.core.job import Calibrations
+from flimfuse.core.settings import Recipe
+from flimfuse.processing.decays import FittedShot, pooled_decay
 from flimfuse.processing.inspection import Inspection
 from flimfuse.processing.regions import SHARED_VARIANCE, Region, frame_means, region_mean
 from flimfuse.simulators.rig import SimulatedRig
@@ -64,3 +69,12 @@ def test_pooled_fits_of_a_dye_scatter_as_their_errors_say(tmp_path, double_scan)
     assert 0.75 < scores.std() < 1.2
     assert 0.7 < np.mean([decay.chi_square for decay in decays]) < 1.2
     assert inspection.decay(np.zeros_like(chosen[0])) is None
+
+
+def test_a_gated_sensors_pooled_counts_give_its_lifetime():
+    gates = {"steps": 25, "step_ns": 0.486, "width_ns": 6.3, "period_ns": 12.5, "pulse_ns": 7.0}
+    counts = gated_counts(np.random.default_rng(0), 2.0, 64, 250, **gates).reshape(8, 8, -1)
+    shot = FittedShot(Cube(counts, 0.486, 12.5, gate_ns=6.0), Calibrations(), Recipe())
+    decay = pooled_decay([shot], np.indices((8, 8))[0] < 4)
+    np.testing.assert_array_equal(decay.counts, counts[:4].sum(axis=(0, 1)))
+    assert decay.lifetime == pytest.approx(2.0, rel=0.1)

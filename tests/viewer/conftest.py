@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 from rigs import child
 
-from flimfuse.viewer.server import LISTENING
+from flimfuse.children import VIEWER_AT
 
 FLAGS = [
     "--disable-gpu",
@@ -51,7 +51,7 @@ def viewer(tmp_path_factory):
     def start(*arguments):
         log = tmp_path_factory.mktemp("viewer") / "viewer.log"
         with child(log, "view", *arguments, "--no-browser") as process:
-            yield process.wait_for(LISTENING)
+            yield process.wait_for(VIEWER_AT)
         assert "Traceback" not in log.read_text(encoding="utf-8")
 
     return start

@@ -6,13 +6,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rigs import daemon_process, latest, recorded, rig_file, rig_settings, until, worker_process
+from rigs import (
+    daemon_process,
+    flimfuse_command,
+    latest,
+    recorded,
+    rig_file,
+    rig_settings,
+    until,
+    worker_process,
+)
 
 import flimfuse
 from flimfuse.processing.regions import drawn_regions
 from flimfuse.registration.homography import transform
 from flimfuse.registration.layout import to_pitches
 from flimfuse.simulators.rig import SimulatedRig
+from flimfuse.simulators.scenes import make_scene
 
 expect = pytest.importorskip("playwright.sync_api").expect
 MARKUP = '<img src=x onerror="throw 1">'
@@ -182,3 +192,23 @@ def test_points_picked_on_the_raw_pictures_register_the_rig(page, viewer, tmp_pa
     found = type(true).model_validate_json(Path(tmp_path, "calibration/registration.json").read_text())
     places = np.array([[5.0, 5], [40, 55], [24, 32]])
     np.testing.assert_allclose(transform(found.matrix, places), transform(true.matrix, places), atol=1.5)
+
+
+def test_a_run_made_from_a_lifetime_map_has_samples_but_no_decays(page, viewer, tmp_path):
+    scene = make_scene("membranes", (64, 96), 0)
+    np.save(tmp_path / "image.npy", scene.brightness)
+    np.save(tmp_path / "map.npy", scene.lifetime[::4, ::4])
+    flimfuse_command("upsample", "image.npy", "map.npy", "--preset", "live", "--out", "run", cwd=tmp_path)
+    with viewer(tmp_path / "run") as address:
+        page.goto(address)
+        expect(page.locator("#scale-bar")).to_contain_text("pixels")
+        expect(page.locator("#simulated")).to_be_hidden()
+        page.mouse.move(*spot(page, "#image", 0.5, 0.5))
+        expect(page.locator("#decay-text")).to_contain_text("no photon counts")
+        page.click("#tools >> text=Box")
+        drag(page, "#image", (0.24, 0.24), (0.49, 0.49))
+        expect(page.locator("#regions td").nth(2)).to_have_text("24")
+        page.click("#spread >> text=Phasor")
+        expect(page.locator("#phasor-text")).to_contain_text("need photon histograms")
+        page.click("#layers >> text=Samples")
+        expect(page.locator("#wipe")).to_be_visible()

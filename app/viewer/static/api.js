@@ -15,7 +15,7 @@ export async function request(name, body = {}) {
     throw new Error("The viewer has ended. Start it again with flimfuse view.");
   });
   const general = ["state", "order", "colours"].includes(name);
-  if (response.status === 409 || (!general && key !== state.run?.key)) throw new Stale("Another run is on show now.");
+  if (response.status === 409 || (!general && key !== state.run?.key)) throw new Stale("That run is no longer on show.");
   if (!response.ok) {
     const refusal = await response.json().catch(() => ({ error: `The viewer failed (${response.status}).` }));
     throw new Error(refusal.error);

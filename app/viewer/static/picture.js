@@ -8,6 +8,7 @@ import { emit, on, sleep, state } from "./state.js";
 
 const SHORTEST_FRAME_MS = 60;
 const LARGE_PIXELS = 500_000;
+const REFITTED = ["wipe", "overlay"]; // these repeat a worker's fit, so a live stream of them rests in between
 
 export const stage = new Stage($("stage"));
 let outdated = true;
@@ -78,7 +79,9 @@ export async function keepPicture() {
       state.playing = false;
       await sleep(300);
     }
-    await sleep((state.streaming ? SHORTEST_FRAME_MS : 20) - (performance.now() - start));
+    const spent = performance.now() - start;
+    const refitting = state.streaming && !state.place && REFITTED.includes(state.look.layer);
+    await sleep(refitting ? Math.min(2 * spent, 1000) : (state.streaming ? SHORTEST_FRAME_MS : 20) - spent);
   }
 }
 

@@ -25,7 +25,8 @@ const OUTLINES = {
 const polygon = (corners, stroke, kind = "") =>
   shape("polygon", { points: corners.map(([y, x]) => `${x},${y}`).join(" "), stroke, class: kind });
 
-const keep = paced(() => ask("keep-regions", { regions: state.regions }).catch((error) => toast(error.message)), 0);
+const complain = (error) => error instanceof Stale || toast(error.message);
+const keep = paced(() => ask("keep-regions", { regions: state.regions }).catch(complain), 0);
 
 export function setRegions(regions, selected) {
   Object.assign(state, { regions, selected });
@@ -82,6 +83,6 @@ on("run", async () => {
     state.regions = kept;
     emit("regions");
   } catch (error) {
-    if (!(error instanceof Stale)) toast(error.message);
+    complain(error);
   }
 });
