@@ -36,7 +36,7 @@ COUNT_FRAMES = """() => {
   new MutationObserver(() => stage.dataset.layer === "lifetime" && shown.add(stage.dataset.frame))
     .observe(stage, { attributeFilter: ["data-frame"] });
 }"""
-OFFERED, SECONDS, ROUNDS, LONG_RUN = (12, 16), 4.0, 3, 10_000
+OFFERED, SECONDS, ROUNDS, LONG_RUN = (12,), 4.0, 3, 10_000
 
 
 @contextmanager

@@ -30,7 +30,7 @@ from flimfuse.viewer.questions import AtPoint, Download, OfFrame, OfPhasor, OfRe
 from flimfuse.viewer.source import Shown, Source
 
 _Asked = TypeVar("_Asked", bound=Model)
-_WAIT_S, _POLL_S = 0.5, 0.015
+_WAIT_S, _POLL_S = 0.5, 0.03
 
 
 def make_app(source: Source) -> Starlette:

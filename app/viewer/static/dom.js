@@ -17,7 +17,7 @@ export function shape(tag, attributes, ...children) {
 
 /** Show `text` in an element, or hide the element if there is none. */
 export function say(target, text) {
-  target.hidden = !text;
+  target.toggleAttribute("hidden", !text);
   if (text && target.textContent !== text) target.textContent = text;
 }
 

@@ -64,7 +64,7 @@ const measureLoad = paced(async () => {
   if (!state.facts || state.facts.frame === loadOf) return;
   loadOf = state.facts.frame;
   load = await ask("load", { frame: loadOf }).catch(() => load);
-}, 40);
+}, 80);
 
 on("status", show);
 on("picture", () => {

@@ -14,7 +14,7 @@ const draw = paced(() => {
   if (limits) stops().forEach((colour, i, all) => fill.addColorStop(i / (all.length - 1), colour));
   const edges = counts.flatMap((_, i) => [i, i + 1]).map((i) => from + ((to - from) * i) / counts.length);
   plot.band(edges, edges.map(() => 0), counts.flatMap((count) => [count, count]), fill);
-}, 15);
+}, 25);
 
 on("picture run", draw);
 new ResizeObserver(draw).observe($("histogram"));

@@ -48,7 +48,7 @@ async function update(streaming) {
   stage.setShape(facts.shape);
   showBitmap($("image"), bitmap);
   if (samples) showBitmap($("samples"), samples.bitmap);
-  $("samples").hidden = $("wipe").hidden = !samples;
+  for (const id of ["samples", "wipe"]) $(id).toggleAttribute("hidden", !samples);
   $("stage").dataset.frame = facts.frame;
   $("stage").dataset.layer = facts.layer;
   say($("caption"), caption(facts));

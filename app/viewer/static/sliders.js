@@ -65,4 +65,5 @@ on("picture", () => {
   clearTimeout(nextFrame);
   if (state.playing) nextFrame = setTimeout(advance, PLAYING_FRAME_MS / 2);
 });
-on("status picture", show);
+on("status", show);
+on("picture", () => (state.streaming && !state.place) || show()); // a live stream repaints only its picture
