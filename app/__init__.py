@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from flimfuse.core.calibration import SpadCalibration as SpadCalibration
     from flimfuse.core.cube import Cube as Cube
     from flimfuse.core.errors import FlimfuseError as FlimfuseError
+    from flimfuse.export.forms import export_run as export_run
     from flimfuse.processing.calibration import calibrate_camera as calibrate_camera
     from flimfuse.processing.calibration import calibrate_spad as calibrate_spad
     from flimfuse.processing.lifetime import fit_lifetime as fit_lifetime
@@ -33,6 +34,7 @@ _HOMES = {
     "SpadCalibration": "core.calibration",
     "calibrate_camera": "processing.calibration",
     "calibrate_spad": "processing.calibration",
+    "export_run": "export.forms",
     "find_registration": "registration.automatic",
     "fit_lifetime": "processing.lifetime",
     "open_run": "storage.run",

@@ -13,7 +13,7 @@ import flimfuse
 from flimfuse.core.settings import RigSettings
 from flimfuse.registration.homography import shifted, transform, warp
 from flimfuse.registration.layout import field_shape, pixel_places
-from flimfuse.simulators.rig import SimulatedRig
+from flimfuse.simulators.rig import SCENE_PX_PER_PITCH, SimulatedRig
 
 
 def random_view(rng, field, camera_shape, scale):
@@ -52,7 +52,12 @@ def simulated(seed, size):
     rig = SimulatedRig(RigSettings(**values, spad={"driver": "simulated", "layout": "flimera"}))
     truth = random_view(rng, field_shape("flimera", rig.sensor_shape), rig.camera_shape, rng.uniform(2, 6.3))
     rig.registration = rig.registration.changed(matrix=truth.tolist())
-    return attempt(rig.frame(0, 0, 100), rig.cube(0, 0, 100).counts.sum(axis=-1), "flimera", truth)
+    # A wide view would take in the scene's mirror images, which match just as well, so it is cut off.
+    places = transform(np.linalg.inv(truth), np.moveaxis(np.indices(rig.camera_shape), 0, -1))
+    on_scene = places * SCENE_PX_PER_PITCH + rig.specimen.origin
+    lit = ((on_scene >= 0) & (on_scene < rig.specimen.scene.light.shape[1:])).all(axis=-1)
+    frame = np.where(lit, rig.frame(0, 0, 100), rig.sensor.offset)
+    return attempt(frame, rig.cube(0, 0, 100).counts.sum(axis=-1), "flimera", truth)
 
 
 def real(seed):

@@ -89,8 +89,12 @@ def acquire(
         try:
             with shared.progress_bar() as progress:
                 run = client.wait(run, watch=lambda latest: shared.run_progress(progress, latest))
+                if run.state == "closed" and run.processed and Path(run.path).is_dir():  # on this machine
+                    from flimfuse.storage.pyramids import add_pyramids
+
+                    add_pyramids(run.path, progress)
         except KeyboardInterrupt:
-            if client.status().runs[-1].state in ("recording", "paused"):
+            if any(r.path == run.path and r.state in ("recording", "paused") for r in client.status().runs):
                 client.stop()
             _describe(client.wait(run, results=False))
             raise

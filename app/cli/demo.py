@@ -39,6 +39,7 @@ def demo(
     from flimfuse.core.plan import Plan
     from flimfuse.demo import follow, score, simulated_service
     from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.pyramids import add_pyramids
     from flimfuse.storage.run import open_run
     from flimfuse.storage.writer import refuse_existing
 
@@ -57,6 +58,7 @@ def demo(
         with shared.progress_bar() as progress:
             status = client.acquire(frames, name=out.name, double_scan=double_scan)
             status = follow(client, children, status, lambda latest: shared.run_progress(progress, latest))
+            add_pyramids(out, progress)
             run = open_run(out)
             errors = score(run)
         pixel_um = run.result_sets[-1].registrations[0].pixel_um

@@ -52,6 +52,7 @@ def upsample(
     from flimfuse.processing.pipeline import check_recipe
     from flimfuse.runs import FILE_PRESET
     from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.pyramids import add_pyramids
     from flimfuse.storage.readers import read_image, read_image_or_cube
     from flimfuse.storage.writer import refuse_existing
 
@@ -86,6 +87,7 @@ def upsample(
         known = replace(known, spad=named.spad or known.spad, irf=named.irf or known.irf)
         sources: dict[str, object] = {"intensity": intensity, "lifetime_or_cube": lifetime_or_cube}
         outcome = files.upsample_files(out, image, spad, placed, known, recipe, sources, progress)
+        add_pyramids(out, progress)
     images = outcome.images
     save_picture(picture_path(out), images["intensity"], images["lifetime"], out.name, placed.pixel_um)
     height, width = images["lifetime"].shape

@@ -78,7 +78,7 @@ def make_app(source: Source) -> Starlette:
         about_run("keep-regions", Regions, lambda shown, regions: driving.keep_regions(shown.run, regions)),
         about_run("register", driving.Points, register),
         about_run("export", Download, _download),
-        Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        Mount("/", StaticFiles(directory=Path(__file__).resolve().with_name("static"), html=True)),
     ]
     return Starlette(routes=routes, middleware=[Middleware(Guard)])
 
