@@ -15,7 +15,7 @@ from flimfuse.acquisition.dispatch import Dispatcher
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.session import Session
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.messages import Acquire, Command, Done, Message, Ready, Refusal, Status
 from flimfuse.core.settings import Recipe
 from flimfuse.core.wire import Arrays, decode
@@ -73,7 +73,7 @@ class Daemon:
             reply = self._handle(peer, *decode(parts))
         except Exception as error:  # no message may end the daemon, or harm a run
             log.debug("Refused a message", exc_info=True)
-            reply = Refusal(error=(str(error) if isinstance(error, FlimfuseError) else repr(error))[:2000])
+            reply = Refusal(error=describe(error)[:2000])
         if reply:
             self._dispatcher.send(peer, reply)
 

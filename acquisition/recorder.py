@@ -16,7 +16,7 @@ from flimfuse.acquisition.motion import Motion
 from flimfuse.acquisition.readiness import assess, move_calibration
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.steps import Step, plan_steps
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.plan import Plan
 from flimfuse.drivers.protocol import Request
 from flimfuse.registration.layout import double_scan_shifts
@@ -118,7 +118,7 @@ class Recorder(threading.Thread):
             action()
         except Exception as error:
             log.debug("Recording failed", exc_info=True)
-            self.error = self.error or (str(error) if isinstance(error, FlimfuseError) else repr(error))
+            self.error = self.error or describe(error)
 
     def _follow_plan(self) -> None:
         origin_s = 0.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from flimfuse.acquisition.framing import unfinished_records
 from flimfuse.acquisition.readiness import assess
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.progress import Progress, silent
@@ -142,7 +142,7 @@ def _process(
         except ClusterLost:
             raise
         except Exception as error:  # one bad frame must not hold up the rest
-            problem = str(error) if isinstance(error, FlimfuseError) else repr(error)
+            problem = describe(error)
             return Failure(set=results.number, frame=frame.index, error=problem)
 
     failures, step = [], f"Processing with {results.recipe.preset}"

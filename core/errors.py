@@ -3,3 +3,8 @@
 
 class FlimfuseError(Exception):
     """A refusal. Its message names the cause and, where there is one, the fix."""
+
+
+def describe(error: Exception) -> str:
+    """A refusal's own message; for any other error, its type as well."""
+    return str(error) if isinstance(error, FlimfuseError) else repr(error)

@@ -14,9 +14,8 @@ from flimfuse.core.job import Calibrations, Job, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import lifetime, sisifus
+from flimfuse.processing.lifetime.result import Maps
 from flimfuse.registration.tracking import Placement, place_samples
-
-Maps = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)

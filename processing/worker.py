@@ -7,7 +7,7 @@ from pathlib import Path
 
 import zmq
 
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import Calibrations
 from flimfuse.core.messages import Done, Message, Ready, Refusal, Setup, Work
 from flimfuse.core.settings import Recipe
@@ -45,7 +45,7 @@ def _work(work: Work, arrays: Arrays, recipe: Recipe, calibrations: Calibrations
         job = unpack_job(work, arrays, calibrations)
         outcome = reconstruct(job, recipe)
     except Exception as error:  # one bad frame must not cost the others their worker
-        problem = str(error) if isinstance(error, FlimfuseError) else repr(error)
+        problem = describe(error)
         log.warning("A frame failed: %s", problem)
         return Done(ticket=work.ticket, error=problem[:2000]), {}
     quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
