@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Daemon:
     """``check_recipe`` refuses a preset or method that no worker would know, before anything is recorded."""
 
-    def __init__(self, rig: Rig, socket: zmq.Socket, check_recipe: Callable[[Recipe], None]) -> None:
+    def __init__(self, rig: Rig, socket: zmq.Socket, check_recipe: Callable[[Recipe, int], None]) -> None:
         self._rig, self._socket, self._check_recipe = rig, socket, check_recipe
         self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s)
         self._sessions: list[Session] = []
@@ -97,7 +97,7 @@ class Daemon:
         if recorder := self._recorder():
             raise FlimfuseError(f"{recorder.writer.path} is still being recorded. Stop it first.")
         settings = self._rig.settings
-        self._check_recipe(settings.processing.changed(preset=request.plan.preset))
+        self._check_recipe(settings.processing.changed(preset=request.plan.preset), request.plan.sum)
         folder = Path(self._previews.name) if request.plan.preview else settings.data_folder
         recorder = Recorder(self._rig, request.plan, _run_path(folder, request.name))
         recorder.start()

@@ -89,7 +89,7 @@ class Dispatcher:
         return min(free, key=lambda peer: len(self.workers[peer].tickets), default=None)
 
     def _timeout_s(self, worker: _Worker) -> float:
-        live = all(ticket.session.recorder.recipe.preset == "live" for ticket in worker.tickets.values())
+        live = all(ticket.session.recorder.recipe.label == "live" for ticket in worker.tickets.values())
         return self._job_timeout_s or (_LIVE_TIMEOUT_S if live else _SLOW_TIMEOUT_S)
 
     def _assign(self, peer: bytes, session: Session, frame: Frame) -> None:

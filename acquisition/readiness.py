@@ -14,6 +14,7 @@ from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import RigSettings
 from flimfuse.registration.homography import aligned, from_points, with_factor
 from flimfuse.storage.calibration_folder import find_calibration
+from flimfuse.storage.readers import read_method_files
 from flimfuse.storage.text_files import read_irf, read_point_pairs
 
 _T = TypeVar("_T")
@@ -56,7 +57,8 @@ def assess(settings: RigSettings, now: Circumstances, built_in: BuiltIn | None =
 
     registration, timing = attempt("registration", _registration), attempt("timing", _timing)
     spad, irf = timing or (None, None)
-    return Readiness(registration, Calibrations(spad, attempt("camera", _camera), irf), problems)
+    files = read_method_files(settings.processing.files)
+    return Readiness(registration, Calibrations(spad, attempt("camera", _camera), irf, files), problems)
 
 
 def move_calibration(

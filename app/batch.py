@@ -21,6 +21,7 @@ from flimfuse.runs import FILE_PRESET, process_run
 from flimfuse.storage.folder import RunFolder
 from flimfuse.storage.readers import read_image, read_image_or_cube
 from flimfuse.storage.run import Run
+from flimfuse.storage.whole_runs import Raw, store_run
 
 Task = Callable[..., Run]
 """Makes one run's results, given the keywords ``engine`` and ``progress``."""
@@ -145,7 +146,7 @@ def _from_files(
         outcome = next(engine.map(lambda job: engine.reconstruct(job, recipe, progress), [job]))
         if not outcome.quality["samples"]:
             raise FlimfuseError(f"No pixel of {pair[1]} has a lifetime.")
-        files.store_frame(out, image, spad, placed, known, recipe, outcome, sources)
+        store_run(out, [(Raw(image[None], spad), outcome)], placed, known, recipe, sources)
     elif RunFolder(out).info.settings.get("files") != sources:
         raise FlimfuseError(
             f"{out} was made from other files, and is never overwritten. Choose another --out."

@@ -1,6 +1,5 @@
 """A pair of users' files as a run."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,9 +20,8 @@ from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points, register, with_factor
 from flimfuse.registration.layout import FLIMERA_SHAPE
 from flimfuse.storage.calibration_folder import load_calibration
-from flimfuse.storage.records import Ended, Stream
 from flimfuse.storage.text_files import read_irf, read_point_pairs
-from flimfuse.storage.writer import RunWriter
+from flimfuse.storage.whole_runs import Raw, store_run
 
 LAYOUTS = ("flimera", "square")
 
@@ -143,46 +141,5 @@ def upsample_files(
     outcome = reconstruct(Job([pair], registration, calibrations), recipe, progress)
     if not outcome.quality["samples"]:
         raise FlimfuseError("No pixel has a lifetime: the cube holds no decay.")
-    store_frame(out, image, spad, registration, calibrations, recipe, outcome, sources)
+    store_run(out, [(Raw(image[None], spad), outcome)], registration, calibrations, recipe, sources)
     return outcome
-
-
-def store_frame(
-    out: Path,
-    image: np.ndarray,
-    spad: Cube | np.ndarray,
-    registration: Registration,
-    calibrations: Calibrations,
-    recipe: Recipe,
-    outcome: Outcome,
-    sources: dict[str, object],
-) -> None:
-    """Write a run of one frame."""
-    raw = {"camera": image if image.dtype in (np.uint8, np.uint16) else image.astype(np.float32)}
-    streams = {"camera": Stream(shape=image.shape, dtype=raw["camera"].dtype.name)}
-    shot = {}
-    if isinstance(spad, Cube):
-        raw["spad"], timing = (
-            spad.counts,
-            {"bin_width_ns": spad.bin_width_ns, "period_ns": spad.period_ns, "gate_ns": spad.gate_ns},
-        )
-        streams["spad"] = Stream(shape=spad.counts.shape, dtype=spad.counts.dtype.name, **timing)
-        shot = {
-            "exposure_ms": None if np.isnan(spad.exposure_ms) else spad.exposure_ms,
-            "readouts": spad.readouts,
-        }
-    else:
-        raw["samples"] = np.moveaxis(spad, 0, -1)
-        streams["samples"] = Stream(shape=raw["samples"].shape, dtype="float32")
-    writer = RunWriter.create(
-        out, calibrations, simulated=False, streams=streams, settings={"files": sources}
-    )
-    try:
-        with writer:
-            writer.begin_results(recipe, (registration,))
-            writer.add_frame(raw, shot)
-            writer.commit(Ended())
-            writer.commit_result(0, outcome)
-    except BaseException:
-        shutil.rmtree(out, ignore_errors=True)  # made just now, from files that are still there
-        raise

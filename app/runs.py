@@ -145,7 +145,7 @@ def _process(
             problem = describe(error)
             return Failure(set=results.number, frame=frame.index, error=problem)
 
-    failures, step = [], f"Processing with {results.recipe.preset}"
+    failures, step = [], f"Processing with {results.recipe.label}"
     progress(step, 0.0)
     for done, (frame, outcome) in enumerate(zip(todo, engine.map(attempt, todo), strict=True)):
         if isinstance(outcome, Failure):

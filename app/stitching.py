@@ -61,7 +61,12 @@ def stitch_run(
             samples = np.concatenate([samples, *[spare] * (rows // len(samples))])[:rows]
             step = {axis: i for axis, i in tiles[0].step.items() if axis != "g"}
             raw = {"camera": mosaic, "samples": samples.astype(np.float32)}
-            writer.add_frame(raw, time_s=tiles[0].time_s, step=step, stage_um=tiles[0].stage_um)
+            writer.add_frame(
+                {name: [data] for name, data in raw.items()},
+                time_s=tiles[0].time_s,
+                step=step,
+                stage_um=tiles[0].stage_um,
+            )
         writer.commit(Ended())
     return process_run(out, recipe.preset, progress=progress)
 

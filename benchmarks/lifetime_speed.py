@@ -6,8 +6,9 @@ import numpy as np
 from common import print_table, times_ms
 from lifetime_decays import flimlib_marquardt
 
+from flimfuse.processing import parallel
 from flimfuse.processing.calibration import calibrate_spad
-from flimfuse.processing.lifetime import METHODS, fit_lifetime, kernels
+from flimfuse.processing.lifetime import METHODS, fit_lifetime
 from flimfuse.simulators.faults import SpadFaults, spad_response
 from flimfuse.simulators.scenes import Scene, make_scene
 from flimfuse.simulators.spad import SpadArray
@@ -46,9 +47,9 @@ def main():
         ):
             job = partial(fit_lifetime, counts.astype(np.uint16), **TIMING, **options)
             ours, theirs = np.median(times_ms(job, repeats=15)), peer[id(counts)]
-            threads, kernels.THREADS = kernels.THREADS, 1
+            threads, parallel.THREADS = parallel.THREADS, 1
             alone = np.median(times_ms(job, repeats=7))
-            kernels.THREADS = threads
+            parallel.THREADS = threads
             rows.append([name, photons, *(f"{value:.0f}" for value in (ours, alone, theirs, theirs / ours))])
     print_table(["Case", "Photons a pixel", "ms", "ms, one thread", "flimlib ms", "Times faster"], rows)
     jobs = [partial(fit_lifetime, clean, **TIMING, irf=irf, method=method) for method in METHODS[1:]]

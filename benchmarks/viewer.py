@@ -133,7 +133,7 @@ def lengthen(run, frames):
     """Repeat a run's one frame, with a full journal and its images as hard links."""
     records = []
     for index in range(1, frames):
-        for name in (*run.info.streams, *run.results.recipe.outputs):
+        for name in (*run.info.streams, *run.results.outputs):
             chunks = run.path / name / "0/c"
             shutil.copytree(chunks / "0", chunks / str(index), copy_function=os.link)
         shot = run.frames[0].shots[0].changed(exposures=dict.fromkeys(run.exposures, (index,)))

@@ -14,11 +14,12 @@ ArrayGroups = dict[str, dict[str, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Calibrations:
-    """What is known about the sensors for a whole run."""
+    """What is known about the sensors for a whole run. ``files`` are the arrays of the recipe's files."""
 
     spad: SpadCalibration | None = None
     camera: CameraCalibration | None = None
     irf: Response | None = None
+    files: dict[str, np.ndarray] = field(default_factory=dict)
 
     def to_arrays(self) -> ArrayGroups:
         groups = {
@@ -26,7 +27,7 @@ class Calibrations:
         }
         if self.irf:
             groups["irf"] = {"weights": self.irf.weights, "step_ns": np.array([self.irf.step_ns])}
-        return groups
+        return groups | ({"files": self.files} if self.files else {})
 
     @classmethod
     def from_arrays(cls, groups: ArrayGroups) -> "Calibrations":
@@ -34,6 +35,7 @@ class Calibrations:
             SpadCalibration.from_arrays(groups["spad"]) if "spad" in groups else None,
             CameraCalibration.from_arrays(groups["camera"]) if "camera" in groups else None,
             Response(groups["irf"]["weights"], groups["irf"]["step_ns"].item()) if "irf" in groups else None,
+            groups.get("files", {}),
         )
 
 
@@ -54,11 +56,16 @@ class Pair:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One frame's shots, and all that is needed to make its result."""
+    """One frame's shots, and all that is needed to make its result.
+
+    Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
+    calibration. A run from a camera alone has no ``pairs``.
+    """
 
     pairs: list[Pair]
     registration: Registration
     calibrations: Calibrations
+    exposures: tuple[np.ndarray, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

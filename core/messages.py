@@ -85,7 +85,7 @@ class PairHeader(Model):
 
 
 class Work(Model):
-    """A frame to process. Pair ``i`` travels as the arrays ``intensity/i`` and ``counts/i``."""
+    """A frame to process. Shot ``i`` travels as ``intensity/i``, ``counts/i`` and perhaps ``exposures/i``."""
 
     kind: Literal["work"] = "work"
     ticket: int

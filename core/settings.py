@@ -4,10 +4,11 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_FPS
+from flimfuse.core.methods import RECONSTRUCTIONS, Traits
 from flimfuse.core.model import Model
 from flimfuse.core.text import read_text
 
@@ -30,6 +31,7 @@ Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 Fps = Annotated[float, Field(ge=1e-4, le=MAX_FPS)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 Layout = Annotated[Literal["flimera", "square"], AnyCase]
 Mover = Annotated[Literal["stage", "shifter"], AnyCase]
 
@@ -104,14 +106,33 @@ class ScanSettings(Model):
 class Recipe(Model):
     """How a frame's exposures become its result."""
 
+    reconstruction: Word = "sisifus"
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    files: dict[Name, RigPath] = Field(default_factory=dict)
     preset: Word = "live"
     method: Word = "mle"
-    maps: tuple[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")], ...] = ()
+    maps: tuple[Name, ...] = ()
     exclude_bins: tuple[tuple[int, int], ...] = ()
     lifetimes_ns: tuple[Positive, Positive] | None = None
     donor_lifetime_ns: Positive | None = None
     track_drift: bool = True
     seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _known_reconstruction(self) -> Self:
+        if self.reconstruction not in RECONSTRUCTIONS:
+            known = ", ".join(RECONSTRUCTIONS)
+            raise ValueError(f"there is no reconstruction {self.reconstruction!r}; choose from {known}")
+        return self
+
+    @property
+    def traits(self) -> Traits:
+        return RECONSTRUCTIONS[self.reconstruction]
+
+    @property
+    def label(self) -> str:
+        """The preset of plain SiSIFUS, or else the reconstruction."""
+        return self.preset if self.reconstruction == "sisifus" else self.reconstruction
 
     @property
     def upsampled(self) -> tuple[str, ...]:
@@ -120,7 +141,7 @@ class Recipe(Model):
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """The images in a result."""
+        """The images in a result that has lifetimes."""
         return ("intensity", *(name + ending for name in self.upsampled for ending in ("", "_std")))
 
 

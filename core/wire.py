@@ -14,7 +14,7 @@ from flimfuse.core.job import ArrayGroups, Calibrations, Job, Pair
 from flimfuse.core.messages import Message, PairHeader, Work
 from flimfuse.core.model import Model
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_HEADER_BYTES = 2**20
 MAX_PART_BYTES = 2**30
 Arrays = dict[str, np.ndarray]
@@ -70,8 +70,7 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
 
 
 def pack_calibrations(calibrations: Calibrations) -> Arrays:
-    """What a worker needs of them: the camera's was applied when the picture was registered."""
-    groups = Calibrations(spad=calibrations.spad, irf=calibrations.irf).to_arrays()
+    groups = calibrations.to_arrays()
     return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
 
 
@@ -85,7 +84,7 @@ def unpack_calibrations(arrays: Arrays) -> Calibrations:
 
 def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
     headers = []
-    arrays: Arrays = {}
+    arrays = {f"exposures/{i}": exposures for i, exposures in enumerate(job.exposures)}
     for i, pair in enumerate(job.pairs):
         cube = pair.spad
         assert isinstance(cube, Cube), "a daemon records only photons"
@@ -123,4 +122,5 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations) -> Job:
         )
         for i, h in enumerate(work.pairs)
     ]
-    return Job(pairs, work.registration, calibrations)
+    exposures = tuple(array for name, array in arrays.items() if name.startswith("exposures/"))
+    return Job(pairs, work.registration, calibrations, exposures)

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from typing import TYPE_CHECKING, TypeVar
 
@@ -52,7 +51,6 @@ class _Cluster(Engine):
     def reconstruct(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
         from distributed import KilledWorker
 
-        job = replace(job, calibrations=replace(job.calibrations, camera=None))  # large, and already applied
         try:
             return self._client.submit(_on_worker, job, recipe, self._version, pure=False).result()
         except KilledWorker:

@@ -15,6 +15,7 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import lifetime, sisifus
 from flimfuse.processing.lifetime.result import Maps
+from flimfuse.processing.method import method_of
 from flimfuse.registration.tracking import Placement, place_samples
 
 
@@ -42,8 +43,14 @@ class Samples:
         return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
 
 
-def check_recipe(recipe: Recipe) -> None:
-    """Refuse a preset, method or map that does not exist."""
+def check_recipe(recipe: Recipe, exposures: int | None = None) -> None:
+    """Refuse a preset, method, map or option that does not exist, or shots of the wrong ``exposures``."""
+    needed = method_of(recipe)[1].exposures
+    if needed and exposures not in (None, needed):
+        raise FlimfuseError(
+            f"{recipe.reconstruction} needs {needed} camera exposures in a shot, not {exposures}. "
+            f"Acquire with --sum {needed}."
+        )
     if recipe.preset not in sisifus.PRESETS:
         raise FlimfuseError(
             f"There is no preset {recipe.preset!r}; choose from {', '.join(sisifus.PRESETS)}."
@@ -56,8 +63,9 @@ def check_recipe(recipe: Recipe) -> None:
 
 
 def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
-    """Fit, place and upsample. A frame with no signal at all gives NaN throughout."""
-    return upsample_samples(measure(job, recipe, progress), recipe, progress)
+    """A frame's result by the recipe's reconstruction. One with no signal at all gives NaN throughout."""
+    method, options = method_of(recipe)
+    return method.reconstruct(job, recipe, options, progress)
 
 
 def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:

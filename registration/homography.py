@@ -42,6 +42,23 @@ def aligned(image_shape: tuple[int, ...], layout: str, sensor_shape: tuple[int, 
     )
 
 
+def own_grid(shape: tuple[int, ...], factor: int, pixel_um: float | None) -> Registration:
+    """For one detector alone: a grid that divides each of its pixels, ``pixel_um`` wide, ``factor`` times."""
+    alone = Registration(layout="square", sensor_shape=shape[:2], matrix=np.eye(3).tolist())
+    return with_factor(alone, factor, pixel_um)
+
+
+def no_picture(registration: Registration) -> np.ndarray:
+    """The intensity image where there is no camera."""
+    return np.full(grid_shape(registration), np.nan, np.float32)
+
+
+def under_finer_camera(registration: Registration, factor: int) -> Registration:
+    """The same registration for a picture in which each camera pixel is divided ``factor`` times."""
+    finer = shifted([(factor - 1) / 2] * 2) @ np.diag([factor, factor, 1]) @ registration.matrix
+    return registration.changed(matrix=finer.tolist(), aligned=registration.aligned and factor == 1)
+
+
 def from_points(
     camera: ArrayLike, spad: ArrayLike, layout: str, sensor_shape: tuple[int, int]
 ) -> Registration:

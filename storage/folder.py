@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
-from flimfuse.registration.homography import register
+from flimfuse.registration.homography import no_picture, register
 from flimfuse.storage.journal import JOURNAL
 from flimfuse.storage.records import FORMAT_VERSION, Frame, ResultSet, RunInfo, Shot
 from flimfuse.storage.series import Series
@@ -60,7 +62,8 @@ class RunFolder:
 
     def camera(self, shot: Shot) -> np.ndarray:
         """A shot's camera frame, or the mean of them."""
-        frames = shot.exposures["camera"]
+        if not (frames := shot.exposures.get("camera")):
+            raise FlimfuseError(f"{self.path} holds no camera frames.")
         total = self._total("camera", frames, np.float32)
         return total / np.float32(len(frames)) if len(frames) > 1 else total
 
@@ -85,27 +88,34 @@ class RunFolder:
 
     def job(self, frame: Frame, results: ResultSet) -> Job:
         """A frame's shots, registered and ready for the pipeline."""
-        registration, calibrations = (
-            results.registrations[frame.registration],
-            self.calibrations(results.calibration),
-        )
-        pairs = [
-            Pair(
-                register(self.camera(shot), registration, calibrations.camera),
-                self.cube(shot)
-                if "spad" in shot.exposures
-                else np.moveaxis(self.exposure("samples", shot.exposures["samples"][0]), 2, 0),
-                shot.shift,
-                shot.camera_moved,
-            )
+        registration = results.registrations[frame.registration]
+        calibrations = self.calibrations(results.calibration)
+        shots = frame.shots if self.info.streams.keys() - {"camera"} else ()
+        pairs = [self._pair(shot, registration, calibrations) for shot in shots]
+        if not results.recipe.traits.sharpens:
+            return Job(pairs, registration, replace(calibrations, camera=None))  # large, and already applied
+        exposures = tuple(
+            np.stack([self.exposure("camera", index) for index in shot.exposures["camera"]])
             for shot in frame.shots
-        ]
-        return Job(pairs, registration, calibrations)
+        )
+        return Job(pairs, registration, calibrations, exposures)
 
     def series(self, path: Path) -> Series:
         if path not in self._series:
             self._series[path] = Series(path)
         return self._series[path]
+
+    def _pair(self, shot: Shot, registration: Registration, calibrations: Calibrations) -> Pair:
+        return Pair(
+            register(self.camera(shot), registration, calibrations.camera)
+            if "camera" in shot.exposures
+            else no_picture(registration),
+            self.cube(shot)
+            if "spad" in shot.exposures
+            else np.moveaxis(self.exposure("samples", shot.exposures["samples"][0]), 2, 0),
+            shot.shift,
+            shot.camera_moved,
+        )
 
     def _total(self, detector: str, indices: tuple[int, ...], wide: type) -> np.ndarray:
         total = self.exposure(detector, indices[0])

@@ -31,7 +31,7 @@ def find_damage(run: Run, progress: Progress = silent) -> dict[str, list[str]]:
             (f"frame {frame.index}", partial(run.image, results, name, frame.index))
             for frame in run.frames
             if isinstance(run.outcome(frame, results), Result)
-            for name in results.recipe.outputs
+            for name in results.outputs
         ]
     for number in {0} | {results.calibration for results in run.result_sets}:
         reads.append(("calibration", partial(run.calibrations, number)))

@@ -1,4 +1,4 @@
-"""The intensity-weighted lifetime picture."""
+"""The picture that goes beside a run."""
 
 from pathlib import Path
 
@@ -54,6 +54,25 @@ def save_picture(
     axes.set_title(title, parse_math=False)
     figure.colorbar(scale, ax=axes, label="Lifetime (ns)")
     save_figure(figure, path, dpi=int(np.clip(max(lifetime.shape) / 6.5, 110, 400)))
+
+
+def save_panels(
+    path: Path, panels: dict[str, np.ndarray], title: str = "", width_um: float | None = None
+) -> None:
+    """Write a PNG of grey images of one field, side by side, each under its name and with its own scale."""
+    shape = max((image.shape for image in panels.values()), key=max)
+    height, width = np.multiply(shape, 5 / max(shape))
+    figure = Figure(figsize=((max(width, 2) + 1) * len(panels), max(height, 2) + 0.9), layout="compressed")
+    extent = (0, width_um, width_um * shape[0] / shape[1], 0) if width_um else None
+    for axes, (name, image) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        known = image[np.isfinite(image)]
+        low, high = np.quantile(known[:: known.size // 100_000 + 1], [0.001, 0.999]) if known.size else (0, 1)
+        figure.colorbar(axes.imshow(image, "gray", vmin=low, vmax=high, extent=extent), ax=axes)
+        axes.set(title=name, xlabel="µm" if width_um else "pixels")
+    figure.suptitle(title, parse_math=False)
+    save_figure(figure, path, dpi=int(np.clip(max(shape) / 4.5, 110, 300)))
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:

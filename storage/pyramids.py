@@ -26,7 +26,7 @@ def add_pyramids(path: str | Path, progress: Progress = silent) -> None:
     with RunWriter(path):
         run = open_run(path)
         done = [frame.record.index for frame in run if frame.processed]
-        names = run.results.recipe.outputs if run.results and done else ()
+        names = run.results.outputs if run.results and done else ()
         try:
             for number, name in enumerate(names):
                 levels = _levels(run, name)

@@ -1,7 +1,7 @@
 """Images and cubes from users' files. ``FILE:NAME`` picks one array of a file that holds several."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -29,7 +29,7 @@ OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".sdt": open_sdt,
     ".ptu": open_ptu,
 }
-_KINDS = {1: "decay", 2: "image", 3: "cube"}
+_KINDS = {1: "decay", 2: "image", 3: "cube", 4: "series of volumes"}
 
 
 def read_cube(
@@ -67,6 +67,16 @@ def read_frames(path: str | Path) -> np.ndarray:
     """Read one image or a stack of them as (frame, y, x)."""
     values = np.squeeze(load(path, {2, 3})[0])
     return values.reshape(-1, *values.shape[-2:])
+
+
+def read_method_files(files: Mapping[str, str | Path]) -> dict[str, np.ndarray]:
+    """The arrays of a recipe's files, as float32. A network's weights stay the bytes of their file."""
+    return {
+        name: np.fromfile(path, np.uint8)
+        if Path(path).suffix.lower() == ".safetensors" and Path(path).is_file()
+        else np.squeeze(load(path, {2, 3, 4})[0]).astype(np.float32)
+        for name, path in files.items()
+    }
 
 
 def split_source(source: str | Path) -> tuple[Path, str | None]:

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from flimfuse.core.geometry import Circumstances, MoveCalibration, Registration
 from flimfuse.core.model import Model
-from flimfuse.core.settings import Recipe
+from flimfuse.core.settings import Name, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 StagePosition = tuple[float | None, float | None, float | None]
 NOWHERE: StagePosition = (None, None, None)
 
@@ -101,7 +101,10 @@ class Ended(Model):
 
 
 class ResultSet(Model):
-    """Results from here on are made this way. ``calibration`` numbers a group under ``calibration/``."""
+    """Results from here on are made this way. ``calibration`` numbers a group under ``calibration/``.
+
+    ``images`` are their names, if not the recipe's. ``caveat`` is what a reader should know of the method.
+    """
 
     kind: Literal["result-set"] = "result-set"
     number: int
@@ -110,6 +113,12 @@ class ResultSet(Model):
     registrations: tuple[Registration, ...]
     calibration: int
     software: dict[str, str]
+    images: tuple[Name, ...] = ()
+    caveat: str | None = None
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.images or self.recipe.outputs
 
 
 class Result(Model):

@@ -138,10 +138,8 @@ class StoredFrame:
             raise FlimfuseError(
                 f"{self.run.path} holds raw data only. {self.run.info.withheld or ''}".strip()
             )
-        if name not in results.recipe.outputs:
-            raise FlimfuseError(
-                f"The results have no {name!r}. They have: {', '.join(results.recipe.outputs)}."
-            )
+        if name not in results.outputs:
+            raise FlimfuseError(f"The results have no {name!r}. They have: {', '.join(results.outputs)}.")
         if not self.processed:
             return np.full(grid_shape(results.registrations[0]), np.nan, np.float32)
         return self.run.image(results, name, self.record.index)

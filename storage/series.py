@@ -19,7 +19,12 @@ class Series:
 
     @classmethod
     def create(
-        cls, path: Path, stream: Stream, interval_s: float | None, pixel_um: float | None = None
+        cls,
+        path: Path,
+        stream: Stream,
+        interval_s: float | None,
+        pixel_um: float | None = None,
+        caveat: str | None = None,
     ) -> Self:
         """Make an empty image. Its group is written last, so a group that exists is complete."""
         axes: list[tuple[dict[str, Any], float]] = [_axis("t", "time", "second", interval_s)]
@@ -35,7 +40,9 @@ class Series:
             "coordinateTransformations": [{"type": "scale", "scale": [step for _, step in axes]}],
         }
         image = {"name": path.name, "axes": [axis for axis, _ in axes], "datasets": [level]}
-        write_group(path, {"ome": {"version": "0.5", "multiscales": [image]}})
+        write_group(
+            path, {"ome": {"version": "0.5", "multiscales": [image]}} | ({"caveat": caveat} if caveat else {})
+        )
         return cls(path)
 
     def write(self, index: int, image: np.ndarray) -> ts.Future:

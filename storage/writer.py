@@ -5,11 +5,12 @@ import math
 import re
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -123,13 +124,18 @@ class RunWriter(RunFolder):
         self._recent[detector].append((index, data))
         return Write(index, future, self.path)
 
-    def add_frame(self, raw: dict[str, np.ndarray], shot: dict[str, Any] | None = None, **frame: Any) -> None:
+    def add_frame(
+        self, raw: Mapping[str, Sequence[np.ndarray]], shot: dict[str, Any] | None = None, **frame: Any
+    ) -> None:
         """Store and commit a frame that comes whole, with further fields of its ``Shot`` and ``Frame``."""
-        exposures = [
-            Exposure(detector=name, index=self.write_exposure(name, data)) for name, data in raw.items()
-        ]
-        only = Shot(exposures={exposure.detector: (exposure.index,) for exposure in exposures}, **shot or {})
-        self.commit(*exposures, Frame(index=self.frames, shots=(only,), **frame))
+        writes = {name: [self.start_exposure(name, data) for data in raw[name]] for name in raw}
+        for write in chain(*writes.values()):
+            write.wait()
+        indices = {name: tuple(write.index for write in writes[name]) for name in raw}
+        exposures = [Exposure(detector=name, index=index) for name in raw for index in indices[name]]
+        self.commit(
+            *exposures, Frame(index=self.frames, shots=(Shot(exposures=indices, **shot or {}),), **frame)
+        )
 
     def exposure(self, detector: str, index: int) -> np.ndarray:
         recent = dict(self._recent[detector].copy())
@@ -146,6 +152,7 @@ class RunWriter(RunFolder):
         recipe: Recipe,
         registrations: tuple[Registration, ...],
         calibrations: Calibrations | None = None,
+        images: tuple[str, ...] = (),
     ) -> ResultSet:
         """Start a new set of results, keeping the current one under ``earlier/``."""
         number = len(self.result_sets)
@@ -156,11 +163,13 @@ class RunWriter(RunFolder):
                 write_tree(self.path / "calibration" / str(calibration), calibrations.to_arrays())
             results = ResultSet(
                 number=number,
-                name=f"{number}-{recipe.preset}",
+                name=f"{number}-{recipe.label}",
                 recipe=recipe,
                 registrations=registrations,
                 calibration=calibration,
                 software=_software(),
+                images=images,
+                caveat=recipe.traits.caveat,
             )
             self.commit(results)
             self._lay_out()
@@ -170,8 +179,7 @@ class RunWriter(RunFolder):
         results = self.result_sets[-1]
         with _writing(self.path):
             writes = [
-                self.series(self.path / name).write(frame, outcome.images[name])
-                for name in results.recipe.outputs
+                self.series(self.path / name).write(frame, outcome.images[name]) for name in results.outputs
             ]
             for write in writes:
                 write.result()
@@ -183,7 +191,7 @@ class RunWriter(RunFolder):
         points = [
             (name, i) for shot in frame.shots for name, indices in shot.exposures.items() for i in indices
         ]
-        points += [(name, frame.index) for results in self.result_sets for name in results.recipe.outputs]
+        points += [(name, frame.index) for results in self.result_sets for name in results.outputs]
         for name, index in points:
             shutil.rmtree(self.path / name / "0" / "c" / str(index), ignore_errors=True)
 
@@ -209,7 +217,7 @@ class RunWriter(RunFolder):
             self.result_sets.append(record)
 
     def _trim(self) -> None:
-        outputs = self.result_sets[-1].recipe.outputs if self.result_sets else ()
+        outputs = self.result_sets[-1].outputs if self.result_sets else ()
         for name, length in (self.exposures | dict.fromkeys(outputs, self.frames)).items():
             self.series(self.path / name).resize(length)
 
@@ -217,7 +225,7 @@ class RunWriter(RunFolder):
         """Bring the folders into line with the journal. Each step can be repeated after a crash."""
         for old in self.result_sets[-2:-1]:
             kept = self.path / "earlier" / old.name
-            for name in old.recipe.outputs:
+            for name in old.outputs:
                 if not (kept / name).exists():
                     write_group(kept.parent)
                     write_group(kept)
@@ -226,12 +234,14 @@ class RunWriter(RunFolder):
                     del self._series[self.path / name]
         names = list(self.info.streams)
         for results in self.result_sets[-1:]:
-            names = [*results.recipe.outputs, *names]
+            names = [*results.outputs, *names]
             grid = results.registrations[0]
-            for name in results.recipe.outputs:
+            for name in results.outputs:
                 if not (self.path / name / "zarr.json").exists():
                     stream = Stream(shape=grid_shape(grid), dtype="float32")
-                    Series.create(self.path / name, stream, self.info.interval_s, grid.pixel_um)
+                    Series.create(
+                        self.path / name, stream, self.info.interval_s, grid.pixel_um, results.caveat
+                    )
         write_group(self.path / "OME", {"ome": {"version": "0.5", "series": names}})
 
 

@@ -18,7 +18,7 @@ _CLASSIC_TIFF_BYTES = 2**31
 
 def write_images(request: Request, path: Path) -> None:
     """One TZCYX image for each position, with a channel for each map. A frame with no result is NaN."""
-    names, shape = request.results.recipe.outputs, grid_shape(request.grid)
+    names, shape = request.results.outputs, grid_shape(request.grid)
     positions = _by_position(request)
     total, done = sum(len(time) * len(time[0]) for time in positions), 0
 

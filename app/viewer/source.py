@@ -77,7 +77,7 @@ class Shown:
             "interval_s": run.info.interval_s,
             "has_photons": "spad" in run.info.streams,
             "results": results and results.name,
-            "maps": {name: unit_of(name) for name in results.recipe.outputs} if results else {},
+            "maps": {name: unit_of(name) for name in results.outputs} if results else {},
             "pixel_um": results and pixel_size_um(results.registrations[0]),
         }
 

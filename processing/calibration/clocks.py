@@ -9,11 +9,11 @@ from flimfuse.processing.calibration.dark import HOT_RATIO
 from flimfuse.processing.calibration.shrinkage import shrunk
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
-from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.response import peak_of
 from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.single import SingleFit, fit_single, maximum_likelihood
+from flimfuse.processing.parallel import in_blocks
 
 _BLOCK_VALUES = 2**20
 

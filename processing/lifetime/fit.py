@@ -13,12 +13,12 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import double, linear, scoring
 from flimfuse.processing.lifetime.gated import fit_gated
-from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.pooled_pair import fit_pair
 from flimfuse.processing.lifetime.response import measured_response
 from flimfuse.processing.lifetime.result import LifetimeFit, Maps
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.single import BLOCK, fit_single, maximum_likelihood
+from flimfuse.processing.parallel import in_blocks
 
 _METHODS: dict[str, tuple[Callable[..., Maps], tuple[str, ...]]] = {
     "mle": (maximum_likelihood, ("lifetime",)),

@@ -23,11 +23,11 @@ from flimfuse.processing.lifetime.instrument import (
     WIDTH,
     Instrument,
 )
-from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.rules import Rules, scatter
 from flimfuse.processing.lifetime.sample import fit_groups, spread_tables
 from flimfuse.processing.lifetime.tables import LOG_STEP, Table
+from flimfuse.processing.parallel import in_blocks
 
 _BLOCK = 1664
 

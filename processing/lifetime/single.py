@@ -10,13 +10,13 @@ from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
 from flimfuse.processing.lifetime.hot_pixels import suspect_pixels
 from flimfuse.processing.lifetime.instrument import DARK, Instrument
-from flimfuse.processing.lifetime.kernels import in_blocks
 from flimfuse.processing.lifetime.pixels import Pixels, fit_pixels
 from flimfuse.processing.lifetime.pooling import fit_instrument
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.tables import BINS, LOG_STEP
+from flimfuse.processing.parallel import in_blocks
 
 BLOCK = 6144
 _WORST_HOT_ERROR = 0.25

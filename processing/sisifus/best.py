@@ -23,7 +23,7 @@ from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.tiles import solve_in_tiles
-from flimfuse.processing.sisifus.torch_support import chosen_device, without_torch_threads
+from flimfuse.processing.torch_support import chosen_device, without_torch_threads
 
 
 @without_torch_threads()

@@ -1,61 +1,18 @@
-"""How kernels are compiled and shared among threads, and the small linear algebra they need.
+"""How kernels are compiled, and the small linear algebra they need.
 
-Work is always cut into the same pieces, so a result never depends on the number of threads. For the
-same reason, and because idle BLAS threads spin, products over the samples do not go through BLAS.
+Products over the samples do not go through BLAS, whose threads change the rounding, and spin when idle.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": True}
 kernel = numba.njit(**_OPTIONS)
 """Compiles a function whose inputs are all finite."""
 inlined = numba.njit(inline="always", **_OPTIONS)
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """``work`` applied to each item, in order, on as many threads as ``NUMBA_NUM_THREADS`` allows."""
-    items = list(items)
-    threads = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if threads < 2:
-        return [work(item) for item in items]
-    results: dict[int, Result] = {}
-    waiting = deque(enumerate(items))
-
-    def serve() -> None:
-        try:
-            while job := _next(waiting):
-                results[job[0]] = work(job[1])
-        finally:
-            waiting.clear()  # after a failure or an interrupt, the other threads stop too
-
-    with ThreadPoolExecutor(threads - 1, thread_name_prefix="sisifus") as pool:
-        others = [pool.submit(serve) for _ in range(threads - 1)]
-        serve()
-    for other in others:
-        other.result()
-    return [results[n] for n in range(len(items))]
-
-
-def _next(waiting: deque[Item]) -> Item | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
-
-
-def spans(length: int, size: int) -> list[slice]:
-    """``range(length)`` cut into consecutive slices of at most ``size``."""
-    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
 @kernel

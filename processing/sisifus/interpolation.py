@@ -7,7 +7,8 @@ from scipy.spatial import KDTree, QhullError
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
-from flimfuse.processing.sisifus.compute import kernel, spans
+from flimfuse.processing.parallel import spans
+from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.samples import Samples, checked_samples
 
 

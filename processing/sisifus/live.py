@@ -8,7 +8,8 @@ from operator import call
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import in_parallel, regress, scattered, weighted_sum
+from flimfuse.processing.parallel import in_parallel
+from flimfuse.processing.sisifus.compute import regress, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
 from flimfuse.processing.sisifus.lattice import Lattice, read

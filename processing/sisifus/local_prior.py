@@ -8,7 +8,8 @@ a sample's own share out of the sums gives the terms exactly as they would have 
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import in_parallel, kernel, weighted_sum
+from flimfuse.processing.parallel import in_parallel
+from flimfuse.processing.sisifus.compute import kernel, weighted_sum
 from flimfuse.processing.sisifus.lattice import Lattice, read
 
 WIDTHS = (4.0, 2.0, 1.0, 0.55)  # in sample spacings

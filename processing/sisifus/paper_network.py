@@ -6,8 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
 from flimfuse.core.progress import Progress
-from flimfuse.processing.sisifus.compute import scattered, spans
-from flimfuse.processing.sisifus.torch_support import (
+from flimfuse.processing.parallel import spans
+from flimfuse.processing.sisifus.compute import scattered
+from flimfuse.processing.torch_support import (
     Adam,
     chosen_device,
     each_on_one_thread,

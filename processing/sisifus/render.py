@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import in_parallel, kernel, spans
+from flimfuse.processing.parallel import in_parallel, spans
+from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.shallow_prior import FEATURES, unit
 
 

@@ -8,7 +8,7 @@ from flimfuse.core.progress import Progress
 from flimfuse.processing.sisifus.description import Window
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.samples import Samples
-from flimfuse.processing.sisifus.torch_support import each_on_one_thread
+from flimfuse.processing.torch_support import each_on_one_thread
 
 
 def solve_in_tiles(

@@ -30,6 +30,10 @@ def raw(i):
     }
 
 
+def shot(i):
+    return {name: [data] for name, data in raw(i).items()}
+
+
 def outcome(value):
     return Outcome(
         dict.fromkeys(Recipe().outputs, np.full((8, 12), value, np.float32)), {"a": 1.0, "b": np.nan}
@@ -41,7 +45,7 @@ def path(tmp_path):
     with RunWriter.create(tmp_path / "a.ome.zarr", Calibrations(), simulated=True, streams=STREAMS) as writer:
         writer.begin_results(Recipe(), (GRID,))
         for i in range(3):
-            writer.add_frame(raw(i), time_s=i / 10)
+            writer.add_frame(shot(i), time_s=i / 10)
         writer.commit(Ended())
         for i in (2, 0):
             writer.commit_result(i, outcome(i))
@@ -122,11 +126,11 @@ def test_new_results_keep_the_earlier_ones(path, interrupted):
 
 def test_a_reader_follows_a_growing_run(tmp_path):
     with RunWriter.create(tmp_path / "a", Calibrations(), simulated=True, streams=STREAMS) as writer:
-        writer.add_frame(raw(1))
+        writer.add_frame(shot(1))
         run = flimfuse.open_run(writer.path)
         assert run[0].camera[0, 1] == 1
         for i in range(2, 71):
-            writer.add_frame(raw(i))
+            writer.add_frame(shot(i))
         run.refresh()
         assert (len(run), run[69].camera[0, 1]) == (70, 70)
 
@@ -145,7 +149,7 @@ def test_a_newer_format_and_other_folders_are_refused(path):
     group["attributes"]["flimfuse"]["format"] += 1
     (path / "zarr.json").write_text(json.dumps(group))
     for target, words in (
-        (path, "has format 2"),
+        (path, "has format 3"),
         (path / "camera", "not a flimfuse run"),
         (path / "x", "not exist"),
     ):

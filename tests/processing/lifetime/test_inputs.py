@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.lifetime import METHODS, fit, fit_lifetime, kernels
+from flimfuse.processing import parallel
+from flimfuse.processing.lifetime import METHODS, fit, fit_lifetime
 
 TIMING = {"bin_width_ns": 0.05, "period_ns": 12.5}
 
@@ -70,7 +71,7 @@ def test_the_number_of_threads_changes_nothing(bench, monkeypatch, skew):
     counts = bench.draw(2.0, 60, 3, bench.rng.normal(0, skew, (128, 110)))
     fits = []
     for threads in (1, 2):
-        monkeypatch.setattr(kernels, "THREADS", threads)
+        monkeypatch.setattr(parallel, "THREADS", threads)
         fits.append(bench.fit(counts))
     np.testing.assert_array_equal(fits[0].maps["lifetime"], fits[1].maps["lifetime"])
 

@@ -4,13 +4,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.processing import parallel
 from flimfuse.processing.sisifus import interpolate, upsample
 
 BOTH = pytest.mark.parametrize("preset", ["live", "best"])
@@ -118,9 +118,9 @@ def test_the_seed_alone_decides_the_result(observe, monkeypatch, preset):
     seen = observe(shape=(224, 64))
     arrays = [array.astype(np.float32) for array in (seen.intensity, seen.lifetime, seen.std)]
     copies = [array.copy() for array in arrays]
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
+    monkeypatch.setattr(parallel, "THREADS", 1)
     alone = upsample(*arrays, preset=preset, seed=5)
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(parallel, "THREADS", 3)
     with ThreadPoolExecutor(2) as pool:
         same, different = pool.map(lambda seed: upsample(*arrays, preset=preset, seed=seed), (5, 6))
     np.testing.assert_array_equal(same.lifetime, alone.lifetime)

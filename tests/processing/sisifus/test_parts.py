@@ -15,7 +15,7 @@ from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.lattice import Lattice
 from flimfuse.processing.sisifus.local_prior import LocalPrior
 from flimfuse.processing.sisifus.render import render
-from flimfuse.processing.sisifus.torch_support import Adam
+from flimfuse.processing.torch_support import Adam
 
 SEEDS = st.integers(0, 999)
 

@@ -1,4 +1,4 @@
-"""The torch device, and reproducible work on it. Only the presets that need torch import this."""
+"""The torch device, and reproducible work on it. Only the methods that need torch import this."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.sisifus.compute import Item, Result, in_parallel
+from flimfuse.processing.parallel import Item, Result, in_parallel
 
 
 def chosen_device(name: str | None) -> torch.device:

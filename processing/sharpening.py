@@ -1,0 +1,40 @@
+"""Reconstructions of the camera's picture. Where there are lifetimes too, it then guides SiSIFUS."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from flimfuse.core.job import Calibrations, Job, Outcome
+from flimfuse.core.progress import Progress
+from flimfuse.core.settings import Recipe
+from flimfuse.processing.method import Method, Options
+from flimfuse.processing.pipeline import measure, upsample_samples
+from flimfuse.registration.homography import register, under_finer_camera
+
+
+def sharpening_method(
+    options: type[Options],
+    sharpen: Callable[[np.ndarray, Options, Calibrations, int, Progress], Outcome],
+    files: tuple[str, ...] = (),
+) -> Method[Options]:
+    """A method from ``sharpen(exposures, options, calibrations, seed, progress)``.
+
+    That takes one shot's raw (exposure, y, x). It gives the float32 images that ``options.images`` names,
+    ``intensity`` first, in which each camera pixel is divided into k × k.
+    """
+
+    def reconstruct(job: Job, recipe: Recipe, chosen: Options, progress: Progress) -> Outcome:
+        sharp = [sharpen(shot, chosen, job.calibrations, recipe.seed, progress) for shot in job.exposures]
+        if not job.pairs:
+            return sharp[0]
+        pictures = [shot.images["intensity"] for shot in sharp]
+        registration = under_finer_camera(job.registration, len(pictures[0]) // job.exposures[0].shape[1])
+        pairs = [
+            replace(pair, intensity=register(picture, registration))
+            for pair, picture in zip(job.pairs, pictures, strict=True)
+        ]
+        guided = upsample_samples(measure(replace(job, pairs=pairs), recipe, progress), recipe, progress)
+        return replace(guided, quality=guided.quality | sharp[0].quality)
+
+    return Method(options, reconstruct, files)
