@@ -13,10 +13,15 @@ if TYPE_CHECKING:
     from flimfuse.core.cube import Cube as Cube
     from flimfuse.core.errors import FlimfuseError as FlimfuseError
     from flimfuse.export.forms import export_run as export_run
+    from flimfuse.processing.b_sim import reconstruct_sim as reconstruct_sim
+    from flimfuse.processing.bigfuse import fuse_views as fuse_views
     from flimfuse.processing.calibration import calibrate_camera as calibrate_camera
     from flimfuse.processing.calibration import calibrate_spad as calibrate_spad
+    from flimfuse.processing.example_based import sharpen_by_example as sharpen_by_example
     from flimfuse.processing.lifetime import fit_lifetime as fit_lifetime
     from flimfuse.processing.sisifus import upsample as upsample
+    from flimfuse.processing.sri_flimnet import enlarge_lifetime as enlarge_lifetime
+    from flimfuse.processing.sri_flimnet import train_sri_net as train_sri_net
     from flimfuse.registration.automatic import find_registration as find_registration
     from flimfuse.runs import process_run as process_run
     from flimfuse.runs import verify_run as verify_run
@@ -34,15 +39,20 @@ _HOMES = {
     "SpadCalibration": "core.calibration",
     "calibrate_camera": "processing.calibration",
     "calibrate_spad": "processing.calibration",
+    "enlarge_lifetime": "processing.sri_flimnet",
     "export_run": "export.forms",
     "find_registration": "registration.automatic",
     "fit_lifetime": "processing.lifetime",
+    "fuse_views": "processing.bigfuse",
     "open_run": "storage.run",
     "process_run": "runs",
     "read_cube": "storage.readers",
     "read_image": "storage.readers",
     "read_irf": "storage.text_files",
+    "reconstruct_sim": "processing.b_sim",
+    "sharpen_by_example": "processing.example_based",
     "stitch_run": "stitching",
+    "train_sri_net": "processing.sri_flimnet",
     "upsample": "processing.sisifus",
     "verify_run": "runs",
 }

@@ -1,0 +1,5 @@
+"""To be written."""
+
+
+def fuse() -> None:
+    """Example: flimfuse"""

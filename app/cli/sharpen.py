@@ -1,0 +1,5 @@
+"""To be written."""
+
+
+def sharpen() -> None:
+    """Example: flimfuse"""

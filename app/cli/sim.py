@@ -1,0 +1,5 @@
+"""To be written."""
+
+
+def sim() -> None:
+    """Example: flimfuse"""
