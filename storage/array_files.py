@@ -1,4 +1,4 @@
-"""General array files: NPY, NPZ, MAT, TIFF and plain HDF5."""
+"""General array files: NPY, NPZ, MAT and plain HDF5."""
 
 import zipfile
 from collections.abc import Iterator
@@ -10,17 +10,24 @@ from pathlib import Path
 import h5py
 import numpy as np
 import scipy.io
-import tifffile
 
-from flimfuse.core.errors import FlimfuseError
 from flimfuse.storage.dataset import Dataset
+from flimfuse.storage.volume import Volume, stack_shape
 
 _TIMING = ("bin_width_ns", "period_ns", "exposure_ms")
 
 
 @contextmanager
 def open_npy(path: Path) -> Iterator[list[Dataset]]:
-    yield [Dataset("array", np.lib.format.open_memmap(path, mode="r").shape, partial(np.load, path))]
+    mapped = partial(np.lib.format.open_memmap, path, mode="r")
+    shape, dtype = mapped().shape, mapped().dtype
+
+    def slices() -> Iterator[np.ndarray]:  # mapped anew for each, so that those before it leave memory
+        stack = stack_shape(shape)
+        return (np.array(mapped().reshape(stack)[z]) for z in range(stack[0]))
+
+    load = partial(np.load, path)
+    yield [Dataset("array", shape, load, volume=lambda: Volume(stack_shape(shape), dtype, slices))]
 
 
 @contextmanager
@@ -55,30 +62,6 @@ def open_mat(path: Path) -> Iterator[list[Dataset]]:
         entry for entry in scipy.io.whosmat(path) if entry[2] not in ("char", "cell", "struct", "sparse")
     ]
     yield _with_timing([Dataset(name, shape, partial(load, name)) for name, shape, _ in numeric])
-
-
-@contextmanager
-def open_tiff(path: Path) -> Iterator[list[Dataset]]:
-    with tifffile.TiffFile(path) as file:
-        series = file.series
-        if file.pages.first.photometric == tifffile.PHOTOMETRIC.RGB and not file.is_shaped:
-            raise FlimfuseError(f"{path} is a colour picture. Save the measured values as one grey channel.")
-        if len(series) > 1 and {part.shape for part in series} == {
-            file.pages.first.shape
-        }:  # saved page by page
-            pages = partial(file.asarray, key=range(len(file.pages)))
-            yield [Dataset("0", (len(series), *series[0].shape), pages, paged=True)]
-            return
-        yield [
-            Dataset(
-                str(i),
-                part.shape,
-                part.asarray,
-                part.axes.index("H") if "H" in part.axes else None,
-                paged=True,
-            )
-            for i, part in enumerate(series)
-        ]
 
 
 def hdf5_datasets(file: h5py.File, reverse: bool = False) -> list[Dataset]:

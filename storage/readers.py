@@ -1,8 +1,8 @@
 """Images and cubes from users' files. ``FILE:NAME`` picks one array of a file that holds several."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,21 @@ import numpy as np
 from flimfuse.core.checks import checked_image, checked_timing, real_array, shape_text
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.limits import MAX_CUBE_VALUES
-from flimfuse.storage.array_files import open_mat, open_npy, open_npz, open_tiff
+from flimfuse.core.limits import MAX_CUBE_VALUES, MAX_IMAGE_PIXELS
+from flimfuse.storage.array_files import open_mat, open_npy, open_npz
 from flimfuse.storage.axes import bins_last
+from flimfuse.storage.choosing import choose
 from flimfuse.storage.dataset import Dataset
 from flimfuse.storage.flimera_files import open_hdf5
 from flimfuse.storage.tcspc_files import open_ptu, open_sdt
+from flimfuse.storage.tiff_files import open_tiff
+from flimfuse.storage.volume import Volume, stack_shape
+from flimfuse.storage.zarr_files import open_zarr
 
 OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".tif": open_tiff,
     ".tiff": open_tiff,
+    ".zarr": open_zarr,
     ".npy": open_npy,
     ".npz": open_npz,
     ".mat": open_mat,
@@ -29,7 +34,6 @@ OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".sdt": open_sdt,
     ".ptu": open_ptu,
 }
-_KINDS = {1: "decay", 2: "image", 3: "cube", 4: "series of volumes"}
 
 
 def read_cube(
@@ -45,7 +49,7 @@ def read_cube(
     ``period_ns`` and ``bin_width_ns`` overrule the file, and are required where it has none that make sense.
     ``variable`` names the array, block or channel, and ``axes`` gives its order, such as ``"hyx"``.
     """
-    return _cube(*load(path, {3}, variable), str(path), period_ns, bin_width_ns, axes)
+    return _cube(*load(path, {3}, variable, "cube"), str(path), period_ns, bin_width_ns, axes)
 
 
 def read_image(path: str | Path, *, variable: str | None = None) -> np.ndarray:
@@ -57,7 +61,7 @@ def read_image_or_cube(
     path: str | Path, period_ns: float | None, bin_width_ns: float | None, axes: str | None = None
 ) -> np.ndarray | Cube:
     """Read whichever of the two the file holds."""
-    values, dataset = load(path, {2, 3})
+    values, dataset = load(path, {2, 3}, purpose="cube")
     if dataset.rank == 2:
         return _image(values, str(path))
     return _cube(values, dataset, str(path), period_ns, bin_width_ns, axes)
@@ -79,52 +83,76 @@ def read_method_files(files: Mapping[str, str | Path]) -> dict[str, np.ndarray]:
     }
 
 
+@contextmanager
+def open_volume(source: str | Path) -> Iterator[Volume]:
+    """One image or a stack of them, to be read a slice at a time inside the block.
+
+    TIFF, Zarr and NPY may be of any depth. Other formats are loaded whole.
+    """
+    path, name = split_source(source)
+    with ExitStack() as files:
+        with _reading(path):
+            dataset = choose(files.enter_context(_opened(path)), {2, 3}, name, "image", path)
+            if dataset.volume:
+                _check_size(stack_shape(dataset.shape)[1:], MAX_IMAGE_PIXELS, f"A slice of {path}")
+            else:
+                _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
+            volume = dataset.as_volume()
+
+        def slices() -> Iterator[np.ndarray]:
+            with _reading(path):
+                for _, image in zip(range(len(volume)), volume, strict=True):
+                    yield real_array(image, f"array in {path}")
+
+        yield Volume(volume.shape, volume.dtype.newbyteorder("="), slices)
+
+
 def split_source(source: str | Path) -> tuple[Path, str | None]:
-    """The file, and the name after its colon if there is one."""
+    """The file or Zarr folder, and the name after its colon if there is one."""
     path = Path(source).expanduser()
-    file, colon, name = str(path).rpartition(":")
-    if colon and not path.exists() and Path(file).suffix.lower() in OPENERS:
+    file, _, name = str(path).rpartition(":")
+    if file and not path.exists() and (Path(file).suffix.lower() in OPENERS or Path(file).is_dir()):
         return Path(file), name.replace("\\", "/")
     return path, None
 
 
 def load(
-    source: str | Path, ranks: Collection[int], variable: str | None = None
+    source: str | Path, ranks: Collection[int], variable: str | None = None, purpose: str = "image"
 ) -> tuple[np.ndarray, Dataset]:
-    """Load the array that is named or, failing that, the only one with a wanted number of axes."""
+    """Load the array that is named or, failing that, the only one with a wanted number of axes.
+
+    From a run, that is its intensity if the ``purpose`` is "image", and its photons if it is "cube".
+    """
     path, name = split_source(source)
-    if not path.is_file():
+    with _reading(path), _opened(path) as datasets:
+        dataset = choose(datasets, ranks, name if variable is None else str(variable), purpose, path)
+        _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
+        return real_array(dataset.load(), f"array in {path}"), dataset
+
+
+def _opened(path: Path) -> AbstractContextManager[list[Dataset]]:
+    if not path.exists():
         raise FlimfuseError(f"There is no file {path}.")
-    if path.suffix.lower() not in OPENERS:
+    if (suffix := ".zarr" if path.is_dir() else path.suffix.lower()) not in OPENERS:
         raise FlimfuseError(f"{path} is not of a type that can be read: {', '.join(OPENERS)}.")
+    return OPENERS[suffix](path)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with OPENERS[path.suffix.lower()](path) as datasets:
-            dataset = _choose(datasets, ranks, name if variable is None else str(variable), path)
-            if math.prod(dataset.shape) > MAX_CUBE_VALUES:
-                raise FlimfuseError(
-                    f"{path} is {shape_text(dataset.shape)}; the limit is {MAX_CUBE_VALUES:,} values."
-                )
-            return real_array(dataset.load(), f"array in {path}"), dataset
+        yield
     except FlimfuseError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
-        raise FlimfuseError(f"{path} is damaged, cut short or not a {path.suffix} file: {error}") from error
+        cause = str(error).partition(" [source locations")[0].partition(" [tensorstore_spec")[0]
+        kind = path.suffix or "Zarr"
+        raise FlimfuseError(f"{path} is damaged, cut short or not a {kind} file: {cause}") from error
 
 
-def _choose(datasets: list[Dataset], ranks: Collection[int], name: str | None, path: Path) -> Dataset:
-    named = [d for d in datasets if name in (None, d.name)] or [
-        d for d in datasets if name and d.name.lower() == name.lower()
-    ]
-    fitting = [d for d in named if d.rank in ranks]
-    if len(fitting) == 1:
-        return fitting[0]
-    kind = " or ".join(_KINDS[rank] for rank in sorted(ranks))
-    listing = ", ".join(f"{d.name} ({shape_text(d.shape)})" for d in fitting or datasets) or "no arrays"
-    if fitting:
-        raise FlimfuseError(
-            f"{path} holds more than one {kind}: {listing}. Name one, as in {path}:{fitting[0].name}"
-        )
-    raise FlimfuseError(f"{path} has no {kind}{f' named {name!r}' if name else ''}. It holds: {listing}.")
+def _check_size(shape: tuple[int, ...], limit: int, what: str) -> None:
+    if math.prod(shape) > limit:
+        raise FlimfuseError(f"{what} is {shape_text(shape)}; the limit is {limit:,} values.")
 
 
 def _image(values: np.ndarray, source: str) -> np.ndarray:
@@ -147,6 +175,6 @@ def _cube(
             dataset.bin_width_ns if bin_width_ns is None else bin_width_ns,
             dataset.period_ns if period_ns is None else period_ns,
         )
-        return Cube(counts, *timing, dataset.exposure_ms, dataset.readouts)
+        return Cube(counts, *timing, dataset.exposure_ms, dataset.readouts, dataset.start_ns, dataset.gate_ns)
     except FlimfuseError as error:
         raise FlimfuseError(f"{source}: {error}") from None
