@@ -1,0 +1,77 @@
+"""Nearest neighbours among unit vectors, looked for only in the clusters nearest to each query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flimfuse.processing.parallel import in_blocks
+from flimfuse.processing.sisifus.compute import kernel, scattered
+
+_CLUSTER = 900  # entries in a cluster, on average
+_PROBES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """``vectors`` sorted by cluster. Cluster c is around ``centres[c]``, and spans ``edges[c : c + 2]``."""
+
+    vectors: np.ndarray
+    centres: np.ndarray
+    edges: np.ndarray
+
+    def nearest(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each query, the ``count`` largest products with ``vectors``, in falling order, and their rows.
+
+        Only positive products are listed; the places left over hold 0.
+        """
+        probed = _lists(len(queries), min(_PROBES, len(self.centres)))
+        everyone = np.arange(len(queries))
+        closeness = queries @ self.centres.T
+        _merge(closeness - closeness.min(initial=0) + 1, everyone, 0, *probed)
+        found = _lists(len(queries), count)
+        order = np.argsort(probed[1], axis=None, kind="stable")
+        askers = np.split(order // probed[1].shape[1], np.bincount(probed[1].ravel()).cumsum()[:-1])
+        for rows, start, stop in zip(askers, self.edges, self.edges[1:], strict=False):
+            _merge(queries[rows] @ self.vectors[start:stop].T, rows, int(start), *found)
+        return found
+
+
+def build_index(vectors: np.ndarray) -> tuple[Index, np.ndarray]:
+    """The index of float32 unit vectors by spherical k-means, and the order in which it holds them."""
+    sample = vectors[scattered(len(vectors), len(vectors) // 25 + 1)]
+    centres = sample[scattered(len(sample), len(vectors) // _CLUSTER + 1)]
+    for _ in range(4):
+        np.add.at(centres, _clusters(sample, centres), sample)
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+    clusters = _clusters(vectors, centres)
+    order = np.argsort(clusters, kind="stable")
+    edges = np.searchsorted(clusters[order], np.arange(len(centres) + 1))
+    return Index(vectors[order], centres, edges), order
+
+
+def _clusters(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.concatenate(
+        in_blocks(lambda rows: (vectors[rows] @ centres.T).argmax(axis=1), len(vectors), 2048)
+    )
+
+
+def _lists(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros((length, count), np.float32), np.zeros((length, count), np.int64)
+
+
+@kernel
+def _merge(products: np.ndarray, rows: np.ndarray, first: int, best: np.ndarray, labels: np.ndarray) -> None:
+    """Insert each row of ``products``, whose columns are labelled from ``first``, into its sorted list."""
+    last = best.shape[1] - 1
+    for n in range(len(rows)):
+        row = rows[n]
+        worst = best[row, last]
+        for column in range(products.shape[1]):
+            product = products[n, column]
+            if product > worst:
+                place = last
+                while place and best[row, place - 1] < product:
+                    best[row, place], labels[row, place] = best[row, place - 1], labels[row, place - 1]
+                    place -= 1
+                best[row, place], labels[row, place] = product, first + column
+                worst = best[row, last]
