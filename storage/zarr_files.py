@@ -78,7 +78,7 @@ def _volume(array: ts.TensorStore) -> Volume:
 
 def _slices(stack: ts.TensorStore) -> Iterator[np.ndarray]:
     """Each layer of chunks is decoded once."""
-    depth, rows, _ = (max(length or 1, 1) for length in stack.chunk_layout.read_chunk.shape)
+    depth, rows, _ = (length or 1 for length in stack.chunk_layout.read_chunk.shape or ())
     for first in range(0, stack.shape[0], depth):
         slab = stack[first : min(first + depth, stack.shape[0])].translate_to[0]
         if slab.size * slab.dtype.numpy_dtype.itemsize > SLAB_BYTES:
