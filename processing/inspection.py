@@ -1,5 +1,6 @@
 """What lies behind a stored frame's images: its real samples, their decays and its phasors."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,11 +26,13 @@ class Inspection:
 
     @cached_property
     def job(self) -> Job:
+        if self.frame.run.info.streams.keys() == {"camera"}:
+            raise FlimfuseError(f"{self.frame.run.path} comes from a camera alone, and has no lifetimes.")
         return self.frame.run.job(self.frame.record, self.results)
 
     @cached_property
     def samples(self) -> Samples:
-        return measure(self.job, self.results.recipe)
+        return self._measured(self.results.recipe)
 
     @cached_property
     def lifetimes(self) -> np.ndarray:
@@ -39,7 +42,7 @@ class Inspection:
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and column of the image's pixel under each sample."""
-        y, x = np.moveaxis(np.rint(self.samples.on_grid).astype(int), -1, 0)
+        y, x = np.moveaxis(np.floor(self.samples.on_grid + 0.5).astype(int), -1, 0)
         return y, x
 
     @cached_property
@@ -75,5 +78,13 @@ class Inspection:
         recipe = Recipe(
             method="phasor", maps=PHASOR, exclude_bins=recipe.exclude_bins, track_drift=recipe.track_drift
         )
-        images = upsample_samples(measure(self.job, recipe), recipe).images
+        images = upsample_samples(self._measured(recipe), recipe).images
         return images[PHASOR[0]], images[PHASOR[1]]
+
+    def _measured(self, recipe: Recipe) -> Samples:
+        """With no camera, the result's intensity is the guide, and a sample lies amid its pixels."""
+        samples = measure(self.job, recipe)
+        if "camera" in self.frame.run.info.streams:
+            return samples
+        middle = (np.array(self.job.registration.factor) - 1) / 2
+        return replace(samples, guide=self.frame.intensity, positions=samples.positions + middle)

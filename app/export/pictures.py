@@ -1,4 +1,4 @@
-"""The lifetime picture with its colour bar and scale bar, as a PNG or a movie."""
+"""The lifetime picture, or else the intensity, with its colour bar and scale bar, as a PNG or a movie."""
 
 import math
 from pathlib import Path
@@ -14,8 +14,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.painting import choose_limits, colour_map, paint
-from flimfuse.export.request import Request, pixel_size_um
+from flimfuse.export.painting import choose_limits, colour_map, grey_limits, paint, stretched
+from flimfuse.export.request import Request, has_lifetime, pixel_size_um
 from flimfuse.storage.picture import display_weight, save_figure
 from flimfuse.storage.run import StoredFrame
 
@@ -31,11 +31,13 @@ class Plate:
     """A figure whose colour bar suits ``frame``, and which can then show any other frame."""
 
     def __init__(self, request: Request, frame: StoredFrame) -> None:
-        self._request, lifetime = request, frame.lifetime
-        self._limits = choose_limits(
-            lifetime, display_weight(frame.intensity), request.low_ns, request.high_ns
+        self._request, self._coloured, intensity = request, has_lifetime(request.results), frame.intensity
+        self._limits = (
+            choose_limits(frame.lifetime, display_weight(intensity), request.low_ns, request.high_ns)
+            if self._coloured
+            else grey_limits(intensity)
         )
-        rows, columns = lifetime.shape
+        rows, columns = intensity.shape
         tall = request.grid.factor[1] / request.grid.factor[0]
         width, height = np.multiply([columns, rows * tall], _WIDTH_IN / max(columns, rows * tall))
         self.pixels_per_inch = columns / width
@@ -48,8 +50,10 @@ class Plate:
         self._image = self.axes.imshow(np.zeros((rows, columns, 3)), aspect="auto", interpolation="auto")
         self.axes.autoscale(False)
         bar = self.figure.add_axes(((width + 0.1) / whole[0], 0.04, 0.16 / whole[0], 0.92))
-        scale = ScalarMappable(Normalize(*self._limits), colour_map(request.colours))
-        self.figure.colorbar(scale, cax=bar, label="Lifetime (ns)")
+        colours, label = (
+            (colour_map(request.colours), "Lifetime (ns)") if self._coloured else ("gray", "Intensity")
+        )
+        self.figure.colorbar(ScalarMappable(Normalize(*self._limits), colours), cax=bar, label=label)
         corner: dict[str, Any] = {"transform": self.axes.transAxes, "va": "top", **_LETTERING}
         self._clock = self.axes.text(0.02, 0.975, "", **corner)
         if request.run.info.simulated:
@@ -58,8 +62,11 @@ class Plate:
         self.show(frame)
 
     def show(self, frame: StoredFrame) -> None:
-        weight = display_weight(frame.intensity)
-        self._image.set_data(paint(frame.lifetime, self._limits, self._request.colours, weight))
+        self._image.set_data(
+            paint(frame.lifetime, self._limits, self._request.colours, display_weight(frame.intensity))
+            if self._coloured
+            else cv2.merge([stretched(frame.intensity, self._limits)] * 3)
+        )
         self._clock.set_text(f"{frame.time_s:.2f} s" if len(frame.run) > 1 else "")
 
     def outline_regions(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from flimfuse.export.pictures import Plate
-from flimfuse.export.request import Request
+from flimfuse.export.request import Request, has_lifetime
 from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
 from flimfuse.processing.regions import frame_means
@@ -26,6 +26,7 @@ h2 { margin-top: 2rem; border-bottom: 1px solid #d5d9de } img { max-width: 100% 
 table { border-collapse: collapse; font-size: 13px; margin: 1rem 0 }
 tr:nth-child(even) { background: #f3f5f7 }
 td, th { padding: .2rem .7rem; text-align: left; vertical-align: top }
+[role=note] { padding: .5rem .8rem; background: #fdf1d3 }
 td:last-child { overflow-wrap: anywhere }
 """
 
@@ -37,7 +38,7 @@ def write_report(request: Request, path: Path) -> None:
     info, results = request.run.info, request.results
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
     sections = {
-        f"Frame {frame.record.index}": _picture(plate.figure, "The lifetime image", 150),
+        f"Frame {frame.record.index}": _picture(plate.figure, "The result", 150),
         "Regions": _regions(request, frame),
         "Frames": _facts(_accounts(request)),
         "Quality": _quality(request),
@@ -45,7 +46,8 @@ def write_report(request: Request, path: Path) -> None:
         "Processing": _facts(made),
         "Settings": _facts(info.model_dump(mode="json", exclude_none=True)),
     }
-    body = "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items())
+    body = f'<p role="note">{escape(results.caveat)}</p>\n' if results.caveat else ""
+    body += "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items())
     title = escape(request.title)
     head = f'<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
     path.write_text(
@@ -61,7 +63,7 @@ def _regions(request: Request, frame: StoredFrame) -> str:
     table = _table(header, ([number + 1, *row.values()] for number, row in enumerate(rows)))
     series = [frame.run[i] for i in Stacks(frame.run.frames).through(frame.record.index)]
     series = [other for other in series[:: math.ceil(len(series) / _POINTS_IN_TIME)] if other.processed]
-    if len(series) < 2 or request.frame is not None:
+    if len(series) < 2 or request.frame is not None or not has_lifetime(request.results):
         return table
     shape = frame.lifetime.shape
     masks = [region.mask(shape) for region in request.regions] or [np.ones(shape, bool)]
@@ -101,7 +103,8 @@ def _quality(request: Request) -> str:
     note = (
         "<p>The camera helps where the held-out error is below the interpolation error. Both are in ns.</p>"
     )
-    return _table(["over the frames", "median", "least", "most"], rows) + note
+    table = _table(["over the frames", "median", "least", "most"], rows) if figures else "<p>No figures.</p>"
+    return table + (note if "held_out_error" in figures else "")
 
 
 def _calibration(request: Request) -> str:
@@ -114,6 +117,8 @@ def _calibration(request: Request) -> str:
         "camera": report.camera_summary(known.camera) if known.camera else "none",
         "registration": request.grid.model_dump(exclude_none=True),
     }
+    if not has_lifetime(request.results):
+        return _facts({"camera": facts["camera"]})
     return _facts(facts) + (
         _picture(report.spad_figure(known.spad), "The timing calibration") if known.spad else ""
     )

@@ -30,6 +30,8 @@ class Request:
             raise FlimfuseError(
                 f"There is no frame {self.frame}: the run has {len(self.run)}, counted from 0."
             )
+        if not has_lifetime(self.results) and (self.low_ns, self.high_ns) != (None, None):
+            raise FlimfuseError(f"{self.run.path} has no lifetimes, so there is no colour bar in ns to set.")
         if not self.frames:
             what = self.run.path if self.frame is None else f"Frame {self.frame}"
             raise FlimfuseError(f"{what} has no results yet. `flimfuse process` makes them.")
@@ -48,11 +50,21 @@ class Request:
     def title(self) -> str:
         return self.run.path.absolute().name + (" (simulated)" if self.run.info.simulated else "")
 
+    @property
+    def description(self) -> str:
+        """The run and its set of results, with the method's caveat if it has one."""
+        return f"{self.title}, results {self.results.name}. {self.results.caveat or ''}".strip()
+
     def each(self, frames: list[StoredFrame]) -> Iterator[StoredFrame]:
         """The frames, with progress reported."""
         for done, frame in enumerate(frames):
             self.progress("Exporting", done / len(frames))
             yield frame
+
+
+def has_lifetime(results: ResultSet) -> bool:
+    """False for a run from a camera alone."""
+    return "lifetime" in results.outputs
 
 
 def pixel_size_um(grid: Registration) -> tuple[float, float] | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flimfuse.export.request import Request, pixel_size_um
+from flimfuse.export.request import Request, has_lifetime, pixel_size_um
 from flimfuse.export.stacks import Stacks
 from flimfuse.processing.regions import Region, frame_means
 from flimfuse.registration.layout import grid_shape
@@ -19,21 +19,32 @@ Row = dict[str, str | int | float]
 
 
 def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[Row]:
-    """A frame's statistics for each region, or with none for the whole field."""
+    """A frame's statistics for each region, or with none for the whole field.
+
+    A run without lifetimes has only the columns up to the mean intensity.
+    """
     grid = inspection.results.registrations[0]
     shape, pixel_um2 = grid_shape(grid), math.prod(pixel_size_um(grid) or [math.nan])
     names = [region.name for region in regions] or ["whole field"]
     masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
+
+    def plain(name: str, pixels: int, intensity: float) -> Row:
+        return {"region": name, "pixels": pixels, "area_um2": pixels * pixel_um2, "mean_intensity": intensity}
+
+    if not has_lifetime(inspection.results):
+        image = inspection.frame.intensity
+        known = (image[mask & np.isfinite(image)].astype(float) for mask in masks)
+        return [
+            plain(name, values.size, values.mean() if values.size else math.nan)
+            for name, values in zip(names, known, strict=True)
+        ]
     rows: list[Row] = []
     for name, mask, mean in zip(names, masks, frame_means(inspection.frame, masks), strict=True):
         chosen = inspection.within(mask)
         pooled = inspection.decay(chosen)
         rows.append(
-            {
-                "region": name,
-                "pixels": mean.pixels,
-                "area_um2": mean.pixels * pixel_um2,
-                "mean_intensity": mean.intensity,
+            plain(name, mean.pixels, mean.intensity)
+            | {
                 "lifetime_ns": mean.lifetime,
                 "lifetime_std_ns": mean.lifetime_std,
                 "spad_samples": int(chosen.sum()),

@@ -37,7 +37,7 @@ def write_images(request: Request, path: Path) -> None:
             metadata |= {
                 "axes": "TZCYX",
                 "Name": f"Position {number}",
-                "Description": f"{request.title}, results {request.results.name}",
+                "Description": request.description,
                 "Channel": {
                     "Name": [f"{name} ({unit_of(name)})" if unit_of(name) else name for name in names]
                 },
@@ -57,7 +57,7 @@ def write_phasors(request: Request, path: Path) -> None:
     assert period_ns
     with tifffile.TiffWriter(path, ome=True) as file:
         for name, image in (("mean", frame.intensity), ("real", real), ("imag", imag)):
-            metadata = {"Name": f"Phasor {name}", "axes": "YX", "Description": request.title}
+            metadata = {"Name": f"Phasor {name}", "axes": "YX", "Description": request.description}
             file.write(image, metadata=metadata | _scales(request), **_tags(request))
         file.write(np.array([[1000 / period_ns]]), metadata={"Name": "Phasor frequency"})
         file.write(np.array([[1]], np.uint32), metadata={"Name": "Phasor harmonic"})

@@ -10,6 +10,7 @@ import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.export.painting import thinned
+from flimfuse.export.request import has_lifetime
 from flimfuse.export.table import region_rows
 from flimfuse.processing.regions import Region, frame_means
 from flimfuse.viewer.source import Shown
@@ -38,7 +39,7 @@ def region_figures(shown: Shown, index: int, regions: tuple[Region, ...], select
     with shown.analysing:
         inspection = shown.inspect(index)
         rows, decay = region_rows(inspection, regions), None
-        if 0 <= selected < len(regions):
+        if 0 <= selected < len(regions) and has_lifetime(inspection.results):
             decay = inspection.decay(
                 inspection.within(regions[selected].mask(inspection.samples.guide.shape))
             )
@@ -105,8 +106,9 @@ def detector_load(shown: Shown, index: int) -> dict[str, Any]:
     photon a readout. The 95th percentile leaves out hot pixels.
     """
     run, shot = shown.run, shown.frame(index).record.shots[0]
-    camera, load = run.exposure("camera", shot.exposures["camera"][0]), {}
-    if camera.dtype.kind == "u":
+    load = {}
+    if "camera" in shot.exposures and run.info.streams["camera"].dtype != "float32":
+        camera = run.exposure("camera", shot.exposures["camera"][0])
         top = int(camera.max())
         load["saturated"] = (
             np.count_nonzero(camera == top) / camera.size if top >= 255 and not top & (top + 1) else 0.0

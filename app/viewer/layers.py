@@ -9,7 +9,7 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.export.painting import Limits, choose_limits, grey_limits, paint, stretched, thinned
-from flimfuse.registration.homography import register
+from flimfuse.registration.homography import no_picture, register
 from flimfuse.registration.layout import field_shape
 from flimfuse.storage.picture import display_weight
 from flimfuse.storage.records import Failure
@@ -47,7 +47,7 @@ class Picture:
 
 
 def draw(shown: Shown, index: int, look: Look) -> Picture:
-    """The layer asked for. A frame with no result shows what the camera saw."""
+    """The layer asked for. A frame with no result shows what the camera saw, if there is one."""
     frame, results = shown.frame(index), shown.run.results
     if look.layer == "spad":
         return _photons(frame)
@@ -56,7 +56,8 @@ def draw(shown: Shown, index: int, look: Look) -> Picture:
     if not frame.processed:
         outcome = shown.run.outcome(frame.record, results)
         note = f"This frame failed: {outcome.error}" if isinstance(outcome, Failure) else "No result yet"
-        seen = register(frame.camera, results.registrations[frame.record.registration])
+        grid = results.registrations[frame.record.registration]
+        seen = register(frame.camera, grid) if "camera" in shown.run.info.streams else no_picture(grid)
         return _grey(seen, "intensity", look.shrink, note=note)
     if look.layer == "intensity":
         return _grey(frame.intensity, "intensity", look.shrink)
@@ -104,6 +105,8 @@ def _samples(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
 def _overlay(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
     """The camera in magenta and the SPAD array's photons in green: grey where the two agree."""
     inspection, camera = shown.inspect(frame.record.index), frame.intensity
+    if "camera" not in shown.run.info.streams:
+        raise FlimfuseError("The overlay needs a camera's picture, and this run has none.")
     if not inspection.shots:
         raise FlimfuseError("The overlay needs photon counts, and this run was made from a lifetime map.")
     photons = np.concatenate([shot.fit.incident_photons for shot in inspection.shots])

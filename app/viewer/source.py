@@ -76,6 +76,8 @@ class Shown:
             "sizes": sizes,
             "interval_s": run.info.interval_s,
             "has_photons": "spad" in run.info.streams,
+            "has_camera": "camera" in run.info.streams,
+            "caveat": results and results.caveat,
             "results": results and results.name,
             "maps": {name: unit_of(name) for name in results.outputs} if results else {},
             "pixel_um": results and pixel_size_um(results.registrations[0]),

@@ -4,7 +4,7 @@ import { ask, Stale } from "./api.js";
 import { $, fixed, shape, withError } from "./dom.js";
 import { onGrid, stage } from "./picture.js";
 import { Plot } from "./plot.js";
-import { on, paced, state } from "./state.js";
+import { cameraOnly, on, paced, state } from "./state.js";
 
 let cursor = null;
 let ofRegion = null;
@@ -38,7 +38,7 @@ export function showRegionDecay(decay, heading) {
 }
 
 const update = paced(async () => {
-  if (!cursor || !onGrid()) return $("marks").replaceChildren();
+  if (!cursor || !onGrid() || cameraOnly()) return $("marks").replaceChildren();
   const [y, x] = cursor;
   try {
     const found = await ask("point", { frame: state.facts.frame, y, x, count: +$("pooling").value });

@@ -3,14 +3,14 @@
 import { request } from "./api.js";
 import { limits } from "./colours.js";
 import { $, element, toast } from "./dom.js";
-import { on, state } from "./state.js";
+import { cameraOnly, on, state } from "./state.js";
 
 const OF_ONE_FRAME = [".png", ".phasor.tif"];
 let busy = false;
 
 $("export").onchange = async () => {
   const ending = $("export").value;
-  const { low, high } = limits("lifetime");
+  const { low, high } = cameraOnly() ? {} : limits("lifetime");
   const frame = OF_ONE_FRAME.includes(ending) ? state.facts.frame : null;
   const stem = state.run.name.replace(/(\.ome)?\.zarr$/, "") + (frame === null ? "" : `-${frame}`);
   $("export").value = "";
@@ -27,4 +27,5 @@ $("export").onchange = async () => {
   }
   busy = false;
 };
+on("status", () => ($("export-phasors").disabled = !state.run?.has_photons));
 on("status picture", () => ($("export").disabled = busy || !state.facts || !state.run.results));

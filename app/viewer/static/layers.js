@@ -12,17 +12,18 @@ const pick = tabs($("layers"), (layer) => {
   emit("look");
 });
 
-function choices({ results, maps, has_photons }) {
+function choices({ results, maps, has_photons, has_camera }) {
+  const lifetime = "lifetime" in maps;
   const fixed = ["intensity", "lifetime", "lifetime_std"];
-  const others = Object.keys(maps).filter((name) => !fixed.includes(name) && !name.endsWith("_std"));
+  const others = Object.keys(maps).filter((name) => !fixed.includes(name) && !(lifetime && name.endsWith("_std")));
   return [
-    results && ["lifetime", "Lifetime"],
-    results && ["wipe", "Samples", "Wipe between the real SPAD samples and the upsampled image"],
-    results && ["lifetime_std", "Error", "The lifetime's standard error"],
-    ...others.map((name) => [name, name.replaceAll("_", " ")]),
+    lifetime && ["lifetime", "Lifetime"],
+    lifetime && ["wipe", "Samples", "Wipe between the real SPAD samples and the upsampled image"],
+    lifetime && ["lifetime_std", "Error", "The lifetime's standard error"],
     results && ["intensity", "Intensity"],
-    results && has_photons && ["overlay", "Overlay", "Check the registration"],
-    ["camera", "Camera", "The raw camera frame"],
+    ...others.map((name) => [name, name.replaceAll("_", " ")]),
+    results && has_photons && has_camera && ["overlay", "Overlay", "Check the registration"],
+    has_camera && ["camera", "Camera", "The raw camera frame"],
     has_photons && ["spad", "SPAD", "The raw photon counts"],
   ].filter(Boolean);
 }

@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { $, say } from "./dom.js";
 import { keepPicture } from "./picture.js";
-import { emit, on, paced, state } from "./state.js";
+import { cameraOnly, emit, on, paced, state } from "./state.js";
 import "./driving.js";
 import "./exporting.js";
 import "./health.js";
@@ -29,6 +29,8 @@ const refresh = paced(async () => {
   const idle = daemon?.workers === 0 && "No worker is connected, so frames get no results. Start one with: flimfuse worker";
   const withheld = run?.withheld && `Raw data only. ${run.withheld}`;
   say($("problem"), problem || daemon?.run?.error || withheld || daemon?.run?.problem || idle);
+  say($("caveat"), run?.caveat);
+  document.body.classList.toggle("camera-only", cameraOnly());
   emit("status");
 }, 0);
 

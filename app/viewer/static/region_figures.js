@@ -5,7 +5,7 @@ import { showRegionDecay } from "./decay.js";
 import { $, element, toast, withError } from "./dom.js";
 import { clear, Plot } from "./plot.js";
 import { regionColour, setRegions } from "./regions.js";
-import { emit, on, paced, state } from "./state.js";
+import { cameraOnly, emit, on, paced, state } from "./state.js";
 
 let listed = null;
 let courses = null;
@@ -23,7 +23,8 @@ function row(region, number) {
     state.selected = number;
     emit("regions");
   };
-  return element("tr", { onclick: select }, ...[name, "…", "…", "…", remove].map((cell) => element("td", {}, cell)));
+  const figures = ["", "of-lifetime", "of-lifetime"].map((className) => element("td", { className }, "…"));
+  return element("tr", { onclick: select }, element("td", {}, name), ...figures, element("td", {}, remove));
 }
 
 function list() {
@@ -55,6 +56,7 @@ const updateTable = paced(async () => {
   const found = await about("figures");
   found?.rows.forEach((figures, number) => {
     const [, mean, samples, pooled] = $("regions").rows[number].cells;
+    if (cameraOnly()) return (mean.textContent = figures.mean_intensity?.toPrecision(5) ?? "–");
     mean.textContent = withError(figures.lifetime_ns, figures.lifetime_std_ns);
     samples.textContent = figures.spad_samples;
     pooled.textContent = withError(figures.pooled_lifetime_ns, figures.pooled_lifetime_std_ns);
@@ -78,6 +80,7 @@ function drawCourses() {
 }
 
 const updateCourses = paced(async () => {
+  if (cameraOnly()) return;
   courses = (await about("courses")) ?? courses;
   drawCourses();
   if (courses?.complete === false && state.facts?.processed && $("empty").hidden) setTimeout(updateCourses, 50);

@@ -13,6 +13,9 @@ export const state = {
   selected: -1,
 };
 
+/** Whether the run's results are a camera's alone, with no lifetimes. */
+export const cameraOnly = () => Boolean(state.run?.results) && !("lifetime" in state.run.maps);
+
 const events = new EventTarget();
 
 /** Events: status, run (another is on show), look (the picture must be redrawn), picture, regions, ordered. */

@@ -1,0 +1,29 @@
+"""Small runs from one detector alone, with made-up results under methods that have a caveat."""
+
+import numpy as np
+
+from flimfuse.core.cube import Cube
+from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.settings import Recipe
+from flimfuse.registration.homography import own_grid
+from flimfuse.storage.whole_runs import Raw, store_run
+
+RAMP = np.tile(np.arange(100, 164, dtype=np.float32), (48, 1))
+
+
+def camera_run(path):
+    images = {"intensity": RAMP, "intensity_std": RAMP / 10}
+    return _stored(path, Raw(camera=RAMP[None, ::4, ::4].astype(np.uint16)), images, "example-based")
+
+
+def spad_run(path):
+    decay = 60 * np.exp(-((np.arange(50) - 6) % 50) * 0.25 / 2.0)
+    cube = Cube(np.random.default_rng(0).poisson(decay, (12, 16, 50)).astype(np.uint16), 0.25, 12.5)
+    images = {"intensity": RAMP, "lifetime": 0 * RAMP + 2, "lifetime_std": 0 * RAMP + 0.1}
+    return _stored(path, Raw(spad=cube), images, "sri-net")
+
+
+def _stored(path, raw, images, reconstruction):
+    frames, recipe = [(raw, Outcome(images))] * 2, Recipe(reconstruction=reconstruction)
+    store_run(path, frames, own_grid((12, 16), 4, 2.0), Calibrations(), recipe, {})
+    return path
