@@ -4,7 +4,7 @@ import itertools
 import logging
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import zmq
@@ -13,7 +13,7 @@ from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
 from flimfuse.core.messages import Done, Message, Ping, Setup
-from flimfuse.core.wire import Arrays, encode, pack_calibrations, pack_job
+from flimfuse.core.wire import Arrays, encode, pack_groups, pack_job, unpack_groups
 from flimfuse.storage.records import Frame
 
 _PING_S = 0.5
@@ -58,18 +58,19 @@ class Dispatcher:
             self.workers[peer] = _Worker(credit)
             log.info("A worker joined.")
 
-    def collect(self, peer: bytes, done: Done, images: Arrays) -> None:
+    def collect(self, peer: bytes, done: Done, arrays: Arrays) -> None:
         """Take a worker's answer. One that comes after the frame has gone to another worker is ignored."""
         worker = self.workers.get(peer)
         if not worker or not (ticket := worker.tickets.pop(done.ticket, None)):
             return
         worker.busy_since = time.monotonic()
-        images = {"intensity": ticket.intensity} | images  # sent back only if the worker moved it
+        images = {name: array for name, array in arrays.items() if not name.startswith("prior/")}
+        images.setdefault("intensity", ticket.intensity)  # sent back only if the worker moved it
         wanted = dict.fromkeys(ticket.session.recorder.recipe.outputs, (ticket.intensity.shape, np.float32))
         if done.error or {name: (image.shape, image.dtype) for name, image in images.items()} != wanted:
             ticket.session.retry(ticket.frame, done.error or "The worker's result has the wrong images.")
         else:
-            ticket.session.finish(ticket.frame, Outcome(images, done.quality))
+            ticket.session.finish(ticket.frame, Outcome(images, done.quality, unpack_groups(arrays, "prior")))
 
     def tend(self, sessions: Iterable[Session]) -> None:
         """Drop dead and hung workers, and give the others work from the first session that has any."""
@@ -95,9 +96,9 @@ class Dispatcher:
     def _assign(self, peer: bytes, session: Session, frame: Frame) -> None:
         worker, results, number = self.workers[peer], session.writer.result_sets[-1], next(self._tickets)
         try:
-            job = session.writer.job(frame, results)
+            job = replace(session.writer.job(frame, results), prior=session.waiting.prior(frame))
             set_up = worker.session is session or self._deliver(
-                peer, Setup(recipe=results.recipe), pack_calibrations(job.calibrations)
+                peer, Setup(recipe=results.recipe), pack_groups(job.calibrations.to_arrays(), "calibration")
             )
             worker.session = session
             sent = set_up and self._deliver(peer, *pack_job(number, job))

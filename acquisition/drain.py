@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import wait
 
 from flimfuse.acquisition.framing import NAMES
 from flimfuse.core.errors import FlimfuseError
@@ -13,7 +14,7 @@ from flimfuse.storage.writer import RunWriter, Write
 
 TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""
-_POLL_S = 0.05
+_POLL_S, _WRITE_POLL_S = 0.05, 0.01
 _WRITES_AT_ONCE = 4
 
 
@@ -29,12 +30,12 @@ class Drain:
         self._started_s = 0.0
         self._first_s: float | None = None
         self._writing: deque[tuple[Write, Exposure]] = deque()
-        self._found_waiting = 0
+        self._held_up = 0
 
     @property
     def behind(self) -> bool:
-        """Whether exposures are piling up in the detector's buffer."""
-        return self._found_waiting > _WRITES_AT_ONCE
+        """Whether one exposure after another has had to wait for the disk."""
+        return self._held_up > 2
 
     def start(self) -> None:
         self._started_s = time.monotonic() - self._origin
@@ -61,22 +62,23 @@ class Drain:
                     stopped = True
                 asked = time.monotonic()
                 reading = detector.read(0.0 if self._writing else _POLL_S)
-                at_once = reading is not None and time.monotonic() - asked < max(interval_s / 3, 0.001)
-                self._found_waiting = self._found_waiting + 1 if at_once else 0
                 if reading:
                     self._write(reading)
-                elif not self._writing and asked - heard > patience_s:
+                elif self._writing:
+                    wait([self._writing[0][0].future], _WRITE_POLL_S)
+                elif asked - heard > patience_s:
                     if stopped or wanted - self.reached <= TOLERATED:
                         break
                     raise FlimfuseError(
                         f"The {NAMES[self.name]} sent nothing for {patience_s:.0f} s. "
                         "Check its trigger and its connection."
                     )
+                self._held_up = self._held_up + 1 if len(self._writing) >= _WRITES_AT_ONCE else 0
                 if reading or self._writing:
-                    self._settle(commit, _WRITES_AT_ONCE - 1 if reading else len(self._writing) - 1)
+                    self._settle(commit, _WRITES_AT_ONCE - 1)
                     heard = time.monotonic()
         finally:
-            self._found_waiting = 0
+            self._held_up = 0
             self._settle(commit, 0)
 
     def _settle(self, commit: Callable[[Record], None], leave: int) -> None:

@@ -3,17 +3,21 @@
 import logging
 import time
 from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor
 
+from flimfuse.acquisition.backlog import Backlog
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.plan import Plan
+from flimfuse.core.priors import key_spacing
 from flimfuse.storage.records import Failure, Frame
 from flimfuse.storage.space import check_reserve
 
 TRIES = 3
 _PREVIEW_FRAMES = 20
+_STORED_AT_ONCE = 2
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +31,11 @@ class Session:
         self._shown: deque[Frame] = deque()
         self.closed = False
         self._reserve_gb = reserve_gb
-        self._waiting: list[Frame] = []
+        self.waiting = Backlog(
+            None if plan.preview else key_spacing(self.writer.info.interval_s, recorder.recipe)
+        )
+        self._store = ThreadPoolExecutor(_STORED_AT_ONCE, "store")
+        self._storing: dict[int, Future[float]] = {}
         self._tries: Counter[int] = Counter()
         self._processed = self._failed = 0
         self._newest = -1
@@ -45,44 +53,39 @@ class Session:
         return 0 if self.preview else self.recorder.stored - self._processed - self._failed
 
     def next_frame(self) -> Frame | None:
-        """The newest frame that nobody works on: the display stays live, and the backlog fills in behind."""
-        return self._waiting.pop() if self._waiting and self.wants_results else None
+        """A frame that nobody works on."""
+        disk_keeps_up = len(self._storing) <= _STORED_AT_ONCE
+        return self.waiting.take() if self.wants_results and disk_keeps_up else None
 
     def take_in(self) -> None:
-        """Queue what has been recorded since the last call."""
+        """Queue what has been recorded since the last call, and count the results that have been stored."""
+        self._count_stored()
         while self.recorder.frames:
             frame, recorded_at = self.recorder.frames.popleft()
             if self.preview:
-                self._waiting.clear()
+                self.waiting.clear()
                 self._shown.append(frame)
-                if len(self._shown) > _PREVIEW_FRAMES:
+                while len(self._shown) > _PREVIEW_FRAMES and self._shown[0].index not in self._storing:
                     self.writer.discard(self._shown.popleft())
             if self.wants_results:
-                self._waiting.append(frame)
+                self.waiting.add(frame)
                 self._newest_recorded.append((frame.index, recorded_at))
 
     def finish(self, frame: Frame, outcome: Outcome) -> None:
-        if not self.wants_results or (self.preview and frame not in self._shown):
-            return
-        try:
-            check_reserve(self.writer.path, self._reserve_gb)
-            self.writer.commit_result(frame.index, outcome)
-        except FlimfuseError as error:
-            self._give_up(error)
-            return
-        self._processed += 1
-        self._tries.pop(frame.index, None)
-        if frame.index > self._newest and (recorded_at := dict(self._newest_recorded).get(frame.index)):
-            self._newest, self._result_age_s = frame.index, time.monotonic() - recorded_at
+        """Begin to store a result."""
+        if self.wants_results and (not self.preview or frame in self._shown):
+            key = self.waiting.settle(frame, outcome.prior)
+            self._storing[frame.index] = self._store.submit(self._commit, frame.index, outcome, key)
 
     def retry(self, frame: Frame, problem: str, charge: bool = True) -> None:
         """Put a frame back, or after a few tries that it was charged with, record it as failed."""
         self._tries[frame.index] += charge
         if self._tries[frame.index] < TRIES or not self.wants_results:
-            self._waiting.append(frame)
+            self.waiting.add(frame)
             return
         log.warning("Frame %d failed: %s", frame.index, problem)
         del self._tries[frame.index]
+        self.waiting.settle(frame, {})
         try:
             self.writer.commit(
                 Failure(set=self.writer.result_sets[-1].number, frame=frame.index, error=problem)
@@ -97,8 +100,10 @@ class Session:
         if self.closed or self.recording or (self.wants_results and self.backlog):
             return
         self.wants_results, self.closed = False, True
+        self._store.shutdown()
+        self._count_stored()
         self.writer.close()
-        self._waiting.clear()
+        self.waiting.clear()
         self.recorder.frames.clear()
         status = self.status()
         log.info(
@@ -132,6 +137,23 @@ class Session:
             withheld=self.writer.info.withheld,
             error=recorder.error or self._error,
         )
+
+    def _commit(self, index: int, outcome: Outcome, key: int | None) -> float:
+        check_reserve(self.writer.path, self._reserve_gb)
+        self.writer.commit_result(index, outcome, key)
+        return time.monotonic()
+
+    def _count_stored(self) -> None:
+        for index in [index for index, storing in self._storing.items() if storing.done()]:
+            try:
+                stored_at = self._storing.pop(index).result()
+            except FlimfuseError as error:
+                self._give_up(error)
+                continue
+            self._processed += 1
+            self._tries.pop(index, None)
+            if index > self._newest and (recorded_at := dict(self._newest_recorded).get(index)):
+                self._newest, self._result_age_s = index, stored_at - recorded_at
 
     def _give_up(self, error: FlimfuseError) -> None:
         """Results can be redone, so what space is left goes to raw data."""

@@ -9,19 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from flimfuse import files
-from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import Job, Pair
 from flimfuse.core.progress import Progress, silent
-from flimfuse.core.settings import Recipe, load_settings
+from flimfuse.core.settings import load_settings
 from flimfuse.processing.engines import ClusterLost, Engine, cluster
-from flimfuse.processing.pipeline import check_recipe
-from flimfuse.registration.homography import register
-from flimfuse.runs import FILE_PRESET, process_run
+from flimfuse.runs import process_run
 from flimfuse.storage.folder import RunFolder
-from flimfuse.storage.readers import read_image, read_image_or_cube
 from flimfuse.storage.run import Run
-from flimfuse.storage.whole_runs import Raw, store_run
 
 Task = Callable[..., Run]
 """Makes one run's results, given the keywords ``engine`` and ``progress``."""
@@ -36,6 +30,8 @@ class Options:
     maps: tuple[str, ...] = ()
     seed: int | None = None
     rig: Path | None = None
+    reconstruction: str | None = None
+    options: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -129,24 +125,13 @@ def _from_files(
     """Make the pair's run. One that an earlier call made from the same files is carried on."""
     sources: dict[str, object] = {"intensity": str(pair[0]), "lifetime_or_cube": str(pair[1])}
     settings = load_settings(options.rig) if options.rig else None
-    recipe = (settings.processing if settings else Recipe()).changed(
-        preset=options.preset or FILE_PRESET,
-        method=options.method,
-        maps=options.maps or None,
-        seed=options.seed,
+    recipe = files.file_recipe(
+        settings, options.preset, method=options.method, maps=options.maps or None, seed=options.seed
     )
-    check_recipe(recipe)
     if not out.exists():
-        image = read_image(str(pair[0]))
-        period_ns = settings.laser.period_ns if settings and wanted.period_ns is None else wanted.period_ns
-        spad = read_image_or_cube(str(pair[1]), period_ns, wanted.bin_width_ns, None)
-        spad = spad if isinstance(spad, Cube) else files.samples_of(spad, None)
+        image, spad = files.read_pair(*pair, settings, wanted.period_ns, wanted.bin_width_ns)
         placed, known = files.place_files(image, spad, files.Geometry(), settings)
-        job = Job([Pair(register(image, placed, known.camera), spad)], placed, known)
-        outcome = next(engine.map(lambda job: engine.reconstruct(job, recipe, progress), [job]))
-        if not outcome.quality["samples"]:
-            raise FlimfuseError(f"No pixel of {pair[1]} has a lifetime.")
-        store_run(out, [(Raw(image[None], spad), outcome)], placed, known, recipe, sources)
+        files.upsample_files(out, image, spad, placed, known, recipe, sources, progress, engine)
     elif RunFolder(out).info.settings.get("files") != sources:
         raise FlimfuseError(
             f"{out} was made from other files, and is never overwritten. Choose another --out."

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import psutil
 from flimfuse.acquisition.client import Client
 from flimfuse.children import Child
 from flimfuse.core.calibration import CameraCalibration
-from flimfuse.core.job import Calibrations, Job, Pair
+from flimfuse.core.job import ArrayGroups, Calibrations, Job, Pair
 from flimfuse.core.messages import RunStatus
+from flimfuse.core.priors import key_frame
 from flimfuse.core.settings import Recipe, RigSettings
 from flimfuse.demo import follow
 from flimfuse.processing.pipeline import reconstruct
+from flimfuse.processing.worker import set_up_process
 from flimfuse.registration.homography import register
 from flimfuse.simulators.rig import SimulatedRig
 from flimfuse.wiring import simulated_timing
@@ -40,13 +42,22 @@ class Rates:
 
 
 def worker_times_ms(size: str, photons: float, repeats: int) -> np.ndarray:
-    """How long the live path takes for each of ``repeats`` frames, once it is warm."""
-    jobs, times = simulated_jobs(size, photons)[1], []
-    for i in range(repeats + 1):
+    """How long the worker takes for each frame of a stream at 30 a second, key frames included."""
+    jobs, recipe, priors, times = (
+        simulated_jobs(size, photons)[1],
+        Recipe(),
+        dict[int | None, ArrayGroups](),
+        [],
+    )
+    set_up_process()
+    for index in range(repeats):
+        job = replace(jobs[index % POOL], prior=priors.get(key_frame(index, 30), {}))
         start = time.perf_counter()
-        reconstruct(jobs[i % POOL], Recipe())
+        outcome = reconstruct(job, recipe)
         times.append(1000 * (time.perf_counter() - start))
-    return np.array(times[1:])
+        if index % 30 == 0:
+            priors[index] = outcome.prior
+    return np.array(times[1:])  # the first works out the geometry
 
 
 def simulated_jobs(size: str, photons: float) -> tuple[SimulatedRig, list[Job]]:

@@ -1,7 +1,8 @@
 """A pair of users' files as a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from flimfuse.core.geometry import Circumstances, Registration
 from flimfuse.core.job import Calibrations, Job, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings
-from flimfuse.processing.pipeline import reconstruct
+from flimfuse.processing.engines import Engine
+from flimfuse.processing.pipeline import check_recipe
 from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points, register, with_factor
 from flimfuse.registration.layout import FLIMERA_SHAPE
+from flimfuse.runs import FILE_PRESET
 from flimfuse.storage.calibration_folder import load_calibration
+from flimfuse.storage.readers import read_image, read_image_or_cube
 from flimfuse.storage.text_files import read_irf, read_point_pairs
 from flimfuse.storage.whole_runs import Raw, store_run
 
@@ -34,6 +38,37 @@ class Geometry:
     layout: str | None = None
     factor: int = 4
     pitch_um: float | None = None
+
+
+def file_recipe(rig: RigSettings | None, preset: str | None, **changes: Any) -> Recipe:
+    """SiSIFUS with the rig's fit, if there is a rig, and these changes."""
+    recipe = (
+        (rig.processing if rig else Recipe())
+        .using("sisifus")
+        .changed(preset=preset or FILE_PRESET, **changes)
+    )
+    check_recipe(recipe)
+    return recipe
+
+
+def read_pair(
+    intensity: str | Path,
+    lifetime_or_cube: str | Path,
+    rig: RigSettings | None,
+    period_ns: float | None,
+    bin_width_ns: float | None,
+    axes: str | None = None,
+    lifetime_std: str | None = None,
+) -> tuple[np.ndarray, Cube | np.ndarray]:
+    """The image, and the cube or the samples."""
+    image = read_image(intensity)
+    period_ns = rig.laser.period_ns if rig and period_ns is None else period_ns
+    spad = read_image_or_cube(lifetime_or_cube, period_ns, bin_width_ns, axes)
+    if not isinstance(spad, Cube):
+        return image, samples_of(spad, read_image(lifetime_std) if lifetime_std else None)
+    if lifetime_std:
+        raise FlimfuseError("--lifetime-std goes with a lifetime map. A cube's errors come from its fit.")
+    return image, spad
 
 
 def samples_of(lifetime: np.ndarray, errors: np.ndarray | None) -> np.ndarray:
@@ -132,14 +167,16 @@ def upsample_files(
     recipe: Recipe,
     sources: dict[str, object],
     progress: Progress = silent,
+    engine: Engine | None = None,
 ) -> Outcome:
     """Make the result, then store it as a run of one frame with its raw data.
 
     A refusal leaves nothing behind.
     """
     pair = Pair(register(image, registration, calibrations.camera), spad)
-    outcome = reconstruct(Job([pair], registration, calibrations), recipe, progress)
+    job, where = Job([pair], registration, replace(calibrations, camera=None)), engine or Engine()
+    outcome = next(where.map(lambda job: where.reconstruct(job, recipe, progress), [job]))
     if not outcome.quality["samples"]:
-        raise FlimfuseError("No pixel has a lifetime: the cube holds no decay.")
+        raise FlimfuseError(f"No pixel has a lifetime: {sources['lifetime_or_cube']} holds no decay.")
     store_run(out, [(Raw(image[None], spad), outcome)], registration, calibrations, recipe, sources)
     return outcome

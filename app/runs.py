@@ -1,8 +1,10 @@
 """Checking stored runs, and making their results."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from flimfuse.acquisition.framing import unfinished_records
 from flimfuse.acquisition.readiness import assess
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.geometry import Registration
-from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.job import ArrayGroups, Calibrations, Outcome
+from flimfuse.core.priors import key_frame, key_spacing
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings, load_settings
 from flimfuse.storage.integrity import find_damage
@@ -79,6 +82,8 @@ def process_run(
     method: str | None = None,
     maps: tuple[str, ...] | None = None,
     seed: int | None = None,
+    reconstruction: str | None = None,
+    options: dict[str, Any] | None = None,
     rig: str | Path | None = None,
     engine: "Engine | None" = None,
     progress: Progress = silent,
@@ -86,12 +91,12 @@ def process_run(
     """Give every stored frame a result, and return the run. Raw data and earlier results are kept.
 
     With no options, an unfinished run is finished as it was begun, and a finished one redone with ``best``.
+    ``reconstruction`` and its ``options`` are as in the rig file. Those not given stay as they were.
     ``rig`` names a rig file whose calibrations replace those that the run was recorded with.
     ``engine`` is where the work is done: this process, or ``processing.engines.cluster(address)``.
     Raises FlimfuseError, after doing the others, if any frame fails.
     """
     from flimfuse.processing.engines import Engine
-    from flimfuse.processing.pipeline import check_recipe
     from flimfuse.storage.pyramids import add_pyramids
 
     with RunWriter(path) as writer:
@@ -99,17 +104,13 @@ def process_run(
             writer.commit(*missing)
         run = open_run(path)
         results = run.results
-        begun = (
-            results.recipe if results else Recipe.checked(run.info.settings.get("processing", {}), str(path))
-        )
-        unfinished = not all(frame.processed for frame in run)
-        if results and preset is None and (unfinished or method or maps or seed is not None):
-            preset = begun.preset
-        kept_maps = begun.maps if method is None else ()
-        recipe = begun.changed(preset=preset or FILE_PRESET, method=method, maps=maps or kept_maps, seed=seed)
-        check_recipe(recipe)
+        recipe = _changed_recipe(run, preset, method, maps, seed, reconstruction, options)
+        images = _checked_images(run, recipe)
         if rig:
             registration, calibrations = rig_calibrations(load_settings(rig), run)
+            calibrations = replace(
+                calibrations, files=run.calibrations(results.calibration if results else 0).files
+            )
             if not (results and _made_with(run, results, recipe, registration, calibrations)):
                 results = writer.begin_results(recipe, (registration,), calibrations)
         elif results is None:
@@ -117,27 +118,83 @@ def process_run(
                 f"{path} holds raw data only. {run.info.withheld} Then give the rig file (--rig)."
             )
         elif recipe != results.recipe:
-            results = writer.begin_results(recipe, results.registrations)
+            results = writer.begin_results(recipe, results.registrations, images=images)
         assert results
-        todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
-        failures = _process(writer, todo, results, engine or Engine(), progress)
+        tried, failures = _process(writer, run, results, engine or Engine(), progress)
     add_pyramids(path, progress)
     if failures:
         raise FlimfuseError(
-            f"{len(failures)} of {len(todo)} frames failed. Frame {failures[0].frame}: {failures[0].error}"
+            f"{len(failures)} of {tried} frames failed. Frame {failures[0].frame}: {failures[0].error}"
         )
     return open_run(path)
 
 
+def _changed_recipe(
+    run: Run,
+    preset: str | None,
+    method: str | None,
+    maps: tuple[str, ...] | None,
+    seed: int | None,
+    reconstruction: str | None,
+    options: dict[str, Any] | None,
+) -> Recipe:
+    results = run.results
+    begun = (
+        results.recipe if results else Recipe.checked(run.info.settings.get("processing", {}), str(run.path))
+    )
+    recipe = begun.using(reconstruction)
+    unfinished = not all(frame.processed for frame in run)
+    if results and (unfinished or method or maps or seed is not None or options or reconstruction):
+        preset = preset or begun.preset
+    if recipe.reconstruction == "sri-net" or run.camera_only:  # these have no use for a preset
+        preset = begun.preset
+    return recipe.changed(
+        preset=preset or FILE_PRESET,
+        method=method,
+        maps=maps or (begun.maps if method is None else ()),
+        seed=seed,
+        options=recipe.options | (options or {}),
+    )
+
+
+def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
+    """Refuse a recipe that the run's raw data cannot serve. Return its images, if they have no lifetime."""
+    from flimfuse.processing.method import method_of
+    from flimfuse.processing.pipeline import check_recipe
+
+    alone = run.camera_only or "camera" not in run.info.streams
+    if alone and run.results and recipe.reconstruction != run.results.recipe.reconstruction:
+        raise FlimfuseError(
+            f"{run.path} is from one detector alone, on the grid of {run.results.recipe.reconstruction}. "
+            f"For {recipe.reconstruction}, give its own command the files."
+        )
+    shots = (len(shot.exposures.get("camera", ())) for frame in run.frames for shot in frame.shots)
+    check_recipe(recipe, max(shots, default=None))
+    return method_of(recipe)[1].images if run.camera_only else ()
+
+
 def _process(
-    writer: RunWriter, todo: list[Frame], results: ResultSet, engine: "Engine", progress: Progress
-) -> list[Failure]:
-    """Commit a result or a failure for each frame."""
+    writer: RunWriter, run: Run, results: ResultSet, engine: "Engine", progress: Progress
+) -> tuple[int, list[Failure]]:
+    """Try each frame that has no result, and return their number and the failures. Both are committed."""
     from flimfuse.processing.engines import ClusterLost
 
-    def attempt(frame: Frame) -> Outcome | Failure:
+    spacing, learning = key_spacing(writer.info.interval_s, results.recipe), threading.Lock()
+    todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
+
+    @lru_cache(maxsize=8)
+    def prior_of(key: int | None) -> ArrayGroups:
+        outcome = None if key is None else work(run.frames[key], {})
+        return outcome.prior if isinstance(outcome, Outcome) else {}
+
+    def attempt(frame: Frame) -> tuple[Outcome | Failure, int | None]:
+        with learning:
+            prior = prior_of(key := key_frame(frame.index, spacing))
+        return work(frame, prior), key if prior else None
+
+    def work(frame: Frame, prior: ArrayGroups) -> Outcome | Failure:
         try:
-            job = writer.job(frame, results)
+            job = replace(writer.job(frame, results), prior=prior)
             return engine.reconstruct(job, results.recipe, progress if len(todo) == 1 else silent)
         except ClusterLost:
             raise
@@ -147,14 +204,14 @@ def _process(
 
     failures, step = [], f"Processing with {results.recipe.label}"
     progress(step, 0.0)
-    for done, (frame, outcome) in enumerate(zip(todo, engine.map(attempt, todo), strict=True)):
+    for done, (frame, (outcome, key)) in enumerate(zip(todo, engine.map(attempt, todo), strict=True)):
         if isinstance(outcome, Failure):
             failures.append(outcome)
             writer.commit(outcome)
         else:
-            writer.commit_result(frame.index, outcome)
+            writer.commit_result(frame.index, outcome, key)
         progress(step, (done + 1) / len(todo))
-    return failures
+    return len(todo), failures
 
 
 def _made_with(

@@ -46,7 +46,8 @@ def stitch_run(
     }
     info = {"simulated": run.info.simulated, "streams": streams, "settings": {"stitched_from": str(path)}}
     with RunWriter.create(out, Calibrations(), **info) as writer:
-        writer.begin_results(recipe, (aligned(shape, "square", shape).changed(pixel_um=grid.pixel_um),))
+        whole = aligned(shape, "square", shape).changed(pixel_um=grid.pixel_um)
+        writer.begin_results(recipe.using("sisifus"), (whole,))
         for index, (tiles, planned) in enumerate(zip(mosaics, corners, strict=True)):
             progress("Joining tiles", index / len(mosaics))
             parts = [measure(run.job(tile, results), recipe) for tile in tiles]

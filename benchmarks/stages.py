@@ -6,6 +6,7 @@ python benchmarks/stages.py [--photons 150]
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from common import print_table, times_ms
 from flimfuse.bench import simulated_jobs
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import pipeline, sisifus
+from flimfuse.processing.worker import set_up_process
 from flimfuse.registration.homography import register
 from flimfuse.registration.tracking import place_samples
 from flimfuse.storage.records import Stream
@@ -40,8 +42,10 @@ def timed(name, work, repeats=40):
 
 
 def main(photons):
-    rig, (job, *_) = simulated_jobs("full", photons)
+    rig, (job, key, *_) = simulated_jobs("full", photons)
     recipe, pair, frame = Recipe(), job.pairs[0], rig.frame(0, 0.0, 1000 / 30)
+    set_up_process()
+    alone, job = job, replace(job, prior=pipeline.reconstruct(key, recipe).prior)
     fit, samples = pipeline.fit_cube(pair.spad, job.calibrations, recipe), pipeline.measure(job, recipe)
     outcome, light = pipeline.reconstruct(job, recipe), np.where(fit.photons > 0, fit.photons, np.nan)
     streams = {
@@ -57,11 +61,12 @@ def main(photons):
             "Record the camera frame": lambda: writer.write_exposure("camera", frame),
             "Record the cube": lambda: writer.write_exposure("spad", pair.spad.counts),
             "Register": lambda: register(frame, job.registration, job.calibrations.camera),
-            "Fit": lambda: pipeline.fit_cube(pair.spad, job.calibrations, recipe),
-            "Track drift": lambda: place_samples([pair], [light], job.registration, True),
+            "Fit": lambda: pipeline.fit_cube(pair.spad, job.calibrations, recipe, memory=job.prior["fit0"]),
+            "Track drift": lambda: place_samples([pair], [light], job.registration, True, job.prior["drift"]),
             "Upsample": lambda: pipeline.upsample_samples(samples, recipe),
             "Store the result": lambda: writer.commit_result(0, outcome),
             "The worker's three together": lambda: pipeline.reconstruct(job, recipe),
+            "The same on a key frame": lambda: pipeline.reconstruct(alone, recipe),
         }
         print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
 

@@ -59,18 +59,20 @@ class Job:
     """One frame's shots, and all that is needed to make its result.
 
     Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
-    calibration. A run from a camera alone has no ``pairs``.
+    calibration. A run from a camera alone has no ``pairs``. ``prior`` is what the key frame taught.
     """
 
     pairs: list[Pair]
     registration: Registration
     calibrations: Calibrations
     exposures: tuple[np.ndarray, ...] = ()
+    prior: ArrayGroups = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A frame's images by name, and figures about them."""
+    """A frame's images by name, figures about them, and what was learnt for other frames."""
 
     images: dict[str, np.ndarray]
     quality: dict[str, float] = field(default_factory=dict)
+    prior: ArrayGroups = field(default_factory=dict)

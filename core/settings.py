@@ -129,6 +129,12 @@ class Recipe(Model):
     def traits(self) -> Traits:
         return RECONSTRUCTIONS[self.reconstruction]
 
+    def using(self, reconstruction: str | None) -> Self:
+        """The same by another reconstruction, which leaves this one's options and files behind."""
+        if reconstruction is None or _word(reconstruction) == self.reconstruction:
+            return self
+        return self.changed(reconstruction=reconstruction, options={}, files={})
+
     @property
     def label(self) -> str:
         """The preset of plain SiSIFUS, or else the reconstruction."""

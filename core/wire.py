@@ -69,26 +69,28 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
     }
 
 
-def pack_calibrations(calibrations: Calibrations) -> Arrays:
-    groups = calibrations.to_arrays()
-    return {f"{group}/{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+def pack_groups(groups: ArrayGroups, kind: str) -> Arrays:
+    """Calibrations or a prior, as arrays named ``kind/group/name``."""
+    return {f"{kind}/{group}/{name}": array for group in groups for name, array in groups[group].items()}
 
 
-def unpack_calibrations(arrays: Arrays) -> Calibrations:
+def unpack_groups(arrays: Arrays, kind: str) -> ArrayGroups:
     groups: ArrayGroups = {}
     for path, array in arrays.items():
-        group, _, name = path.partition("/")
-        groups.setdefault(group, {})[name] = array
-    return Calibrations.from_arrays(groups)
+        if path.startswith(f"{kind}/"):
+            group, _, name = path.removeprefix(f"{kind}/").partition("/")
+            groups.setdefault(group, {})[name] = array.copy()  # small parts arrive unaligned
+    return groups
 
 
 def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
     headers = []
     arrays = {f"exposures/{i}": exposures for i, exposures in enumerate(job.exposures)}
+    arrays |= pack_groups(job.prior, "prior")
     for i, pair in enumerate(job.pairs):
         cube = pair.spad
         assert isinstance(cube, Cube), "a daemon records only photons"
-        arrays |= {f"intensity/{i}": pair.intensity, f"counts/{i}": cube.counts}
+        arrays |= {f"intensity/{i}": pair.intensity, f"counts/{i}": _narrowed(cube.counts)}
         headers.append(
             PairHeader(
                 shift=pair.shift,
@@ -123,4 +125,9 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations) -> Job:
         for i, h in enumerate(work.pairs)
     ]
     exposures = tuple(array for name, array in arrays.items() if name.startswith("exposures/"))
-    return Job(pairs, work.registration, calibrations, exposures)
+    return Job(pairs, work.registration, calibrations, exposures, unpack_groups(arrays, "prior"))
+
+
+def _narrowed(counts: np.ndarray) -> np.ndarray:
+    """In the smallest type that holds them, which at video rate is a byte."""
+    return counts if counts.itemsize == 1 else counts.astype(np.min_scalar_type(counts.max()), copy=False)

@@ -59,10 +59,10 @@ class Camera:
                 if not running:
                     self.finished = True
                     self._check_ending()
-                elif time.monotonic() > deadline:
+                elif time.monotonic() >= deadline:
                     break
                 else:
-                    time.sleep(0.002)
+                    time.sleep(0.004)
         return None
 
     def stop(self) -> None:

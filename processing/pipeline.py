@@ -3,6 +3,7 @@
 The worker, the command line and reprocessing all come through here.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import Calibrations, Job, Outcome, Pair
+from flimfuse.core.job import ArrayGroups, Calibrations, Job, Outcome, Pair
+from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import lifetime, sisifus
@@ -30,6 +32,7 @@ class Samples:
     positions: np.ndarray
     maps: Maps
     quality: dict[str, float] = field(default_factory=dict)
+    prior: ArrayGroups = field(default_factory=dict)
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -71,12 +74,17 @@ def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcom
 def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
     """Each shot's fitted maps, placed where they were taken."""
     check_recipe(recipe)
-    fits = [_fit(pair, job.calibrations, recipe, progress) for pair in job.pairs]
+    prior = _copied(job.prior)
+    fits = [
+        _fit(pair, job.calibrations, recipe, prior[f"fit{shot}"], progress)
+        for shot, pair in enumerate(job.pairs)
+    ]
     first = job.pairs[0]
     if isinstance(first.spad, np.ndarray) and len(first.spad) == 4:
         placed = Placement(first.intensity, np.moveaxis(first.spad[2:], 0, -1), {})
     else:
-        placed = place_samples(job.pairs, [light for _, light in fits], job.registration, recipe.track_drift)
+        photons = [light for _, light in fits]
+        placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, prior["drift"])
     maps = {
         name: (
             np.concatenate([fit[name][0] for fit, _ in fits]),
@@ -84,12 +92,12 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
         )
         for name in recipe.upsampled
     }
-    return Samples(placed.guide, placed.positions, maps, placed.measured)
+    return Samples(placed.guide, placed.positions, maps, placed.measured, prior)
 
 
 def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = silent) -> Outcome:
     """Every map of the recipe on the guide's grid."""
-    guide, quality = samples.guide, dict(samples.quality)
+    guide, quality, prior = samples.guide, dict(samples.quality), _copied(samples.prior)
     images = {"intensity": guide}
     for name in recipe.upsampled:
         value, error = samples.inside(name), samples.maps[name][1]
@@ -98,16 +106,27 @@ def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = sile
             images[name] = images[f"{name}_std"] = np.full(guide.shape, np.nan, np.float32)
             continue
         result = sisifus.upsample(
-            guide, value, error, samples.on_grid, recipe.preset, recipe.seed, progress=progress
+            guide,
+            value,
+            error,
+            samples.on_grid,
+            recipe.preset,
+            recipe.seed,
+            memory=prior[f"map-{name}"],
+            progress=progress,
         )
         images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
         quality.setdefault("held_out_error", result.held_out_error)
         quality.setdefault("interpolation_error", result.interpolation_error)
-    return Outcome(images, quality)
+    return Outcome(images, quality, prior)
 
 
 def fit_cube(
-    cube: Cube, calibrations: Calibrations, recipe: Recipe, progress: Progress = silent
+    cube: Cube,
+    calibrations: Calibrations,
+    recipe: Recipe,
+    progress: Progress = silent,
+    memory: Memory | None = None,
 ) -> lifetime.LifetimeFit:
     """The lifetime fit, with all that the cube and the calibrations know."""
     irf = calibrations.irf
@@ -125,6 +144,7 @@ def fit_cube(
         gate_ns=cube.gate_ns,
         lifetimes_ns=recipe.lifetimes_ns,
         donor_lifetime_ns=recipe.donor_lifetime_ns,
+        memory=memory,
         progress=progress,
     )
 
@@ -135,13 +155,18 @@ def warm_up() -> None:
     sisifus.warm_up("live")
 
 
+def _copied(prior: ArrayGroups) -> ArrayGroups:
+    """A prior that the stages can learn into."""
+    return defaultdict(dict, {stage: dict(memory) for stage, memory in prior.items()})
+
+
 def _fit(
-    pair: Pair, calibrations: Calibrations, recipe: Recipe, progress: Progress
+    pair: Pair, calibrations: Calibrations, recipe: Recipe, memory: Memory, progress: Progress
 ) -> tuple[Maps, np.ndarray | None]:
     """A shot's maps, and its photon image if it has photons."""
     if not isinstance(pair.spad, Cube):
         if recipe.upsampled != ("lifetime",):
             raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
         return {"lifetime": (pair.spad[0], pair.spad[1])}, None
-    fit = fit_cube(pair.spad, calibrations, recipe, progress)
+    fit = fit_cube(pair.spad, calibrations, recipe, progress, memory)
     return fit.maps, np.where(fit.photons > 0, fit.incident_photons, np.nan)

@@ -12,7 +12,8 @@ from flimfuse.core.job import Calibrations
 from flimfuse.core.messages import Done, Message, Ready, Refusal, Setup, Work
 from flimfuse.core.settings import Recipe
 from flimfuse.core.sockets import connected
-from flimfuse.core.wire import Arrays, decode, encode, unpack_calibrations, unpack_job
+from flimfuse.core.threads import tune_for_streaming
+from flimfuse.core.wire import Arrays, decode, encode, pack_groups, unpack_groups, unpack_job
 from flimfuse.processing.pipeline import reconstruct, warm_up
 
 CREDIT = 2  # one frame in hand, and the next on its way
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 def run_worker(address: str, keys: Path | None = None) -> None:
     """Work for the daemon at ``address`` until the process ends, waiting whenever the daemon is away."""
     with connected(address, keys) as socket:
-        warm_up()
+        set_up_process()
         log.info("Ready to work for %s", address)
         setup, greeted = (Recipe(), Calibrations()), 0.0
         while True:
@@ -33,11 +34,17 @@ def run_worker(address: str, keys: Path | None = None) -> None:
                 continue
             message, arrays = decode(socket.recv_multipart(copy=False))
             if isinstance(message, Setup):
-                setup = message.recipe, unpack_calibrations(arrays)
+                setup = message.recipe, Calibrations.from_arrays(unpack_groups(arrays, "calibration"))
             elif isinstance(message, Work):
                 _send(socket, *_work(message, arrays, *setup))
             elif isinstance(message, Refusal):
                 raise FlimfuseError(f"The daemon refused this worker: {message.error}")
+
+
+def set_up_process() -> None:
+    """Get ready for the first frame of a stream."""
+    tune_for_streaming()
+    warm_up()
 
 
 def _work(work: Work, arrays: Arrays, recipe: Recipe, calibrations: Calibrations) -> tuple[Done, Arrays]:
@@ -50,7 +57,9 @@ def _work(work: Work, arrays: Arrays, recipe: Recipe, calibrations: Calibrations
         return Done(ticket=work.ticket, error=problem[:2000]), {}
     quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
     images = {name: image for name, image in outcome.images.items() if image is not job.pairs[0].intensity}
-    return Done(ticket=work.ticket, quality=quality), images
+    return Done(ticket=work.ticket, quality=quality), images | pack_groups(
+        {} if job.prior else outcome.prior, "prior"
+    )
 
 
 def _send(socket: zmq.Socket, message: Message, arrays: Arrays | None = None) -> bool:

@@ -1,5 +1,7 @@
 """Where a sensor's pixels sit on a square grid, in pitches."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,9 +28,12 @@ def to_pitches(pixels: ArrayLike, layout: str, sensor_shape: tuple[int, int]) ->
     return places
 
 
+@lru_cache(maxsize=2)
 def pixel_places(layout: str, sensor_shape: tuple[int, int]) -> np.ndarray:
-    """Every pixel's (y, x) in pitches, as (rows, columns, 2)."""
-    return to_pitches(np.moveaxis(np.indices(sensor_shape), 0, -1), layout, sensor_shape)
+    """Every pixel's (y, x) in pitches, as a read-only (rows, columns, 2)."""
+    places = to_pitches(np.stack(list(np.indices(sensor_shape)), -1), layout, sensor_shape)
+    places.flags.writeable = False
+    return places
 
 
 def field_shape(layout: str, sensor_shape: tuple[int, int]) -> tuple[int, int]:

@@ -8,7 +8,7 @@ import numpy as np
 from flimfuse.registration.homography import shifted, transform
 
 MAX_POINTS = 30_000
-_STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], np.float32)[:, None]
+STENCIL = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], np.float32)[:, None]
 _FEWEST = 50
 
 
@@ -62,7 +62,7 @@ def refine(values: np.ndarray, points: np.ndarray, image: np.ndarray, freedoms: 
     matrix, error, weights = np.eye(3), np.inf, np.ones(len(values))
     for _ in range(steps):
         moved = transform(matrix, points)
-        around = sample(image, moved + _STENCIL)
+        around = sample(image, moved + STENCIL)
         seen = np.isfinite(around.sum(axis=0))
         around, wanted, smooth = around.compress(seen, axis=1), values[seen], shading.compress(seen, axis=1)
         if len(wanted) < _FEWEST or not np.ptp(around[0]) or not np.ptp(wanted):

@@ -7,13 +7,15 @@ import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Pair
+from flimfuse.core.priors import Memory
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.registration.homography import shifted, warp
 from flimfuse.registration.layout import sample_positions
-from flimfuse.registration.matching import correlation, refine, sample, usable
+from flimfuse.registration.matching import STENCIL, correlation, refine, sample, usable
 
 REACH_PITCHES = 6
 _LEAST_PITCHES = 0.05
+_FEWEST, _TRACKED = 100, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,11 @@ class Placement:
 
 
 def place_samples(
-    pairs: list[Pair], brightness: list[np.ndarray | None], registration: Registration, track_drift: bool
+    pairs: list[Pair],
+    brightness: list[np.ndarray | None],
+    registration: Registration,
+    track_drift: bool,
+    memory: Memory,
 ) -> Placement:
     """Put every shot's samples on the first shot's picture.
 
@@ -45,7 +51,7 @@ def place_samples(
         positions = base if pair.camera_moved else base + pitch * pair.shift
         tracked = photons is not None and (shot > 0 or (track_drift and not registration.aligned))
         offset = (
-            find_offset(photons, positions, pair.intensity, pitch)
+            _drift(photons, positions, pair.intensity, pitch, {} if shot else memory)
             if photons is not None and tracked
             else np.zeros(2)
         )
@@ -73,14 +79,40 @@ def place_samples(
     return Placement(_averaged(guide, views), np.concatenate(placed), measured)
 
 
+def _drift(
+    photons: np.ndarray, positions: np.ndarray, image: np.ndarray, pitch: np.ndarray, memory: Memory
+) -> np.ndarray:
+    """The offset in ``memory`` while the samples agree with the image there as they did; else a new one."""
+    values, points = usable(photons, positions, _TRACKED)
+    if memory:
+        (score, *peak), (score_then, *peak_then) = (
+            _peak(values, points + memory["offset"], image, pitch),
+            memory["peak"],
+        )
+        if score > score_then - 0.03 and np.hypot(*np.subtract(peak, peak_then)) < _LEAST_PITCHES:
+            return memory["offset"]
+    offset = find_offset(values, points, image, pitch)
+    memory |= {"offset": offset, "peak": _peak(values, points + offset, image, pitch)}
+    return offset
+
+
+def _peak(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    """The samples' correlation with the image, and the (y, x) in pitches at which a parabola puts its top."""
+    if len(values) < _FEWEST:
+        return np.full(3, np.nan)
+    scores = correlation(np.sqrt(values), sample(image, points + STENCIL * pitch / 2))
+    after, before = scores[1::2], scores[2::2]
+    return np.append(scores[0], (after - before) / (4 * np.maximum(2 * scores[0] - after - before, 1e-6)))
+
+
 @one_blas_thread()
 def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
     """The shift (y, x) in pixels that makes samples agree with an image.
 
     Zero unless the evidence is clear.
     """
-    values, points = usable(values, points, 3000)
-    if len(values) < 100:
+    values, points = usable(values, points, _TRACKED)
+    if len(values) < _FEWEST:
         return np.zeros(2)
     trials = np.mgrid[-REACH_PITCHES : REACH_PITCHES + 1, -REACH_PITCHES : REACH_PITCHES + 1].reshape(2, -1).T
     few, near = usable(values, points.astype(np.float32), 400)

@@ -41,6 +41,11 @@ class RunFolder:
         self._series: dict[Path, Series] = {}
         self._calibrations: dict[int, Calibrations] = {}
 
+    @property
+    def camera_only(self) -> bool:
+        """Whether the run has neither photons nor samples, and so no lifetimes."""
+        return self.info.streams.keys() == {"camera"}
+
     def exposure(self, detector: str, index: int) -> np.ndarray:
         """One raw exposure, as it was recorded."""
         with self._intact(f"{detector} exposure {index}"):
@@ -90,8 +95,10 @@ class RunFolder:
         """A frame's shots, registered and ready for the pipeline."""
         registration = results.registrations[frame.registration]
         calibrations = self.calibrations(results.calibration)
-        shots = frame.shots if self.info.streams.keys() - {"camera"} else ()
+        shots = () if self.camera_only else frame.shots
         pairs = [self._pair(shot, registration, calibrations) for shot in shots]
+        if not results.recipe.files:
+            calibrations = replace(calibrations, files={})
         if not results.recipe.traits.sharpens:
             return Job(pairs, registration, replace(calibrations, camera=None))  # large, and already applied
         exposures = tuple(
@@ -101,9 +108,7 @@ class RunFolder:
         return Job(pairs, registration, calibrations, exposures)
 
     def series(self, path: Path) -> Series:
-        if path not in self._series:
-            self._series[path] = Series(path)
-        return self._series[path]
+        return self._series.get(path) or self._series.setdefault(path, Series(path))
 
     def _pair(self, shot: Shot, registration: Registration, calibrations: Calibrations) -> Pair:
         return Pair(

@@ -7,6 +7,7 @@ from pydantic import Field
 from flimfuse.core.geometry import Circumstances, MoveCalibration, Registration
 from flimfuse.core.model import Model
 from flimfuse.core.settings import Name, Recipe
+from flimfuse.registration.layout import grid_shape
 
 FORMAT_VERSION = 2
 StagePosition = tuple[float | None, float | None, float | None]
@@ -120,16 +121,20 @@ class ResultSet(Model):
     def outputs(self) -> tuple[str, ...]:
         return self.images or self.recipe.outputs
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return grid_shape(self.registrations[0])
+
 
 class Result(Model):
-    """The commit record of a frame's images. ``pooled`` and ``prior`` name what else they were made from."""
+    """The commit record of a frame's images. ``prior`` is the key frame whose prior it was given."""
 
     kind: Literal["result"] = "result"
     set: int
     frame: int
     quality: dict[str, float] = Field(default_factory=dict)
     pooled: tuple[int, ...] = ()
-    prior: str | None = None
+    prior: int | None = None
 
 
 class Failure(Model):

@@ -10,7 +10,6 @@ import numpy as np
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.registration.fusion import interleave
-from flimfuse.registration.layout import grid_shape
 from flimfuse.storage.folder import RunFolder
 from flimfuse.storage.journal import JournalReader
 from flimfuse.storage.records import Dropped, Ended, Exposure, Failure, Frame, Result, ResultSet
@@ -141,5 +140,5 @@ class StoredFrame:
         if name not in results.outputs:
             raise FlimfuseError(f"The results have no {name!r}. They have: {', '.join(results.outputs)}.")
         if not self.processed:
-            return np.full(grid_shape(results.registrations[0]), np.nan, np.float32)
+            return np.full(results.shape, np.nan, np.float32)
         return self.run.image(results, name, self.record.index)

@@ -1,10 +1,10 @@
 """An OME-Zarr image that grows by one time point, and one file, at a time."""
 
+import threading
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import tensorstore as ts
 
 from flimfuse.storage.records import Stream
 from flimfuse.storage.zarr_io import create_array, open_array, write_group
@@ -16,6 +16,7 @@ class Series:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._store = open_array(path / "0")
+        self._growing = threading.Lock()
 
     @classmethod
     def create(
@@ -45,16 +46,15 @@ class Series:
         )
         return cls(path)
 
-    def write(self, index: int, image: np.ndarray) -> ts.Future:
-        """Start a write.
+    @property
+    def dtype(self) -> np.dtype:
+        return self._store.dtype.numpy_dtype
 
-        ``image`` must stay as it is until the future, which means "on disk", has its result.
-        """
-        if index >= self._store.shape[0]:
-            self.resize(max(64, 2 * index))  # doubling keeps the cost per frame flat
-        image = image.astype(self._store.dtype.numpy_dtype, casting="safe", copy=False)
-        image = np.moveaxis(image, 2, 0) if image.ndim == 3 else image
-        return self._store[index].write(image, can_reference_source_data_indefinitely=True).commit
+    def make_room(self, index: int) -> None:
+        """Lengthen the array to hold a time point, from any thread."""
+        with self._growing:
+            if index >= self._store.shape[0]:
+                self.resize(max(64, 2 * index))  # doubling keeps the cost per frame flat
 
     def read(self, index: int) -> np.ndarray:
         if index >= self._store.shape[0]:

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -16,20 +17,19 @@ from typing import Any, Self
 
 import filelock
 import numpy as np
-import tensorstore as ts
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
-from flimfuse.registration.layout import grid_shape
+from flimfuse.storage.chunks import write_chunk
 from flimfuse.storage.folder import RunFolder
 from flimfuse.storage.journal import JOURNAL, JournalReader, JournalWriter
 from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet, RunInfo, Shot, Stream
 from flimfuse.storage.series import Series
 from flimfuse.storage.zarr_io import STORE_ERRORS, write_file, write_group, write_tree
 
-_RECENT = 4
+_RECENT = 7
 
 
 def refuse_existing(path: Path) -> None:
@@ -40,10 +40,10 @@ def refuse_existing(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Write:
-    """An exposure on its way to the disk."""
+    """An image on its way to the disk."""
 
     index: int
-    future: ts.Future
+    future: Future[None]
     run: Path
 
     def done(self) -> bool:
@@ -70,6 +70,7 @@ class RunWriter(RunFolder):
                 ) from None
         self.exposures = dict.fromkeys(self.info.streams, 0)
         self._started = dict.fromkeys(self.info.streams, 0)
+        self._raw_writes, self._result_writes = (ThreadPoolExecutor(8, name) for name in ("raw", "result"))
         self.frames = 0
         self.result_sets: list[ResultSet] = []
         self._recent: dict[str, deque[tuple[int, np.ndarray]]] = {
@@ -111,18 +112,17 @@ class RunWriter(RunFolder):
         return write.index
 
     def start_exposure(self, detector: str, data: np.ndarray) -> Write:
-        """The same without waiting."""
+        """The same without waiting. ``data`` must stay as it is until the write is done."""
         stream, index = self.info.streams[detector], max(self._started[detector], self.exposures[detector])
         if data.shape != stream.shape or not np.can_cast(data.dtype, stream.dtype):
             raise FlimfuseError(
                 f"The {detector} delivered {data.dtype} of shape {data.shape}, "
                 f"having announced {stream.dtype} of shape {stream.shape}."
             )
-        with _writing(self.path):
-            future = self.series(self.path / detector).write(index, data)
+        write = self._start(self._raw_writes, detector, index, data)
         self._started[detector] = index + 1
         self._recent[detector].append((index, data))
-        return Write(index, future, self.path)
+        return write
 
     def add_frame(
         self, raw: Mapping[str, Sequence[np.ndarray]], shot: dict[str, Any] | None = None, **frame: Any
@@ -175,16 +175,18 @@ class RunWriter(RunFolder):
             self._lay_out()
         return results
 
-    def commit_result(self, frame: int, outcome: Outcome) -> None:
+    def commit_result(self, frame: int, outcome: Outcome, key: int | None = None) -> None:
+        """Put a frame's images on disk, and then their record. Several frames can be under way at once.
+
+        ``key`` is the frame whose prior it was given.
+        """
         results = self.result_sets[-1]
-        with _writing(self.path):
-            writes = [
-                self.series(self.path / name).write(frame, outcome.images[name]) for name in results.outputs
-            ]
-            for write in writes:
-                write.result()
+        if wrong := [name for name in results.outputs if outcome.images[name].shape != results.shape]:
+            raise FlimfuseError(f"The {wrong[0]} of frame {frame} is not on the grid of its results.")
+        for write in [self._start(self._result_writes, n, frame, outcome.images[n]) for n in results.outputs]:
+            write.wait()
         quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
-        self.commit(Result(set=results.number, frame=frame, quality=quality))
+        self.commit(Result(set=results.number, frame=frame, quality=quality, prior=key))
 
     def discard(self, frame: Frame) -> None:
         """Delete a preview frame's images."""
@@ -197,6 +199,8 @@ class RunWriter(RunFolder):
 
     def close(self) -> None:
         """Trim the arrays to what is committed, and free the lock."""
+        self._raw_writes.shutdown()
+        self._result_writes.shutdown()
         with contextlib.suppress(*STORE_ERRORS):  # on a full disk, the next writer trims them
             self._trim()
         self._journal.close()
@@ -207,6 +211,14 @@ class RunWriter(RunFolder):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _start(self, threads: ThreadPoolExecutor, name: str, index: int, image: np.ndarray) -> Write:
+        with _writing(self.path):
+            series = self.series(self.path / name)
+            series.make_room(index)
+        return Write(
+            index, threads.submit(write_chunk, series.path / "0", index, image, series.dtype), self.path
+        )
 
     def _note(self, record: Record) -> None:
         if isinstance(record, Exposure):
@@ -238,7 +250,7 @@ class RunWriter(RunFolder):
             grid = results.registrations[0]
             for name in results.outputs:
                 if not (self.path / name / "zarr.json").exists():
-                    stream = Stream(shape=grid_shape(grid), dtype="float32")
+                    stream = Stream(shape=results.shape, dtype="float32")
                     Series.create(
                         self.path / name, stream, self.info.interval_s, grid.pixel_um, results.caveat
                     )

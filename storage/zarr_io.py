@@ -26,19 +26,20 @@ def read_attributes(path: Path) -> dict[str, Any]:
     return json.loads((path / "zarr.json").read_bytes())["attributes"]
 
 
+def blosc_settings(dtype: np.dtype) -> dict[str, Any]:
+    shuffle = "shuffle" if dtype.kind == "f" else "bitshuffle"
+    return {"cname": "lz4", "clevel": 3, "shuffle": shuffle, "typesize": dtype.itemsize, "blocksize": 0}
+
+
 def create_array(
     path: Path, shape: tuple[int, ...], chunk: tuple[int, ...], dtype: str, names: list[str] | None = None
 ) -> ts.TensorStore:
     """An array with checksummed chunks. With four axes, the second is the innermost on disk."""
     floating = np.dtype(dtype).kind == "f"
-    blosc = {"cname": "lz4", "clevel": 3, "shuffle": "shuffle" if floating else "bitshuffle"}
     codecs = [
         *([{"name": "transpose", "configuration": {"order": [0, 2, 3, 1]}}] if len(shape) == 4 else []),
         {"name": "bytes", "configuration": {"endian": "little"}},
-        {
-            "name": "blosc",
-            "configuration": blosc | {"typesize": np.dtype(dtype).itemsize, "blocksize": 2**17},
-        },
+        {"name": "blosc", "configuration": blosc_settings(np.dtype(dtype))},
         {"name": "crc32c"},
     ]
     metadata = {

@@ -20,6 +20,12 @@ def process(
     method: shared.Method = None,
     maps: shared.Maps = None,
     seed: shared.Seed = None,
+    reconstruction: Annotated[
+        str | None, typer.Option(help="sisifus, sri-net, example-based, b-sim or bigfuse.")
+    ] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(help="An option of the reconstruction, as NAME=VALUE. Repeatable.")
+    ] = None,
     rig: Annotated[Path | None, typer.Option(help="Use this rig's present calibrations.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(help="Work on this Dask cluster, which you must trust.")
@@ -46,8 +52,15 @@ def process(
     from flimfuse import batch
     from flimfuse.core.errors import FlimfuseError
 
-    options = batch.Options(preset, method, tuple(maps or ()), seed, rig)
+    settings = {
+        name.strip(): value.strip() for name, _, value in (text.partition("=") for text in option or ())
+    }
+    options = batch.Options(preset, method, tuple(maps or ()), seed, rig, reconstruction, settings)
     if intensity and spad and out:
+        if reconstruction or option:
+            raise FlimfuseError(
+                "Folders of files are upsampled by SiSIFUS. Each other method has its own command."
+            )
         tasks = batch.file_tasks(paths, batch.Files(intensity, spad, out, bin_width_ns, period_ns), options)
     elif (intensity, spad, out, bin_width_ns, period_ns) == (None,) * 5:
         tasks = batch.run_tasks(paths, options)

@@ -25,7 +25,6 @@ def daemon(
 
     Example: flimfuse daemon --config rig.toml
     """
-    import cv2
     import zmq
 
     from flimfuse.acquisition.daemon import Daemon
@@ -35,10 +34,10 @@ def daemon(
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import load_settings
     from flimfuse.core.sockets import listening
+    from flimfuse.core.threads import tune_for_streaming
     from flimfuse.processing.pipeline import check_recipe
     from flimfuse.wiring import open_rig
 
-    cv2.setNumThreads(1)  # its idle threads spin
     settings = load_settings(config)
     check_recipe(settings.processing)
     shared.log_to_terminal()
@@ -57,6 +56,7 @@ def daemon(
                     log.info("%s%s", VIEWER_AT, page.wait_for(VIEWER_AT))
                 except FlimfuseError as error:
                     log.warning("There is no viewer: %s", error)
+            tune_for_streaming()
             server = Daemon(rig, socket, check_recipe)
             shared.unwind_on_signals(lambda *_: server.shutting_down.set())
             if withheld := assess(rig.settings, rig.circumstances(), rig.built_in).withheld:

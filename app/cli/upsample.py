@@ -47,36 +47,27 @@ def upsample(
     """
     from flimfuse import files
     from flimfuse.core.cube import Cube
-    from flimfuse.core.errors import FlimfuseError
-    from flimfuse.core.settings import Recipe, load_settings
-    from flimfuse.processing.pipeline import check_recipe
-    from flimfuse.runs import FILE_PRESET
+    from flimfuse.core.settings import load_settings
     from flimfuse.storage.picture import picture_path, save_picture
     from flimfuse.storage.pyramids import add_pyramids
-    from flimfuse.storage.readers import read_image, read_image_or_cube
     from flimfuse.storage.writer import refuse_existing
 
     refuse_existing(out)
     refuse_existing(picture_path(out))
     settings = load_settings(rig) if rig else None
-    recipe = (settings.processing if settings else Recipe()).changed(
-        preset=preset or FILE_PRESET,
+    recipe = files.file_recipe(
+        settings,
+        preset,
         method=method,
         donor_lifetime_ns=donor_lifetime_ns,
         maps=maps,
         exclude_bins=shared.bin_ranges(exclude_bins),
         seed=seed,
     )
-    check_recipe(recipe)
-    image = read_image(intensity)
-    period_ns = settings.laser.period_ns if settings and period_ns is None else period_ns
-    spad = read_image_or_cube(lifetime_or_cube, period_ns, bin_width_ns, axes)
-    if not isinstance(spad, Cube):
-        spad = files.samples_of(spad, read_image(lifetime_std) if lifetime_std else None)
-    elif lifetime_std:
-        raise FlimfuseError("--lifetime-std goes with a lifetime map. A cube's errors come from its fit.")
-    else:
-        spad = replace(spad, gate_ns=gate_ns)
+    image, spad = files.read_pair(
+        intensity, lifetime_or_cube, settings, period_ns, bin_width_ns, axes, lifetime_std
+    )
+    spad = replace(spad, gate_ns=gate_ns) if isinstance(spad, Cube) else spad
     named = files.file_calibrations(
         spad if isinstance(spad, Cube) else None, calibration, irf, irf_bin_width_ns
     )

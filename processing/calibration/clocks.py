@@ -35,7 +35,7 @@ class Clocks:
 
 def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     """Fit each pixel's rise and its lifetime, which a fast clock lengthens. None if there is no decay."""
-    single = fit_single(sensor, None, align_irf=True, keep_counts=False)
+    single = fit_single(sensor, None, align_irf=True, keep_counts=False, memory={})
     if single is None or not single.usable.any():
         return None
     found, instrument = single.found, single.instrument

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import double, linear, scoring
 from flimfuse.processing.lifetime.gated import fit_gated
@@ -27,6 +28,7 @@ _METHODS: dict[str, tuple[Callable[..., Maps], tuple[str, ...]]] = {
     "phasor": (linear.phasor, ("lifetime", "modulation_lifetime", "phasor_g", "phasor_s")),
     "com": (linear.centre_of_mass, ("lifetime",)),
     "lsq": (linear.least_squares, ("lifetime",)),
+    "tau-net": (lambda instrument, found, net: net.maps(instrument, found), ("lifetime",)),
 }
 METHODS = tuple(_METHODS)
 
@@ -54,6 +56,7 @@ def fit_lifetime(
     align_irf: bool = True,
     lifetimes_ns: tuple[float, float] | None = None,
     donor_lifetime_ns: float | None = None,
+    memory: Memory | None = None,
     progress: Progress = silent,
 ) -> LifetimeFit:
     """Fit the decay in each pixel of ``counts``, whose last axis is time. A pixel with no signal is NaN.
@@ -69,6 +72,7 @@ def fit_lifetime(
     two-exponential methods, ``global`` takes fixed ``lifetimes_ns``, and both take the ``donor_lifetime_ns``
     of the FRET efficiency (else the long lifetime).
     ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
+    ``memory`` is a dictionary in which a stream keeps the background and response from one cube to the next.
 
     >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
     >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)
@@ -94,7 +98,9 @@ def fit_lifetime(
     elif irf_bin_width_ns is not None:
         raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
     sensor = Sensor(cube, step, period, exclude_bins, calibration, exposure_ms, readouts)
-    single = fit_single(sensor, response, align_irf, method != "mle", progress)
+    single = fit_single(
+        sensor, response, align_irf, method != "mle", {} if memory is None else memory, progress
+    )
 
     out = np.full((5 + 2 * len(names), sensor.size), np.nan, np.float32)
     out[:2], response = 0, None
@@ -106,6 +112,11 @@ def fit_lifetime(
             if method == "biexp":
                 pair = double.with_own_background(instrument, signal, pair)
             estimate, response = partial(estimate, pair=pair, donor_ns=donor_lifetime_ns), pair.response
+        elif method == "tau-net":
+            from flimfuse.processing.sri_flimnet.tau_net import TauNet  # which builds on this package
+
+            net = TauNet(instrument, single.found[single.usable], align_irf, progress)
+            estimate, response = partial(estimate, net=net), net.response
 
         def work(part: slice) -> None:
             found, photons, usable = single.found[part], single.photons[part], single.usable[part]

@@ -11,7 +11,7 @@ import numpy as np
 
 from flimfuse.processing.lifetime.information import FLOOR, nearest_row
 from flimfuse.processing.lifetime.kernels import kernel
-from flimfuse.processing.lifetime.tables import CURVE, SHAPE, SHIFT, SLOPE
+from flimfuse.processing.lifetime.tables import BINS, CURVE, SHAPE, SHIFT, SLOPE
 
 AMPLITUDE, ROW, BACKGROUND, ROW_VARIANCE, DELAY_VARIANCE = range(5)
 DELAY, ROW_BIAS, ROW_BY_BACKGROUND, ROW_BY_DELAY, EXCESS, EXCESS_SCORE, CHI_SQUARE, SHOT_VARIANCE = range(
@@ -42,7 +42,7 @@ def solve(
     EXCESS is the background that a pixel would add if it were free to, and EXCESS_SCORE that in standard
     errors.
     """
-    rows, bins = len(planes), len(flat)
+    rows, bins = len(planes), BINS
     for i in range(len(counts)):
         total = seen = probed = probed_flat = _F(0)
         for k in range(bins):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flimfuse.core.decay import Response
+from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
@@ -12,6 +13,7 @@ from flimfuse.processing.lifetime.hot_pixels import suspect_pixels
 from flimfuse.processing.lifetime.instrument import DARK, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels, fit_pixels
 from flimfuse.processing.lifetime.pooling import fit_instrument
+from flimfuse.processing.lifetime.recall import recalled, remembered
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
@@ -35,18 +37,28 @@ class SingleFit:
 
 
 def fit_single(
-    sensor: Sensor, response: Response | None, align_irf: bool, keep_counts: bool, progress: Progress = silent
+    sensor: Sensor,
+    response: Response | None,
+    align_irf: bool,
+    keep_counts: bool,
+    memory: Memory,
+    progress: Progress = silent,
 ) -> SingleFit | None:
-    """Find the instrument, then fit each pixel that shows a decay. None if none does."""
+    """Find or recall the instrument, then fit each pixel that shows a decay. None if none does."""
     progress("Fitting the response and background", 0.0)
-    guess = first_guess(sensor, response)
-    if guess is None:
+    known = recalled(memory, sensor, response)
+    guess = None if known else first_guess(sensor, response)
+    if not (known or guess):
         return None
-    contrast = sensor.weigh(guess.contrast)
+    contrast = sensor.weigh(guess.contrast if guess else memory["contrast"])
     lit = np.flatnonzero(lit_pixels(sensor.totals, contrast) & sensor.working)
     if len(lit) == 0:
         return None
-    instrument = fit_instrument(sensor, guess, lit, align_irf)
+    if guess:
+        known = fit_instrument(sensor, guess, lit, align_irf)
+        memory |= remembered(known, guess.contrast)
+    assert known
+    instrument = known
     table, found = instrument.table, Pixels.empty(len(lit), BINS * keep_counts)
 
     def work(part: slice) -> None:

@@ -53,7 +53,7 @@ def upsample_best(
     kriging.fit(weight.astype(np.float64), rng, progress)
     (mean, doubt), left_out = solve_in_tiles(kriging, description.window, samples, progress)
 
-    (quick, _), other = closed_form(intensity, samples, seed)
+    (quick, _), other = closed_form(intensity, samples, seed, {})
     solved = np.isfinite(left_out[0, other.chosen])
     chosen = other.chosen[solved]
     miss, predicted, fitted_noise = left_out[:, chosen]

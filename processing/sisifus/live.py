@@ -8,6 +8,7 @@ from operator import call
 
 import numpy as np
 
+from flimfuse.core.priors import Memory
 from flimfuse.processing.parallel import in_parallel
 from flimfuse.processing.sisifus.compute import regress, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
@@ -19,16 +20,18 @@ from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.render import render
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
-from flimfuse.processing.sisifus.shallow_prior import TRAINED, fit_shallow_prior
+from flimfuse.processing.sisifus.shallow_prior import TRAINED, shallow_prior
 
 
-def upsample_live(intensity: np.ndarray, samples: Samples, seed: int) -> Upsampled:
-    """Upsample one frame, from that frame alone."""
-    (lifetime, std), misses = closed_form(intensity, samples, seed)
+def upsample_live(intensity: np.ndarray, samples: Samples, seed: int, memory: Memory) -> Upsampled:
+    """Upsample one frame. Only the global prior can come from another, through ``memory``."""
+    (lifetime, std), misses = closed_form(intensity, samples, seed, memory)
     return misses.result(lifetime, std)
 
 
-def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, Misses]:
+def closed_form(
+    intensity: np.ndarray, samples: Samples, seed: int, memory: Memory
+) -> tuple[np.ndarray, Misses]:
     """The (lifetime, standard error) at every pixel, and the misses on held-out samples."""
     light = log_brightness(intensity)
     points, values, lattice = samples.points, samples.values, Lattice.under(samples.layout)
@@ -37,7 +40,7 @@ def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.
         call, [lambda: coarse_features(light), lambda: noise_variance(samples, seen[0])]
     )
     features = np.vstack([seen, read(coarse, points, 2)])
-    prior = fit_shallow_prior(samples, features, noise, seed)
+    prior = shallow_prior(samples, features, noise, seed, memory)
     noise = revised_variance(samples, seen[0], noise, prior.held_out)
 
     variance, extra = distrusting_outliers(samples, values - prior.held_out, noise)

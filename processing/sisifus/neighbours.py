@@ -1,15 +1,14 @@
 """Each sample beside the eight nearest to it, weighted by their precision and inverse distance."""
 
-import cv2
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.samples import Samples
 
 
-def contrast(samples: Samples, rows: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Each row at the ``chosen`` samples, less its weighted mean over their neighbours."""
-    return _contrast(cv2.transpose(rows), weight, *samples.neighbours, chosen)
+def contrast(samples: Samples, columns: np.ndarray, weight: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Each column of (sample, column) less its weighted mean over the neighbours, as (column, ``chosen``)."""
+    return _contrast(columns, weight, *samples.neighbours, chosen)
 
 
 def neighbour_mean(samples: Samples, values: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -56,7 +56,7 @@ def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> 
     (typical,) = quantiles(std, 0.5)
     weight = 1 / (std**2 + np.float32(typical**2))
     chosen = scattered(len(samples), _FITTED)
-    rows = contrast(samples, np.stack([values, light, np.log(std)]), np.ones_like(std), chosen)
+    rows = contrast(samples, np.column_stack([values, light, np.log(std)]), np.ones_like(std), chosen)
     ordinary = (np.abs(rows[0]) < 3) & (np.abs(values[chosen]) < 3)
     slope = np.float32(regress(rows[:2], rows[2], ordinary.astype(np.float32), ridge=1.0)[0])
     around = neighbour_mean(samples, values, weight)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import checked_image
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sisifus.live import upsample_live
 from flimfuse.processing.sisifus.result import Upsampled
@@ -24,6 +25,7 @@ def upsample(
     *,
     photons: ArrayLike | None = None,
     device: str | None = None,
+    memory: Memory | None = None,
     progress: Progress = silent,
 ) -> Upsampled:
     """Upsample sparse lifetime samples onto the grid of an intensity image, learning from these two alone.
@@ -38,6 +40,7 @@ def upsample(
 
     ``preset`` is ``"best"``, ``"live"`` (for streams) or ``"paper"`` (the published recipe).
     ``device`` is the torch device of ``best`` and ``paper``: by default CUDA, where there is one.
+    ``memory`` is a dictionary in which ``live`` keeps its global prior between the frames of a stream.
     """
     if preset not in PRESETS:
         raise FlimfuseError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
@@ -58,7 +61,7 @@ def upsample(
         from flimfuse.processing.sisifus.paper import upsample_paper
 
         return upsample_paper(image, samples, int(seed), device, progress)
-    result = upsample_live(image, samples, int(seed))
+    result = upsample_live(image, samples, int(seed), {} if memory is None else memory)
     progress("Upsampling", 1.0)
     return result
 

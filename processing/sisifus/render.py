@@ -4,7 +4,7 @@ import numpy as np
 
 from flimfuse.processing.parallel import in_parallel, spans
 from flimfuse.processing.sisifus.compute import kernel
-from flimfuse.processing.sisifus.shallow_prior import FEATURES, unit
+from flimfuse.processing.sisifus.shallow_prior import tangent
 
 
 def render(
@@ -18,7 +18,8 @@ def render(
 ) -> np.ndarray:
     """The lifetime G + offset + slope·brightness, kept within ``limits``, and its error: (2, y, x).
 
-    G is the shallow prior (``hidden``, ``output``) of the brightness and the ``coarse`` features.
+    G is the shallow prior (``hidden``, ``output``) of the brightness and the ``coarse`` features. It is exact
+    at every second pixel, where those lie, and between them follows its tangents in brightness.
     ``nodes`` holds the offset, slope and error every ``cell`` pixels.
     """
     out = np.empty((2, *brightness.shape), np.float32)
@@ -28,7 +29,7 @@ def render(
     def strip(rows: slice) -> None:
         _render(brightness, coarse, hidden, output, nodes, cell, low, high, rows.start, rows.stop, out)
 
-    in_parallel(strip, spans(len(brightness), 96))
+    in_parallel(strip, spans(len(brightness), 192))
     return out
 
 
@@ -47,38 +48,44 @@ def _render(
     out: np.ndarray,
 ) -> None:
     width = brightness.shape[1]
-    f, local = np.empty((FEATURES, width), np.float32), np.empty((3, width), np.float32)
-    coarse_rows = np.empty((2, len(coarse), width), np.float32)
-    node_rows = np.empty((2, len(nodes), width), np.float32)
-    value = np.empty(width, np.float32)
+    features = np.empty((1 + len(coarse), coarse.shape[2]), np.float32)
+    lines = np.empty((2, 1, coarse.shape[2]), np.float32)
+    priors, locals_ = np.empty((2, 2, width), np.float32), np.empty((2, 3, width), np.float32)
     for y in range(start, stop):
-        _row(coarse, 2, y, y == start, coarse_rows, f[1:])
-        _row(nodes, cell, y, y == start, node_rows, local)
+        for row in _new_rows(y, 2, y == start):
+            _features(brightness, coarse, row, features)
+            tangent(hidden, output, features, lines[0, 0], lines[1, 0])
+            _widen(lines, 0, 2, priors[row % 2])
+        for row in _new_rows(y, cell, y == start):
+            _widen(nodes, row, cell, locals_[row % 2])
+        g, g_next, s = priors[y // 2 % 2], priors[1 - y // 2 % 2], np.float32(y % 2 / 2)
+        n, n_next, t = locals_[y // cell % 2], locals_[1 - y // cell % 2], np.float32(y % cell / cell)
+        light, value, error = brightness[y], out[0, y], out[1, y]
         for x in range(width):
-            f[0, x] = brightness[y, x]
-            value[x] = local[0, x] + local[1, x] * brightness[y, x]
-        for u in range(0, len(output), 2):
-            for x in range(width):
-                value[x] += output[u] * unit(hidden, u, f, x) + output[u + 1] * unit(hidden, u + 1, f, x)
+            offset = g[0, x] + s * (g_next[0, x] - g[0, x]) + n[0, x] + t * (n_next[0, x] - n[0, x])
+            slope = g[1, x] + s * (g_next[1, x] - g[1, x]) + n[1, x] + t * (n_next[1, x] - n[1, x])
+            value[x] = min(max(offset + slope * light[x], low), high)
         for x in range(width):
-            out[0, y, x] = min(max(value[x], low), high)
-        for x in range(width):
-            out[1, y, x] = local[2, x]
+            error[x] = n[2, x] + t * (n_next[2, x] - n[2, x])
 
 
 @kernel
-def _row(nodes: np.ndarray, cell: int, y: int, first: bool, kept: np.ndarray, out: np.ndarray) -> None:
-    """Pixel row ``y`` of each plane of ``nodes``. ``kept`` carries the two rows of nodes around it."""
-    row = y // cell
-    above, below = kept[row % 2], kept[(row + 1) % 2]
-    if first:
-        _widen(nodes, row, cell, above)
-    if first or y % cell == 0:
-        _widen(nodes, row + 1, cell, below)
-    t = np.float32(y % cell / cell)
-    for p in range(len(out)):
-        for x in range(out.shape[1]):
-            out[p, x] = above[p, x] + t * (below[p, x] - above[p, x])
+def _new_rows(y: int, cell: int, first: bool) -> range:
+    """Those of the two rows of nodes around pixel row ``y`` that the row before did not have."""
+    return range(y // cell + (0 if first else 1 if y % cell == 0 else 2), y // cell + 2)
+
+
+@kernel
+def _features(brightness: np.ndarray, coarse: np.ndarray, row: int, out: np.ndarray) -> None:
+    """The brightness and the shapes along one row of the coarse grid."""
+    light = brightness[min(2 * row, len(brightness) - 1)]
+    for x in range(out.shape[1] - 1):
+        out[0, x] = light[2 * x]
+    out[0, -1] = light[-1]
+    for p in range(len(coarse)):
+        shapes, copy = coarse[p, row], out[p + 1]
+        for x in range(len(copy)):
+            copy[x] = shapes[x]
 
 
 @kernel

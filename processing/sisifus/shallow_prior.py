@@ -1,10 +1,11 @@
-"""The global prior that is learnt afresh from each frame in a few milliseconds."""
+"""The global prior that is learnt from one frame in a few milliseconds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, scattered, weighted_sum
+from flimfuse.core.priors import Memory
+from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, quantiles, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import COARSE_FEATURES
 from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
 from flimfuse.processing.sisifus.noise import misfit
@@ -13,6 +14,7 @@ from flimfuse.processing.sisifus.samples import Samples
 FEATURES = 1 + COARSE_FEATURES
 UNITS = 32
 TRAINED = 6000
+_SAME_FIELD = 0.25  # in the logarithm of a variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,27 +30,53 @@ class ShallowPrior:
     held_out: np.ndarray
 
 
-def fit_shallow_prior(
-    samples: Samples, features: np.ndarray, variance: np.ndarray, seed: int
+def shallow_prior(
+    samples: Samples, features: np.ndarray, variance: np.ndarray, seed: int, memory: Memory
 ) -> ShallowPrior:
+    """The prior in ``memory``, as long as the field is as it was there; else one learnt from these samples.
+
+    The field has changed if the samples' contrast has, or the part of it that the prior leaves unexplained.
+    """
+    scale, precision = samples.units[1], 1 / variance
+    slight = 0.1 * quantiles(variance, 0.5)[0]
+
+    def unexplained(residual: np.ndarray) -> float:
+        return misfit(residual - neighbour_mean(samples, residual, precision), variance)
+
+    def state(held_out: np.ndarray) -> np.ndarray:
+        return np.log((np.array([extra, unexplained(samples.values - held_out)]) + slight) * scale**2)
+
+    extra = unexplained(samples.values)
+    if memory:
+        output = (memory["output"] / scale).astype(np.float32)
+        fitted = _values(memory["hidden"], output, features)
+        if np.abs(state(fitted) - memory["state"]).max() < _SAME_FIELD:
+            return ShallowPrior(memory["hidden"], output, fitted, fitted)
+    prior = _learn(samples, features, 1 / (variance + np.float32(extra)), seed)
+    memory |= {
+        "hidden": prior.hidden,
+        "output": prior.output * np.float64(scale),
+        "state": state(prior.held_out),
+    }
+    return prior
+
+
+def _learn(samples: Samples, features: np.ndarray, weight: np.ndarray, seed: int) -> ShallowPrior:
     """Ridge regression on random rectified features, with the ridge that makes the samples most likely.
 
     It is fitted to how each sample differs from its neighbours, so that a slow drift in lifetime is not
     put down to shapes that happen to lie there.
     """
-    values, chosen = samples.values, scattered(len(samples), TRAINED)
-    extra = misfit(values - neighbour_mean(samples, values, 1 / variance), variance)
-    weight = 1 / (variance + np.float32(extra))
+    chosen = scattered(len(samples), TRAINED)
     hidden = _random_layer(features.take(chosen, axis=1), weight[chosen], seed)
-    units = _activations(hidden, features)
-    rows = contrast(samples, np.vstack([units, values]), weight, chosen)
+    rows = contrast(samples, _units_and_values(hidden.T.copy(), features, samples.values), weight, chosen)
     trust = np.sqrt(weight[chosen] / (1 + (rows[-1] ** 2 * weight[chosen] / 25) ** 2))
     rows *= trust
     products = gram(rows)
     whiten = np.linalg.inv(_likeliest_root(products, len(chosen)))
     output = (whiten.T @ (whiten @ products[-1, :-1])).astype(np.float32)
 
-    fitted = weighted_sum(output, units)
+    fitted = _values(hidden, output, features)
     whitened = mix(whiten.astype(np.float32), rows[:-1])
     leverage = np.minimum(np.einsum("ui,ui->i", whitened, whitened), 0.9)
     held_out = fitted.copy()
@@ -56,21 +84,45 @@ def fit_shallow_prior(
     return ShallowPrior(hidden, output, fitted, held_out)
 
 
+@kernel
+def tangent(
+    hidden: np.ndarray, output: np.ndarray, f: np.ndarray, offset: np.ndarray, slope: np.ndarray
+) -> None:
+    """G at each column of the features ``f``, as offset + slope·brightness. Units are taken in pairs."""
+    offset[:] = slope[:] = 0
+    for u in range(0, len(output), 2):
+        for i in range(len(offset)):
+            first, second = _unit(hidden, output, u, f, i), _unit(hidden, output, u + 1, f, i)
+            offset[i] += first[0] + second[0]
+            slope[i] += first[1] + second[1]
+
+
 @inlined
-def unit(hidden: np.ndarray, u: int, f: np.ndarray, i: int) -> np.float32:
-    """Hidden unit ``u`` for column ``i`` of the features ``f``."""
-    total = hidden[u, FEATURES]
-    for k in range(FEATURES):
-        total += hidden[u, k] * f[k, i]
-    return max(total, np.float32(0))
+def _unit(hidden: np.ndarray, output: np.ndarray, u: int, f: np.ndarray, i: int) -> tuple:
+    rest = hidden[u, FEATURES]
+    for k in range(1, FEATURES):
+        rest += hidden[u, k] * f[k, i]
+    share = output[u] * np.float32(rest + hidden[u, 0] * f[0, i] > 0)
+    return share * rest, share * hidden[u, 0]
+
+
+def _values(hidden: np.ndarray, output: np.ndarray, features: np.ndarray) -> np.ndarray:
+    offset, slope = np.empty((2, features.shape[1]), np.float32)
+    tangent(hidden, output, features, offset, slope)
+    return offset + slope * features[0]
 
 
 @kernel
-def _activations(hidden: np.ndarray, features: np.ndarray) -> np.ndarray:
-    out = np.empty((len(hidden), features.shape[1]), np.float32)
-    for u in range(len(hidden)):
-        for i in range(features.shape[1]):
-            out[u, i] = unit(hidden, u, features, i)
+def _units_and_values(weights: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each sample, its hidden units and then its value. ``weights`` is the layer, transposed."""
+    out = np.empty((len(values), weights.shape[1] + 1), np.float32)
+    for i in range(len(values)):
+        for u in range(weights.shape[1]):
+            total = weights[FEATURES, u]
+            for k in range(FEATURES):
+                total += weights[k, u] * features[k, i]
+            out[i, u] = max(total, np.float32(0))
+        out[i, -1] = values[i]
     return out
 
 

@@ -58,7 +58,7 @@ def test_a_backlog_waits_for_a_worker_and_is_served_newest_first(rig, tmp_path):
             assert client.wait(first).processed == client.wait(second).processed == 5
     run = flimfuse.open_run(second.path)
     journal = (run.path / "records/journal.jsonl").read_text()
-    assert journal.index('"set":0,"frame":4') < journal.index('"set":0,"frame":0')
+    assert journal.index('"set":0,"frame":4') < journal.index('"set":0,"frame":1')
     streamed = run[3].lifetime
     (run.path / "records/journal.jsonl").write_text("".join(journal.splitlines(True)[:-5]))
     np.testing.assert_array_equal(flimfuse.process_run(run.path)[3].lifetime, streamed)

@@ -24,7 +24,7 @@ def rig(tmp_path_factory):
 
 def test_bad_messages_are_refused_without_harming_a_run(rig):
     wrong_version = json.dumps({"version": 9, "message": {"kind": "stop"}}).encode()
-    stop_with_baggage = [json.dumps({"version": 1, "message": {"kind": "stop"}}).encode(), b"more"]
+    stop_with_baggage = [json.dumps({"version": 2, "message": {"kind": "stop"}}).encode(), b"more"]
     with serving(rig) as client, connected(client.address, None) as peer:
         started = client.acquire(20, process=False)
         for parts in (
@@ -53,7 +53,7 @@ def test_a_frame_that_always_fails_is_given_up_and_the_others_are_kept(rig):
             if isinstance(work := decode(peer.recv_multipart())[0], Work):
                 error, images = answers.pop(0)
                 peer.send_multipart(encode(Done(ticket=work.ticket, error=error), images))
-        with pytest.raises(FlimfuseError, match="Frame 2 failed: Out of memory"):
+        with pytest.raises(FlimfuseError, match="Frame 0 failed: Out of memory"):
             client.wait(started)
     verdict = flimfuse.verify_run(started.path)
     assert (verdict.processed, verdict.failed) == (2, 1)

@@ -56,10 +56,17 @@ def test_the_rendering_pass_matches_its_formula(height, width, cell, seed):
             [map_coordinates(p, np.indices((height, width)) / step, order=1) for p in nodes]
         )
 
-    (coarse, shapes), (nodes, (offset, slope, error)) = planes(COARSE_FEATURES, 2), planes(3, cell)
+    (coarse, _), (nodes, (offset, slope, error)) = planes(COARSE_FEATURES, 2), planes(3, cell)
     light, output = rng.random((height, width), np.float32), rng.normal(size=4)
     hidden = rng.normal(size=(4, COARSE_FEATURES + 2)).astype(np.float32)
-    prior = np.maximum(np.dstack([light, *shapes, np.ones_like(light)]) @ hidden.T, 0) @ output
+    at_nodes = np.pad(light, (0, 2), "edge")[::2, ::2]
+    units = np.dstack([at_nodes, *coarse, np.ones_like(at_nodes)]) @ hidden.T
+    exact, steepness = np.maximum(units, 0) @ output, (units > 0) @ (output * hidden[:, 0])
+    base, rise = (
+        map_coordinates(plane, np.indices(light.shape) / 2, order=1)
+        for plane in (exact - steepness * at_nodes, steepness)
+    )
+    prior = base + rise * light
     expected = [(prior + offset + slope * light).clip(-2, 2), error]
     np.testing.assert_allclose(
         render(light, coarse, hidden, output, nodes, cell, (-2, 2)), expected, atol=1e-4

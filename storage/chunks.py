@@ -1,0 +1,68 @@
+"""Writing one time point as its Zarr chunk, past the page cache.
+
+Through the cache, as tensorstore writes, a megabyte costs more processor time than compressing it does.
+"""
+
+import errno
+import os
+from pathlib import Path
+
+import blosc
+import google_crc32c
+import numpy as np
+
+from flimfuse.storage.zarr_io import blosc_settings
+
+_SECTOR = 4096
+_SHUFFLES = {"shuffle": blosc.SHUFFLE, "bitshuffle": blosc.BITSHUFFLE}
+blosc.set_releasegil(True)
+blosc.set_nthreads(1)  # the writer has a thread for each chunk
+
+
+def write_chunk(array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> None:
+    """Return once time point ``index`` of the ``array`` is on the disk itself. Its file appears whole."""
+    settings = blosc_settings(dtype)
+    data = np.ascontiguousarray(image, dtype).data.cast("B")
+    packed = blosc.compress(
+        data, dtype.itemsize, settings["clevel"], _SHUFFLES[settings["shuffle"]], settings["cname"]
+    )
+    path = array.joinpath("c", str(index), *"0" * image.ndim)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_suffix(".partial")
+    sectors, size = _in_sectors(packed, google_crc32c.value(packed).to_bytes(4, "little"))
+    try:
+        _write(partial, sectors, size, getattr(os, "O_DIRECT", 0))
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # how a file system refuses direct writes
+            raise
+        _write(partial, sectors, size, 0)
+    partial.replace(path)
+    if hasattr(os, "O_DIRECTORY"):  # Windows journals its folders by itself
+        for folder in path.parents[: image.ndim + 2]:
+            _sync_folder(folder)
+
+
+def _in_sectors(body: bytes, checksum: bytes) -> tuple[memoryview, int]:
+    """The two in a buffer that starts and ends on a sector, and their length."""
+    size = len(body) + len(checksum)
+    room = np.empty(size + 2 * _SECTOR, np.uint8)
+    sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
+    sectors[: len(body)] = np.frombuffer(body, np.uint8)
+    sectors[len(body) : size], sectors[size:] = list(checksum), 0
+    return sectors.data, size
+
+
+def _write(path: Path, data: memoryview, size: int, flags: int) -> None:
+    with open(path, "wb", 0, opener=lambda name, usual: os.open(name, usual | flags, 0o666)) as file:
+        while data:
+            data = data[file.write(data) :]
+        file.truncate(size)
+        os.fsync(file.fileno())
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
