@@ -8,7 +8,6 @@ import numpy as np
 from flimfuse.core.progress import Progress
 from flimfuse.processing.example_based.field import find_candidates, solve
 from flimfuse.processing.example_based.library import Library
-from flimfuse.processing.example_based.patches import inner_pixels
 from flimfuse.processing.parallel import in_parallel, spans
 
 _TILE = 64
@@ -23,6 +22,11 @@ def assemble(
     That is the root of the variance between shifts plus the mean variance between a node's candidates.
     """
     border, factor = _MARGIN + library.window.reach, library.factor
+    # Near an edge a patch also holds the mirror image of its own noise, which adds up instead of cancelling.
+    down, across = (
+        1 + (np.minimum(at, at[::-1]) < library.window.reach) for at in map(np.arange, image.shape)
+    )
+    variance = variance * np.outer(down, across).astype(np.float32)
     padded = np.pad([image, variance], [(0, 0), (border, border), (border, border)], "symmetric")
     moments = np.empty((2, len(image) * factor, image.shape[1] * factor), np.float32)
 
@@ -41,8 +45,7 @@ def _tile(padded: np.ndarray, library: Library) -> np.ndarray:
     """The mean and the mean square over shifts, inside the border of (image, variance)."""
     reach, factor, stride = library.reach, library.factor, 2 * library.reach
     height, width = (side - 2 * library.window.reach for side in padded.shape[1:])
-    pixels = inner_pixels(padded.shape[1:], library.window.reach)
-    nodes, found = find_candidates(padded[0], padded[1], pixels, library)
+    nodes, found = find_candidates(padded[0], padded[1], library)
     rows, columns = np.divmod(found, width)
     taper = np.sin(np.pi * (np.arange(library.side, dtype=np.float32) + 0.5) / library.side).reshape(
         -1, factor

@@ -14,10 +14,13 @@ from flimfuse.processing.example_based.preparation import (
     noise_variance,
     resized,
 )
+from flimfuse.processing.example_based.style import Style
 from flimfuse.processing.parallel import in_parallel
 from flimfuse.simulators.filaments import camera_view, draw_filaments
 
 _SIDE = 80
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly
+_ROUGH_WIDTH = 0.55  # in blurs
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,33 +35,35 @@ class Examples:
     noise: float = 0.0
 
 
-def drawn_examples(
-    *, blur_px: float, filament_px: float, spacing: float, factor: int, size: int, seed: int
-) -> Examples:
-    """About ``size`` pixels of filaments, from straight and even to bent and patchy.
+def drawn_examples(style: Style, *, spacing: float, factor: int, size: int, seed: int) -> Examples:
+    """About ``size`` pixels of filaments around a ``style``, from straight and even to bent and patchy.
 
-    Widths are FWHM in the blurred grid's pixels. Filaments lie about ``spacing`` blurs apart.
+    They lie about ``spacing`` blurs apart.
     """
-    blur = blur_px * factor
+    blur, count = style.blur_px * factor, math.ceil(size / _SIDE**2)
 
-    def draw(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        wild = 1 - rng.random()
+    def draw(number: int) -> tuple[np.ndarray, np.ndarray]:
+        rng, wild = np.random.default_rng([seed, number]), (number + 0.5) / count
+        rough, spread = number * _GOLDEN % 1 > 1 - style.rough_share, (0.1 + 1.5 * style.spread) * wild
         sharp = draw_filaments(
             (_SIDE * factor,) * 2,
-            spacing_px=blur * spacing * 2 ** rng.uniform(-1, 1.3),
+            spacing_px=blur * spacing * 2 ** rng.uniform(-1, 0.6),
             length_px=blur * 20,
-            width_px=filament_px * factor,
-            bend_radius_px=blur * 8 / wild,
-            brightness_spread=0.5 * wild,
-            unevenness=0.4 * wild,
-            label_px=blur * 2 ** rng.uniform(0, 2),
+            width_px=math.hypot(style.filament_px * factor, rough * _ROUGH_WIDTH * blur),
+            bend_radius_px=blur * 10 / wild,
+            brightness_spread=spread,
+            unevenness=0.6 if rough else 0.8 * spread,
+            label_px=blur * (0.7 if rough else 2 ** rng.uniform(0, 2)),
             seed=rng,
         )
-        seen = camera_view(sharp, factor=factor, blur_px=blur_px * math.exp(0.03 * rng.standard_normal()))
-        return foreground(seen, blur_px), sharp
+        # The blur was measured on ridges, so a rough filament's thickness is partly in it already.
+        own = math.sqrt(1 - rough * _ROUGH_WIDTH**2 / 2) * math.exp(0.03 * rng.standard_normal())
+        return foreground(
+            camera_view(sharp, factor=factor, blur_px=style.blur_px * own), style.blur_px
+        ), sharp
 
-    fields = in_parallel(draw, np.random.default_rng(seed).spawn(math.ceil(size / _SIDE**2)))
-    return Examples(*map(np.stack, zip(*fields, strict=True)))
+    blurred, sharp = zip(*in_parallel(draw, range(count)), strict=True)
+    return Examples(np.stack(blurred), np.stack(sharp))
 
 
 def paired_examples(

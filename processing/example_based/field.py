@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
+from flimfuse.processing.example_based.agreement import agreement
 from flimfuse.processing.example_based.library import Library
+from flimfuse.processing.example_based.patches import inner_pixels
 from flimfuse.processing.example_based.propagation import beliefs
 
 CANDIDATES = 20
-_DETECTION = 10  # a match counts from this squared signal-to-noise ratio
+# Squared signal-to-noise ratios. Among many examples, one always matches noise by about _CHANCE.
+_CHANCE, _DETECTION = 10, 50
+_AROUND = np.ones((7, 7), np.uint8)
 _NOISE_WEIGHT, _MISFIT_WEIGHT = 2, 3
-_OVERLAP_SCALE = 2.0
-_LEAST_MISFIT = 1e-3
+_LEAST_MISFIT = 5e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    """Patches of the input, with the variance of the noise in a term of each descriptor, and their candidates.
+    """Patches of the input, with the noise variance of a descriptor's term, and their candidates.
 
     A candidate is the library's ``entry``, whose unit descriptor times ``gain`` comes closest to the node's.
     """
@@ -31,22 +35,27 @@ class Nodes:
         return Nodes(*(values[chosen] for values in vars(self).values()))
 
 
-def find_candidates(
-    image: np.ndarray, variance: np.ndarray, pixels: np.ndarray, library: Library
-) -> tuple[Nodes, np.ndarray]:
-    """The nodes at those flat indices ``pixels`` whose match stands out from the noise, and their places in it."""
-    descriptors, turns = library.window.describe(image, pixels)
-    noise = variance.ravel()[pixels] * np.float32(library.window.noise_gains[1])
-    (lit,) = np.nonzero((descriptors**2).sum(axis=1) > _DETECTION * noise)
+def find_candidates(image: np.ndarray, variance: np.ndarray, library: Library) -> tuple[Nodes, np.ndarray]:
+    """The nodes, and their flat places among the pixels that have a whole window around them.
+
+    A pixel is a node if its best match beats chance, and one nearby stands well out from the noise.
+    """
+    window = library.window
+    pixels = inner_pixels(image.shape, window.reach)
+    descriptors, turns = window.describe(image, pixels)
+    noise = variance.ravel()[pixels] * np.float32(window.noise_gains[1])
+    (lit,) = np.nonzero((descriptors**2).sum(axis=1) > _CHANCE * noise)
     nodes = Nodes(
         descriptors[lit], turns[lit], noise[lit], *library.index.nearest(descriptors[lit], CANDIDATES)
     )
-    found = nodes.gains[:, 0] ** 2 > _DETECTION * nodes.variance
+    ratios = np.zeros(np.subtract(image.shape, 2 * window.reach), np.float32)
+    ratios.flat[lit] = nodes.gains[:, 0] ** 2 / nodes.variance
+    found = ((ratios > _CHANCE) & (cv2.dilate(ratios, _AROUND) > _DETECTION)).ravel()[lit]
     return nodes[found], lit[found]
 
 
 def solve(nodes: Nodes, lattice: np.ndarray, library: Library) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's sharp patch and its variance. ``lattice`` holds the nodes' numbers, and −1 where there is none.
+    """Each node's sharp patch and its variance. ``lattice`` holds the nodes' numbers, or −1 for none.
 
     The evidence for a candidate is exp(−|p − g·L|² / 2s²), where s² is the noise plus what even the best
     candidate leaves unexplained. Neighbours' twins are compared on the strip that they share.
@@ -57,40 +66,11 @@ def solve(nodes: Nodes, lattice: np.ndarray, library: Library) -> tuple[np.ndarr
     spread = _NOISE_WEIGHT * noise + _MISFIT_WEIGHT * misfit[:, :1] * (term / total)
     evidence = np.exp(np.maximum((misfit[:, :1] - misfit) / (2 * spread), -20))
     twins = library.twins(nodes.entries, nodes.turns)
-    twins *= (gains / library.lengths[nodes.entries] * (1 - _DETECTION * noise / gains[:, :1] ** 2))[
-        ..., None
-    ]
-    belief = beliefs(evidence, *_agreement(twins, lattice, library))
+    twins *= (gains / library.lengths[nodes.entries] * (1 - _CHANCE * noise / gains[:, :1] ** 2))[..., None]
+    belief = beliefs(evidence, *agreement(twins, lattice, strip=library.factor))
     weights = belief + _correction(nodes, belief, _NOISE_WEIGHT * noise + _LEAST_MISFIT * power, library)
     patch, expected = np.moveaxis(np.stack([weights, belief], axis=1) @ twins, 1, 0)
     return patch, (belief[:, None] @ np.square(twins, out=twins))[:, 0] - expected**2
-
-
-def _agreement(twins: np.ndarray, lattice: np.ndarray, library: Library) -> tuple[np.ndarray, np.ndarray]:
-    """The edges between neighbours, and their tables 1 / (1 + d²/s²)², with d the difference on the strip.
-
-    The heavy tail lets two neighbours differ where neither has a candidate that suits the other.
-    """
-    strip, squares = library.factor, twins.reshape(*twins.shape[:2], library.side, library.side)
-    scale = np.einsum("np,np->n", twins[:, 0], twins[:, 0]) * np.float32(
-        _OVERLAP_SCALE * strip / library.side
-    )
-    edges, tables = [], []
-    for first, second, leaving, entering in (
-        (lattice[:-1], lattice[1:], squares[:, :, -strip:], squares[:, :, :strip]),
-        (lattice[:, :-1], lattice[:, 1:], squares[..., -strip:], squares[..., :strip]),
-    ):
-        both = (first >= 0) & (second >= 0)
-        i, j = first[both], second[both]
-        a, b = (part.reshape(len(i), CANDIDATES, strip * library.side) for part in (leaving[i], entering[j]))
-        table = a @ b.swapaxes(1, 2)
-        table *= -2
-        table += np.einsum("nkp,nkp->nk", a, a)[:, :, None]
-        table += np.einsum("nkp,nkp->nk", b, b)[:, None]
-        table /= (scale[i] + scale[j] + np.float32(1e-12))[:, None, None]
-        edges.append(np.column_stack([i, j]))
-        tables.append(1 / (1 + table.clip(0, 30)) ** 2)
-    return np.concatenate(edges), np.concatenate(tables)
 
 
 def _correction(nodes: Nodes, belief: np.ndarray, tolerance: np.ndarray, library: Library) -> np.ndarray:

@@ -15,7 +15,7 @@ _LEAST_ENTRIES = 200
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Entry n has the descriptor ``index.vectors[n] * lengths[n]``, and its twin at ``places[n]`` in ``sharp``.
+    """Entry n's descriptor is ``index.vectors[n] * lengths[n]``, and its twin is at ``places[n]``.
 
     A twin is ``factor`` times finer, and covers the blurred patch's middle pixel and ``reach`` more each way.
     """

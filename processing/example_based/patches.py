@@ -10,7 +10,7 @@ import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel
 
-_MEAN_KEPT = 0.7  # the background is known only roughly, so a patch's level and slope count for less
+_MEAN_KEPT = 0.5  # the background is known only roughly, so a patch's level and slope count for less
 _COMPONENTS_PER_BLUR2 = 66
 
 
@@ -33,7 +33,7 @@ class Places:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """Gaussian ``weights`` over a square of pixels, and the ``projection`` from those pixels to a descriptor."""
+    """Gaussian ``weights`` over a square of pixels, and their ``projection`` to a descriptor."""
 
     weights: np.ndarray
     projection: np.ndarray
@@ -44,12 +44,12 @@ class Window:
 
     @property
     def noise_gains(self) -> tuple[float, float]:
-        """What white noise of variance 1 gives: a descriptor's squared length, and a typical term's variance."""
+        """For white noise of variance 1: a descriptor's squared length, and a typical term's variance."""
         total = float((self.projection**2).sum())
         return total, float(((self.projection.T @ self.projection) ** 2).sum()) / total
 
     def describe(self, image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The descriptors around flat indices of ``image``, and the 2×2 matrices by which they were turned."""
+        """The descriptors around flat indices of ``image``, and the 2×2 matrices that turned them."""
         side, steps = len(self.weights), np.array([image.shape[-1], 1])
         upright = Places(2 * index, np.tile(steps, (len(index), 1))).cut(image, side)
         offsets = np.indices(self.weights.shape, np.float32) - self.reach

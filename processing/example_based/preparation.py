@@ -9,8 +9,8 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.simulators.filaments import FWHM_PER_SIGMA
 
 LEAST_SIDE_PX = 12
-_DIFFERENCE = np.float32([1, -4, 6, -4, 1]) / np.float32(np.sqrt(70))
-_NEIGHBOURS = np.uint8([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+_DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32) / np.float32(np.sqrt(70))
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _BACKGROUND_BLURS = 6  # whatever is wider than this is background
 _LEAST_BLUR_PX = 2.0  # binning keeps the blur at least this wide
 
@@ -66,7 +66,7 @@ def noise_variance(image: np.ndarray) -> np.ndarray:
 def _without_spikes(image: np.ndarray) -> np.ndarray:
     """``image`` with its hot and dead pixels replaced by the median around them.
 
-    Those lie beyond their eight neighbours by far more than the neighbours differ, which no blurred spot does.
+    They lie beyond their eight neighbours by far more than those differ, which no blurred spot does.
     """
     top, bottom = cv2.dilate(image, _NEIGHBOURS), cv2.erode(image, _NEIGHBOURS)
     spikes = np.maximum(image - top, bottom - image) > 2 * (top - bottom)

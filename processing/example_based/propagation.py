@@ -6,7 +6,7 @@ from flimfuse.processing.sisifus.compute import kernel
 
 
 def beliefs(evidence: np.ndarray, edges: np.ndarray, tables: np.ndarray, *, rounds: int = 4) -> np.ndarray:
-    """Each node's marginal under P(x) ∝ Π_i evidence[i, x_i] · Π_e tables[e, x_i, x_j], with (i, j) = edges[e].
+    """Each node's marginal under P(x) ∝ Π_i evidence[i, x_i] · Π_e tables[e, x_i, x_j], (i, j) = edges[e].
 
     The message from i to j is m_ij(x') = Σ_x table(x, x') · evidence_i(x) · Π_(k≠j) m_ki(x). A round sweeps
     the edges forwards and then backwards. The result is exact on a tree after enough rounds, and approximate
@@ -31,7 +31,7 @@ def _sweep(
     room: np.ndarray,
     rounds: int,
 ) -> None:
-    """``product`` is each node's evidence times its messages; ``messages[e, end]`` go to ``edges[e, end]``."""
+    """``product`` is evidence times incoming messages; ``messages[e, end]`` go to ``edges[e, end]``."""
     labels, count = product.shape[1], len(edges)
     for sweep in range(2 * rounds):
         end = 1 - sweep % 2

@@ -28,7 +28,7 @@ class Sharpened:
 def explanation(
     image: np.ndarray, seen: np.ndarray, variance: np.ndarray, blur_px: float
 ) -> tuple[np.ndarray, float, float]:
-    """``reblurred``, ``explained`` and ``explainable``, given what the camera would have ``seen`` of a result.
+    """``reblurred``, ``explained`` and ``explainable``, given the result as ``seen`` by the camera.
 
     With b the remainder image − seen, smoothed by a Gaussian whose σ is twice the blur's FWHM,
     explained = 1 − var(image − seen − b) / var(image − b).

@@ -9,6 +9,7 @@ from flimfuse.processing.sisifus.compute import kernel, scattered
 
 _CLUSTER = 900  # entries in a cluster, on average
 _PROBES = 6
+_RUN = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,11 @@ class Index:
         closeness = queries @ self.centres.T
         _merge(closeness - closeness.min(initial=0) + 1, everyone, 0, *probed)
         found = _lists(len(queries), count)
-        order = np.argsort(probed[1], axis=None, kind="stable")
-        askers = np.split(order // probed[1].shape[1], np.bincount(probed[1].ravel()).cumsum()[:-1])
-        for rows, start, stop in zip(askers, self.edges, self.edges[1:], strict=False):
-            _merge(queries[rows] @ self.vectors[start:stop].T, rows, int(start), *found)
+        for clusters in (probed[1][:, :1], probed[1][:, 1:]):  # the nearest first: it sets the bar high
+            order = np.argsort(clusters, axis=None, kind="stable")
+            askers = np.split(order // clusters.shape[1], np.bincount(clusters.ravel()).cumsum()[:-1])
+            for rows, start, stop in zip(askers, self.edges, self.edges[1:], strict=False):
+                _merge(queries[rows] @ self.vectors[start:stop].T, rows, int(start), *found)
         return found
 
 
@@ -66,12 +68,15 @@ def _merge(products: np.ndarray, rows: np.ndarray, first: int, best: np.ndarray,
     for n in range(len(rows)):
         row = rows[n]
         worst = best[row, last]
-        for column in range(products.shape[1]):
-            product = products[n, column]
-            if product > worst:
-                place = last
-                while place and best[row, place - 1] < product:
-                    best[row, place], labels[row, place] = best[row, place - 1], labels[row, place - 1]
-                    place -= 1
-                best[row, place], labels[row, place] = product, first + column
-                worst = best[row, last]
+        for start in range(0, products.shape[1], _RUN):
+            run, better = products[n, start : start + _RUN], np.int32(0)
+            for column in range(len(run)):  # vectorised, and most runs hold nothing better
+                better = np.int32(better | (run[column] > worst))
+            for column in range(len(run) if better else 0):
+                product, place = run[column], last
+                if product > worst:
+                    while place and best[row, place - 1] < product:
+                        best[row, place], labels[row, place] = best[row, place - 1], labels[row, place - 1]
+                        place -= 1
+                    best[row, place], labels[row, place] = product, first + start + column
+                    worst = best[row, last]

@@ -1,7 +1,6 @@
 """From a raw image to its sharp picture."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,12 +13,12 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.example_based import preparation
 from flimfuse.processing.example_based.assembly import assemble
 from flimfuse.processing.example_based.examples import drawn_examples, paired_examples
-from flimfuse.processing.example_based.library import Library, build_library
+from flimfuse.processing.example_based.library import build_library
 from flimfuse.processing.example_based.options import Options
 from flimfuse.processing.example_based.pairs import matched_pairs
 from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, resized
 from flimfuse.processing.example_based.result import Sharpened, explanation
-from flimfuse.processing.example_based.ridges import blur_and_filament
+from flimfuse.processing.example_based.style import fitted_style
 from flimfuse.simulators.filaments import camera_view
 
 
@@ -88,7 +87,8 @@ def _sharpened(
     """
     progress("Measuring the blur", 0)
     if pairs is None:
-        blur_px, filament_px = blur_and_filament(image, options)
+        style = fitted_style(image, options)
+        blur_px = style.blur_px
     else:
         blurred, sharp, blur_px = matched_pairs(pairs)
     binning = preparation.binning_for(blur_px)
@@ -104,16 +104,16 @@ def _sharpened(
     extent = float(
         np.clip(2.1 / math.sqrt(preparation.signal_to_noise(structure, variance, blur)), 0.55, 1.1)
     )
-    fine = min(binning * options.factor, math.ceil(12 / blur), 6)
+    fine, size = min(binning * options.factor, math.ceil(12 / blur), 6), options.library_size
     progress("Building the library", 0)
     if pairs is None:
-        rounded = (round(length, 2) for length in (blur, filament_px / binning, round(extent * 20) / 20))
-        library = _drawn_library(*rounded, fine, options.library_size, seed)
+        spacing = 4.5 * extent  # a wider window needs sparser examples, or no two of its patches are alike
+        examples = drawn_examples(style.binned(binning), spacing=spacing, factor=fine, size=size, seed=seed)
     else:
         examples = paired_examples(
-            blurred, sharp, binning=binning, factor=fine, blur_px=blur, size=options.library_size, seed=seed
+            blurred, sharp, binning=binning, factor=fine, blur_px=blur, size=size, seed=seed
         )
-        library = build_library(examples, blur_px=blur, extent=extent)
+    library = build_library(examples, blur_px=blur, extent=extent)
     height, width = (side * options.factor for side in image.shape)
     padded = tuple(side * binning * options.factor for side in coarse.shape)
     mean, std = (
@@ -121,14 +121,3 @@ def _sharpened(
         for part in assemble(structure, variance, library, progress)
     )
     return mean, std, blur_px
-
-
-@lru_cache(maxsize=1)
-def _drawn_library(
-    blur_px: float, filament_px: float, extent: float, factor: int, size: int, seed: int
-) -> Library:
-    """A wider window needs sparser filaments, or no two of its patches would be alike."""
-    examples = drawn_examples(
-        blur_px=blur_px, filament_px=filament_px, spacing=4.5 * extent, factor=factor, size=size, seed=seed
-    )
-    return build_library(examples, blur_px=blur_px, extent=extent)
