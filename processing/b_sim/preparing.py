@@ -1,0 +1,83 @@
+"""From a user's arrays to the image model."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.processing.b_sim.alignment import align_fringes
+from flimfuse.processing.b_sim.brightness import frame_brightness
+from flimfuse.processing.b_sim.finding import find_fringes
+from flimfuse.processing.b_sim.fringes import Fringes, as_fringes, checked_patterns
+from flimfuse.processing.b_sim.grid import fine_grid
+from flimfuse.processing.b_sim.imaging import Imaging, UnderAnyPatterns, UnderFringes
+from flimfuse.processing.b_sim.model import ImageModel
+from flimfuse.processing.b_sim.optics import attenuated, checked_psf, point_spread
+from flimfuse.processing.b_sim.options import Options
+from flimfuse.processing.b_sim.photons import Photons, measured_noise
+from flimfuse.processing.b_sim.search import Search
+from flimfuse.processing.torch_support import chosen_device
+
+MOST_UNEXPLAINED = 0.3
+
+
+def build_model(
+    photons: Photons, options: Options, patterns: ArrayLike | None, psf: ArrayLike | None
+) -> tuple[ImageModel, Fringes | None, dict[str, float]]:
+    """The model, its fringes unless the patterns are not sinusoids, and figures about them."""
+    counts, device = photons.counts, chosen_device(options.device)
+    measured = None if psf is None else checked_psf(psf, options)
+    fringes: Fringes | None
+    turned = 0.0
+    if patterns is None:
+        if len(counts) != options.exposures:
+            raise FlimfuseError(
+                f"There are {len(counts)} frames, but {options.angles} angles of {options.steps} phases make "
+                f"{options.exposures}. Give the right angles and phases, or the patterns."
+            )
+        brightness = frame_brightness(counts, np.arange(len(counts)) // options.steps, options.cutoff)
+        fringes, attenuation = find_fringes(Search(photons, brightness, options, measured))
+    else:
+        lights = checked_patterns(patterns, counts.shape)
+        fringes = as_fringes(lights)
+        if options.z_step_nm and not (fringes and fringes.doubled.any()):
+            raise FlimfuseError(
+                "A volume's patterns must be three-beam fringes, as they are in the focal plane."
+            )
+        if fringes:
+            brightness = frame_brightness(counts, np.abs(fringes.weights).argmax(axis=1), options.cutoff)
+            supplied = fringes.weights
+            fringes, attenuation = align_fringes(Search(photons, brightness, options, measured), fringes)
+            turned = float(np.abs(np.angle(fringes.weights * supplied.conj(), deg=True)).max().round(3))
+        else:
+            brightness, attenuation = _brightness_under(lights, counts), options.attenuation or 0.0
+    blur = point_spread(fine_grid(counts.shape[1:], options), options, measured)
+    blur = attenuated(blur, attenuation, options.cutoff)
+    imaging: Imaging
+    if fringes:
+        imaging = UnderFringes(fringes, blur, counts.shape[1:], options, device)
+    else:
+        imaging = UnderAnyPatterns(lights, blur, counts.shape[1:], device)
+    unlit = float(np.sum(~fringes.weights.any(axis=1))) if fringes else 0.0
+    figures = {"attenuation": attenuation, "phase_correction_deg": turned, "frames_without_fringes": unlit}
+    return ImageModel(imaging, photons, brightness, options.cutoff, device), fringes, figures
+
+
+def _brightness_under(lights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each frame's total over what its pattern would draw from the widefield image."""
+    coarse = lights[:, ::2, ::2] + lights[:, 1::2, 1::2]
+    drawn = np.tensordot(coarse / (coarse.mean(axis=0) + 1e-6), counts[:, 0].mean(axis=0).clip(0), 2)
+    brightness = counts.sum(axis=(1, 2, 3)) / (drawn + 1e-6)
+    return brightness / brightness.mean()
+
+
+def unexplained_share(model: ImageModel, expected: torch.Tensor) -> float:
+    """How much of the change from frame to frame a fit leaves over, beyond the noise and its uncertainty."""
+    variance = (model.brightness * expected.mean(0).clamp(min=0) + model.read).cpu().numpy()
+    changes, left = (
+        (frames - model.brightness * frames.mean(0)).cpu().numpy() / np.sqrt(variance)
+        for frames in (model.counts, model.counts - expected)
+    )
+    noise = measured_noise(left, np.broadcast_to(1.0, left.shape))
+    floor = noise * (1.02 + 15 / left.size**0.5)
+    return max(float(np.mean(left**2)) - floor, 0) / max(float(np.mean(changes**2)) - noise, 0.01)

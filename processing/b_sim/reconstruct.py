@@ -1,0 +1,102 @@
+"""B-SIM from raw frames to the result."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.progress import Progress, silent
+from flimfuse.processing.b_sim.background import starting_point
+from flimfuse.processing.b_sim.estimate import fast_estimate
+from flimfuse.processing.b_sim.grid import merged
+from flimfuse.processing.b_sim.options import Options
+from flimfuse.processing.b_sim.photons import checked_frames, to_photons
+from flimfuse.processing.b_sim.preparing import MOST_UNEXPLAINED, build_model, unexplained_share
+from flimfuse.processing.b_sim.result import SimResult
+from flimfuse.processing.b_sim.sampling import MAX_SAMPLED_PIXELS, sample_posterior
+from flimfuse.processing.torch_support import without_torch_threads
+
+
+def reconstruct_sim(
+    frames: ArrayLike,
+    *,
+    na: float,
+    wavelength_nm: float,
+    pixel_nm: float,
+    gain: ArrayLike | None,
+    offset: ArrayLike | None,
+    read_noise: ArrayLike | None,
+    patterns: ArrayLike | None = None,
+    psf: ArrayLike | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+    **settings: Any,
+) -> SimResult:
+    """Reconstruct structured-illumination frames on a grid twice as fine as the camera's.
+
+    Frame l counts Poisson photons of mean a_l (bin(h * (I_l ρ)) + b), read out as gain × photons + offset
+    with Gaussian ``read_noise``. The specimen ρ ≥ 0, the smooth background b and the brightness a are found.
+
+    ``frames`` are raw (frame, y, x), phase fastest. ``wavelength_nm`` is the emission's, and ``pixel_nm``
+    a camera pixel on the sample. ``gain`` (ADU per electron), ``offset`` and ``read_noise`` (ADU, a standard
+    deviation) are numbers or (y, x) maps. ``patterns`` are (frame, 2y, 2x), and are estimated if absent.
+    ``psf`` is a measured image of a point, in place of the Airy disc. NaN is refused, and never returned.
+
+    Further settings:
+
+    - ``angles`` (3) and ``phases`` (3, or 5 in a volume), where the patterns are estimated.
+    - ``background``: known photons per camera pixel and frame.
+    - ``psf_pixel_nm``: the pixels of ``psf``, if not half of ``pixel_nm``.
+    - ``attenuation``: a in the factor exp(−a f / cut-off) on the transfer function. It is fitted for the
+      Airy disc, and 0 for a measured PSF.
+    - ``z_step_nm``, ``excitation_nm`` and ``refractive_index``: the frames are a volume, (z, frame, y, x).
+    - ``sample``: sample the posterior for up to ``max_steps``, with intervals of probability ``level``.
+    - ``device``: torch's; by default CUDA where there is one.
+
+    >>> from flimfuse.simulators.structured_light import StructuredLight, filaments
+    >>> microscope = StructuredLight()
+    >>> frames = microscope.record(filaments((96, 96)), peak=200).frames
+    >>> reconstruct_sim(
+    ...     frames, na=1.49, wavelength_nm=500, pixel_nm=60, gain=2, offset=100, read_noise=2.8
+    ... ).mean.shape
+    (96, 96)
+    """
+    optics = {"na": na, "wavelength_nm": wavelength_nm, "pixel_nm": pixel_nm}
+    options = Options.checked(optics | settings, "B-SIM")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise FlimfuseError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    raw = checked_frames(frames, volume=bool(options.z_step_nm))
+    if options.sample and 4 * raw[0].size > MAX_SAMPLED_PIXELS:
+        raise FlimfuseError(
+            f"Sampling is limited to results of {MAX_SAMPLED_PIXELS:,} pixels, not {4 * raw[0].size:,}."
+        )
+    photons = to_photons(raw, gain=gain, offset=offset, read_noise=read_noise)
+
+    def image(values: torch.Tensor) -> np.ndarray:
+        array = merged(values.cpu().numpy()) if values.ndim == 4 else values.cpu().numpy()
+        return array if options.z_step_nm else array[0]
+
+    with without_torch_threads():
+        progress("Finding the patterns", 0.0)
+        model, fringes, quality = build_model(photons, options, patterns, psf)
+        start = starting_point(model, options.background)
+        estimate = fast_estimate(model, start.unknowns, seed, progress)
+        unexplained = unexplained_share(model, estimate.expected)
+        if unexplained > MOST_UNEXPLAINED:
+            raise FlimfuseError(
+                f"The patterns do not fit the frames: {min(unexplained, 1):.0%} of the change between "
+                "them is unexplained. Check their order, the optics, and that the specimen kept still."
+            )
+        quality |= {
+            "steps": float(estimate.steps),
+            "noise_ratio": model.noise_ratio,
+            "unexplained": unexplained,
+        }
+        maps = {"mean": model.inside(estimate.unknowns)}
+        if options.sample:
+            maps, chains = sample_posterior(model, estimate, start.doubt, options, seed, progress)
+            quality |= chains
+        maps |= {"background": model.background(estimate.unknowns), "widefield": model.counts.mean(0)}
+        return SimResult(fringes=fringes, quality=quality, **{name: image(m) for name, m in maps.items()})
