@@ -34,7 +34,7 @@ Calibration = Annotated[
     Path | None, typer.Option(help="The SPAD array's calibration, from `flimfuse calibrate`.")
 ]
 Method = Annotated[
-    str | None, typer.Option(help="Lifetime fit: mle (default), biexp, global, phasor, com or lsq.")
+    str | None, typer.Option(help="Lifetime fit: mle (default), biexp, global, phasor, com, lsq or tau-net.")
 ]
 Donor = Annotated[
     float | None, typer.Option(help="The unquenched donor's lifetime, for the FRET efficiency.")

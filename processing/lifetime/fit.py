@@ -71,6 +71,7 @@ def fit_lifetime(
     ``exposure_ms`` scales a calibration's dark counts, and ``readouts`` sets the pile-up. Of the
     two-exponential methods, ``global`` takes fixed ``lifetimes_ns``, and both take the ``donor_lifetime_ns``
     of the FRET efficiency (else the long lifetime).
+    ``tau-net`` gives the amplitude-weighted lifetime, from a network that is trained on first use and cached.
     ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
     ``memory`` is a dictionary in which a stream keeps the background and response from one cube to the next.
 

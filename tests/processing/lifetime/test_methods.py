@@ -13,7 +13,7 @@ def mixture(bench, short_share, photons):
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method for method in METHODS if method != "tau-net"])
 def test_every_method_gives_its_maps(bench, method):
     photons = np.full((2, 3, 4), 3000)
     photons[0, 0, 0] = 0

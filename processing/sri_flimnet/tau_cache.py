@@ -1,0 +1,54 @@
+"""Trained τ-Nets, kept in the user's cache folder."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from flimfuse.core.progress import Progress
+from flimfuse.processing.sri_flimnet.tau_setup import Setup
+from flimfuse.storage.zarr_io import STORE_ERRORS, write_file
+
+STEPS = 4000
+_VERSION = 1  # to be raised with any change to the setup, the inputs or the training
+_loaded: dict[Path, dict[str, np.ndarray]] = {}
+
+
+def cache_folder() -> Path:
+    """``FLIMFUSE_CACHE``, or else a folder in the system's place for caches."""
+    if chosen := os.environ.get("FLIMFUSE_CACHE"):
+        return Path(chosen)
+    system = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return Path(
+        system or Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache"), "flimfuse"
+    )
+
+
+def trained(setup: Setup, progress: Progress) -> dict[str, np.ndarray]:
+    """The layers for ``setup``, with the ``moments`` that its lifetimes give. Only training imports torch."""
+    numbers = setup.period_ns, setup.bin_width_ns, setup.sigma_ns, setup.late_ns, setup.span_ns
+    name = "-".join(f"{number:g}" for number in (_VERSION, STEPS, *numbers))
+    path = cache_folder() / f"tau-net-{name}.safetensors"
+    if path not in _loaded:
+        try:
+            _loaded[path] = safetensors.numpy.load(path.read_bytes())
+        except (OSError, safetensors.SafetensorError):
+            _loaded[path] = _train(setup, path, progress)
+    return _loaded[path]
+
+
+def _train(setup: Setup, path: Path, progress: Progress) -> dict[str, np.ndarray]:
+    from flimfuse.processing.sri_flimnet.tau_training import train_tau_net
+
+    arrays = train_tau_net(setup, STEPS, progress)
+    arrays["moments"] = setup.shares(setup.lifetimes_ns) @ setup.moments
+    try:
+        write_file(path, safetensors.numpy.save(arrays))
+    except STORE_ERRORS:
+        logging.getLogger(__name__).warning(
+            "τ-Net cannot be kept in %s, so it will be trained again. Set FLIMFUSE_CACHE.", path.parent
+        )
+    return arrays

@@ -1,0 +1,101 @@
+"""Training SRI-Net, from images to a file of weights."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from flimfuse.core.checks import shape_text
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.progress import Progress, silent
+from flimfuse.processing.sri_flimnet.design import Design, Training, Weights, weight_bytes
+from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
+from flimfuse.simulators.semi_synthetic import checked_channels
+from flimfuse.storage.writer import refuse_existing
+from flimfuse.storage.zarr_io import write_file
+
+_MOST_DRAWN = 600
+
+
+def train_sri_net(
+    out: str | Path,
+    factor: int,
+    *,
+    images: Sequence[ArrayLike] | None = None,
+    start: Weights | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    rate: float | None = None,
+    blocks: int | None = None,
+    layers: int | None = None,
+    width: int | None = None,
+    growth: int | None = None,
+    dilations: Sequence[int] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> None:
+    """Train a network for a ``factor`` of 2, 3 or 4, and write it to the new .safetensors file ``out``.
+
+    It learns from drawn cells, or from ``images`` of stained cells, each (channel, y, x), at the fine pixel
+    size and with no offset. Their channels get random lifetimes, so they need no lifetime data.
+    ``start`` is a file of weights to go on from, of any factor, or ``"shipped"``; it sets the network's size.
+    Settings left at None take the defaults of ``Design`` and ``Training``.
+    """
+    out, size = Path(out), {"blocks": blocks, "layers": layers, "width": width, "growth": growth}
+    design = Design.checked({"factor": factor}, "SRI-Net").changed("SRI-Net", **size, dilations=dilations)
+    training = Training().changed("Training", steps=steps, batch=batch, rate=rate, seed=seed)
+    if start is not None and (any(size.values()) or dilations):
+        raise FlimfuseError("The weights to start from set the network's size. Give them, or a size.")
+    scenes = None if images is None else _checked_images(images, design.factor)
+    _check_output(out)
+
+    from flimfuse.processing.sri_flimnet.fitting import fit_network, new_network
+    from flimfuse.processing.sri_flimnet.network import from_bytes, to_bytes
+    from flimfuse.processing.torch_support import chosen_device
+
+    where = chosen_device(device)
+    earlier = (
+        None if start is None else from_bytes(weight_bytes(None if start == "shipped" else start, factor))
+    )
+    network = new_network(
+        earlier.design.changed(factor=factor) if earlier else design, earlier, training.seed
+    )
+    fit_network(network, scenes or _drawn_images(training, progress), training, where, progress)
+    about = training.model_dump() | {"own_images": len(scenes or ()), "continued": start is not None}
+    refuse_existing(out)
+    write_file(out, to_bytes(network, about))
+
+
+def _check_output(out: Path) -> None:
+    if out.suffix.lower() != ".safetensors":
+        raise FlimfuseError(f"The name of the weights must end in .safetensors, unlike {out}.")
+    refuse_existing(out)
+    try:  # now, and not after hours of training
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch(exist_ok=False)
+        out.unlink()
+    except OSError as error:
+        raise FlimfuseError(f"Cannot write {out}: {error.strerror}.") from error
+
+
+def _checked_images(images: Sequence[ArrayLike], factor: int) -> list[np.ndarray]:
+    scenes = [checked_channels(image) for image in images]
+    if not scenes:
+        raise FlimfuseError("The list of images to train on is empty.")
+    for scene in scenes:
+        if min(scene.shape[1:]) < PATCH * factor:
+            raise FlimfuseError(
+                f"A factor of {factor} needs images of at least {PATCH * factor} pixels a side, "
+                f"not {shape_text(scene.shape[1:])}."
+            )
+    return scenes
+
+
+def _drawn_images(training: Training, progress: Progress) -> list[np.ndarray]:
+    count, scenes = min(_MOST_DRAWN, training.steps * training.batch // 32 + 1), []
+    for number in range(count):
+        progress("Drawing cells", number / count)
+        scenes.append(drawn_image((training.seed + 1) * 10**6 + number))
+    return scenes
