@@ -63,7 +63,7 @@ def real():
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[1]) if sys.argv[1:] else 100
+    seed = int(sys.argv[1]) if sys.argv[1:] else 200
     table("Slices", 200, (256, 256), seed)
     table("Volumes", 40, (12, 160, 192), seed + 1)
     if (DATA / "dual_view").exists():

@@ -51,5 +51,5 @@ if __name__ == "__main__":
     views = dual_views(texture("clouds", SHAPE, np.random.default_rng(0)))
     top, bottom = (np.rint(view).astype(np.uint16) for view in (views.top, views.bottom))
     pair(top, bottom)
-    depths = [int(depth) for depth in sys.argv[1:]] or [1, 16, 128]
+    depths = [int(depth) for depth in sys.argv[1:]] or [1, 16, 96]
     print_table(["Slices", "s", "GB"], [[depth, *command(top, bottom, depth)] for depth in depths])

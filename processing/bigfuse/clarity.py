@@ -39,10 +39,10 @@ def compare(first: np.ndarray, second: np.ndarray, grid: tuple[int, ...]) -> Com
     With ⟨⟩ a local mean, E = ⟨a² + b²⟩ plus a floor, and ρ the local correlation of a and b, if positive:
 
         votes = Σ (a² − b²) / E · (ρ² + 0.03) / 2^octave
-        proof = Σ ⟨a² − b²⟩ / E · clip(⟨ab⟩ / min(⟨a²⟩, ⟨b²⟩) − 1, 0, 2)
+        proof = Σ ⟨a² − b²⟩ / E · clip(⟨ab⟩ / min(⟨a²⟩, ⟨b²⟩) − 1, 0, 2) · clip(5ρ² − ¼, 0, 1)
 
     The division by E lets a bright object count by its area alone. ρ discounts what only one view shows,
-    which is noise or a ghost. The last factor is 0 unless one view's detail is the other's, weakened.
+    which is noise or a ghost. The proof is 0 unless one view's detail is the other's, weakened.
     """
     (votes, proof), agreement, views = np.zeros((2, *grid), np.float32), 0.0, (first, second)
     for octave in range(_OCTAVES):
@@ -56,7 +56,7 @@ def compare(first: np.ndarray, second: np.ndarray, grid: tuple[int, ...]) -> Com
         weakening = np.clip(ab / (np.minimum(aa, bb) + 0.01 * floor) - 1, 0, 2)
         weight = resized((shared + _UNSHARED) / energy / 2**octave, a.shape)
         votes += resized((products[0] - products[1]) * weight, grid)
-        proof += resized((aa - bb) / energy * weakening, grid)
+        proof += resized((aa - bb) / energy * weakening * np.clip(5 * shared - 0.25, 0, 1), grid)
         agreement += float(np.mean(2 * np.maximum(ab, 0) / energy)) / _OCTAVES
         views = halved(smooth[0]), halved(smooth[1])
     return Comparison(votes, proof, agreement)

@@ -29,5 +29,5 @@ def support(proof: np.ndarray, agreement: float) -> np.ndarray:
     profiles = [sign * proof.mean(axis=axis, dtype=float) for axis in (1, 0) for sign in (1, -1)]
     sums = [np.cumsum(profile) / len(profile) for profile in profiles]
     gains = np.array([2 * (above.max() - max(above[-1], 0)) for above in sums]).clip(0)
-    gains[0] += 0.5 * gains[0] + 0.2 * agreement + 0.01
+    gains[0] += 0.5 * gains[0] + 0.1 * agreement + 0.025
     return gains

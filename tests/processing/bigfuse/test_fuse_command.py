@@ -12,7 +12,6 @@ import flimfuse
 from flimfuse.cli import app
 from flimfuse.fuse_files import fuse_files
 from flimfuse.processing.bigfuse.options import Options
-from flimfuse.processing.pipeline import reconstruct
 from flimfuse.simulators.light_sheet import LightSheet, dual_views
 from flimfuse.simulators.scenes import make_scene
 from flimfuse.storage.volume import Volume
@@ -48,8 +47,8 @@ def test_the_command_gives_what_the_function_gives(tmp_path):
     assert "4 processed, 0 failed, 0 corrupt" in invoke("verify", "a.ome.zarr")
     invoke("process", "a.ome.zarr")
     np.testing.assert_array_equal(flimfuse.open_run("a.ome.zarr")[1].intensity, expected.fused[1])
-    redone = reconstruct(run.job(run.frames[1], run.results), run.results.recipe).images
-    np.testing.assert_array_equal(redone["intensity"], flimfuse.fuse_views(BOTTOM[1], TOP[1]).fused)
+    redone = flimfuse.process_run("a.ome.zarr", seed=1)
+    np.testing.assert_array_equal(redone[1].intensity, flimfuse.fuse_views(BOTTOM[1], TOP[1]).fused)
 
 
 def test_refusals_leave_nothing_behind(tmp_path):
