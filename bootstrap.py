@@ -37,7 +37,8 @@ def main(task: str = "", *options: str) -> None:
     if task == "demo":
         run([environment(".venv", ["-e", str(ROOT)]) / "flimfuse", "demo", *options])
     elif task == "test":
-        run([environment(".venv-test", DEVELOPMENT) / "pytest", *options], ROOT)
+        os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # they spin when cores are shared
+        run([environment(".venv-test", DEVELOPMENT) / "pytest", "-n2", "--dist=loadfile", *options], ROOT)
     elif task == "lint":
         scripts = environment(".venv-test", DEVELOPMENT)
         for tool, *arguments in (

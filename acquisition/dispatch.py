@@ -13,7 +13,7 @@ from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
 from flimfuse.core.messages import Done, Message, Ping, Setup
-from flimfuse.core.wire import Arrays, encode, pack_groups, pack_job, unpack_groups
+from flimfuse.core.wire import PRIOR, Arrays, encode, pack_groups, pack_job, unpack_groups
 from flimfuse.storage.records import Frame
 
 _PING_S = 0.5
@@ -64,13 +64,13 @@ class Dispatcher:
         if not worker or not (ticket := worker.tickets.pop(done.ticket, None)):
             return
         worker.busy_since = time.monotonic()
-        images = {name: array for name, array in arrays.items() if not name.startswith("prior/")}
+        images = {name: array for name, array in arrays.items() if not name.startswith(PRIOR)}
         images.setdefault("intensity", ticket.intensity)  # sent back only if the worker moved it
         wanted = dict.fromkeys(ticket.session.recorder.recipe.outputs, (ticket.intensity.shape, np.float32))
         if done.error or {name: (image.shape, image.dtype) for name, image in images.items()} != wanted:
             ticket.session.retry(ticket.frame, done.error or "The worker's result has the wrong images.")
         else:
-            ticket.session.finish(ticket.frame, Outcome(images, done.quality, unpack_groups(arrays, "prior")))
+            ticket.session.finish(ticket.frame, Outcome(images, done.quality, unpack_groups(arrays, PRIOR)))
 
     def tend(self, sessions: Iterable[Session]) -> None:
         """Drop dead and hung workers, and give the others work from the first session that has any."""
@@ -98,7 +98,7 @@ class Dispatcher:
         try:
             job = replace(session.writer.job(frame, results), prior=session.waiting.prior(frame))
             set_up = worker.session is session or self._deliver(
-                peer, Setup(recipe=results.recipe), pack_groups(job.calibrations.to_arrays(), "calibration")
+                peer, Setup(recipe=results.recipe), pack_groups(job.calibrations.to_arrays())
             )
             worker.session = session
             sent = set_up and self._deliver(peer, *pack_job(number, job))

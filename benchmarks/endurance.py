@@ -30,7 +30,7 @@ def make_rig(folder, port="*"):
     """A rig that replays a few pairs of 64×64 and 16×16×64. Returns its file and the pairs."""
     rng, pairs = np.random.default_rng(0), []
     for n in range(FILES):
-        decay = 20 * np.exp(-((np.arange(64) - 6) % 64) / rng.uniform(8, 14, (16, 16, 1)))
+        decay = 250 * np.exp(-((np.arange(64) - 6) % 64) / rng.uniform(8, 14, (16, 16, 1)))
         pairs.append((rng.poisson(300, (64, 64)).astype(np.uint16), rng.poisson(decay).astype(np.uint16)))
         for name, array in zip("cs", pairs[-1], strict=True):
             np.save(folder / f"{name}{n}.npy", array)

@@ -1,10 +1,10 @@
-"""Time of the whole fit of a 192×128×326 cube, beside flimlib's Marquardt fit of the same cube."""
+"""Time of the whole fit of a 192×128×326 cube, beside flimlib's Marquardt fit and phasorpy's phase lifetime."""
 
 from functools import partial
 
 import numpy as np
 from common import print_table, times_ms
-from lifetime_decays import flimlib_marquardt
+from lifetime_decays import flimlib_marquardt, phasorpy_lifetime
 
 from flimfuse.processing import parallel
 from flimfuse.processing.calibration import calibrate_spad
@@ -39,6 +39,7 @@ def main():
             id(counts): times_ms(flimlib_marquardt(counts, 0.0411, 68, 304), repeats=1, warm_up=0)[0]
             for counts in (clean, real.counts)
         }
+        phasor = np.median(times_ms(partial(phasorpy_lifetime, clean[..., :304], irf[:304]), repeats=5))
         for name, counts, options in (
             ("Measured IRF", clean, {"irf": irf}),
             ("No IRF", clean, {}),
@@ -50,8 +51,8 @@ def main():
             threads, parallel.THREADS = parallel.THREADS, 1
             alone = np.median(times_ms(job, repeats=7))
             parallel.THREADS = threads
-            rows.append([name, photons, *(f"{value:.0f}" for value in (ours, alone, theirs, theirs / ours))])
-    print_table(["Case", "Photons a pixel", "ms", "ms, one thread", "flimlib ms", "Times faster"], rows)
+            rows.append([name, photons, *(f"{value:.0f}" for value in (ours, alone, theirs, phasor))])
+    print_table(["Case", "Photons a pixel", "ms", "ms, one thread", "flimlib ms", "phasorpy ms"], rows)
     jobs = [partial(fit_lifetime, clean, **TIMING, irf=irf, method=method) for method in METHODS[1:]]
     jobs.append(partial(calibrate_spad, dye, dark))
     print_table([*METHODS[1:], "calibrate_spad"], [[f"{np.median(times_ms(job, 3)):.0f} ms" for job in jobs]])

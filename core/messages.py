@@ -67,7 +67,7 @@ class Ping(Model):
 
 
 class Setup(Model):
-    """Holds for a worker's next jobs. The calibrations travel as ``calibration/GROUP/NAME``."""
+    """Holds for a worker's next jobs. The calibrations travel as arrays named ``group/name``."""
 
     kind: Literal["setup"] = "setup"
     recipe: Recipe

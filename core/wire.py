@@ -14,9 +14,10 @@ from flimfuse.core.job import ArrayGroups, Calibrations, Job, Pair
 from flimfuse.core.messages import Message, PairHeader, Work
 from flimfuse.core.model import Model
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 1
 MAX_HEADER_BYTES = 2**20
 MAX_PART_BYTES = 2**30
+PRIOR = "prior/"
 Arrays = dict[str, np.ndarray]
 
 
@@ -69,16 +70,16 @@ def decode(parts: Sequence[Any]) -> tuple[Message, Arrays]:
     }
 
 
-def pack_groups(groups: ArrayGroups, kind: str) -> Arrays:
-    """Calibrations or a prior, as arrays named ``kind/group/name``."""
-    return {f"{kind}/{group}/{name}": array for group in groups for name, array in groups[group].items()}
+def pack_groups(groups: ArrayGroups, prefix: str = "") -> Arrays:
+    """Calibrations or a prior, as arrays named ``group/name`` after the prefix."""
+    return {f"{prefix}{group}/{name}": array for group in groups for name, array in groups[group].items()}
 
 
-def unpack_groups(arrays: Arrays, kind: str) -> ArrayGroups:
+def unpack_groups(arrays: Arrays, prefix: str = "") -> ArrayGroups:
     groups: ArrayGroups = {}
     for path, array in arrays.items():
-        if path.startswith(f"{kind}/"):
-            group, _, name = path.removeprefix(f"{kind}/").partition("/")
+        if path.startswith(prefix):
+            group, _, name = path.removeprefix(prefix).partition("/")
             groups.setdefault(group, {})[name] = array.copy()  # small parts arrive unaligned
     return groups
 
@@ -86,7 +87,7 @@ def unpack_groups(arrays: Arrays, kind: str) -> ArrayGroups:
 def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
     headers = []
     arrays = {f"exposures/{i}": exposures for i, exposures in enumerate(job.exposures)}
-    arrays |= pack_groups(job.prior, "prior")
+    arrays |= pack_groups(job.prior, PRIOR)
     for i, pair in enumerate(job.pairs):
         cube = pair.spad
         assert isinstance(cube, Cube), "a daemon records only photons"
@@ -125,7 +126,7 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations) -> Job:
         for i, h in enumerate(work.pairs)
     ]
     exposures = tuple(array for name, array in arrays.items() if name.startswith("exposures/"))
-    return Job(pairs, work.registration, calibrations, exposures, unpack_groups(arrays, "prior"))
+    return Job(pairs, work.registration, calibrations, exposures, unpack_groups(arrays, PRIOR))
 
 
 def _narrowed(counts: np.ndarray) -> np.ndarray:

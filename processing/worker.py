@@ -34,7 +34,7 @@ def run_worker(address: str, keys: Path | None = None) -> None:
                 continue
             message, arrays = decode(socket.recv_multipart(copy=False))
             if isinstance(message, Setup):
-                setup = message.recipe, Calibrations.from_arrays(unpack_groups(arrays, "calibration"))
+                setup = message.recipe, Calibrations.from_arrays(unpack_groups(arrays))
             elif isinstance(message, Work):
                 _send(socket, *_work(message, arrays, *setup))
             elif isinstance(message, Refusal):

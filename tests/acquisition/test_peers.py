@@ -24,7 +24,7 @@ def rig(tmp_path_factory):
 
 def test_bad_messages_are_refused_without_harming_a_run(rig):
     wrong_version = json.dumps({"version": 9, "message": {"kind": "stop"}}).encode()
-    stop_with_baggage = [json.dumps({"version": 2, "message": {"kind": "stop"}}).encode(), b"more"]
+    stop_with_baggage = [json.dumps({"version": 1, "message": {"kind": "stop"}}).encode(), b"more"]
     with serving(rig) as client, connected(client.address, None) as peer:
         started = client.acquire(20, process=False)
         for parts in (

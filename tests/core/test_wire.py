@@ -32,7 +32,7 @@ def test_noise_is_refused(parts):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 1}, "protocol 1 and 2"),
+        ({"version": 2}, "protocol 2 and 1"),
         ({"arrays": [{"name": "a", "dtype": "object", "shape": [1]}]}, "dtype"),
         ({"arrays": [{"name": "a", "dtype": "uint8", "shape": [2**30, 2**30]}]}, "do not match"),
         ({"message": {"kind": "done", "ticket": 1, "error": "x" * 2**20}}, "over 1 MB"),
