@@ -47,7 +47,9 @@ def draw_filaments(
     level = level + unevenness * _wander(count, steps, label_px / step, rng)
     light = step * np.exp(level - (brightness_spread**2 + unevenness**2) / 2)
     sigma = math.sqrt(max((width_px / FWHM_PER_SIGMA) ** 2 - _SPLAT_VARIANCE, 0.01))
-    return cv2.GaussianBlur(_splat(shape, y.ravel(), x.ravel(), light.ravel()), (0, 0), sigma)
+    edge = math.ceil(4 * sigma)
+    wrapped = np.pad(_splat(shape, y.ravel(), x.ravel(), light.ravel()), edge, "wrap")
+    return cv2.GaussianBlur(wrapped, (0, 0), sigma)[edge:-edge, edge:-edge].copy()
 
 
 def camera_view(sharp: np.ndarray, *, factor: int, blur_px: float) -> np.ndarray:

@@ -6,6 +6,10 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
+from flimfuse.core.job import Calibrations, Job
+from flimfuse.core.settings import Recipe
+from flimfuse.processing.pipeline import reconstruct
+from flimfuse.registration.homography import own_grid
 from flimfuse.wiring import open_rig
 
 QUICK = ("--pixel-nm", 160, "--library-size", 20_000)
@@ -37,6 +41,19 @@ def test_the_command_stores_a_run_that_can_be_redone_without_its_files(arcs, tmp
     for taken in ("a.ome.zarr", "a.zarr"):  # the second's picture is in the way
         with pytest.raises(flimfuse.FlimfuseError, match="already exists"):
             invoke("sharpen", "absent.tif", "--out", taken, *QUICK)
+
+
+def test_a_calibrated_camera_gives_electrons_without_its_pattern(arcs):
+    (image, truth), rng = arcs(0), np.random.default_rng(0)
+    offset, gain = rng.normal(100, 200, image.shape), rng.uniform(1.5, 2.5, image.shape)
+    camera = flimfuse.CameraCalibration(offset=offset, gain=gain, read_noise=np.ones(image.shape))
+    job = Job(
+        [], own_grid(image.shape, 5, None), Calibrations(camera=camera), ((offset + gain * image)[None],)
+    )
+    recipe = Recipe(reconstruction="example-based", options={"pixel_nm": 160, "library_size": 20_000})
+    sharp = reconstruct(job, recipe).images["intensity"]
+    assert np.corrcoef(sharp.ravel(), truth.ravel())[0, 1] > 0.88
+    assert sharp.sum() == pytest.approx(truth.sum(), rel=0.1)
 
 
 def test_a_workers_sharp_picture_guides_the_lifetimes(arcs, tmp_path):

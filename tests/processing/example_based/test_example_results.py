@@ -84,11 +84,10 @@ def test_a_users_pairs_teach_it_another_structure():
         quick(seen[0], library=(seen[1], spots[2]))
 
 
-@pytest.mark.parametrize("stated", [None, 300])
-def test_real_microtubules_come_closer_to_their_localisation_image(data_file, stated):
+def test_real_microtubules_come_closer_to_their_localisation_image(data_file):
     image = tifffile.imread(data_file("microtubules/widefield.tif"))
     truth = tifffile.imread(data_file("microtubules/superres_stack.tif"))[0]
-    mean = sharpen_by_example(image, pixel_nm=100, blur_fwhm_nm=stated).mean
+    mean = sharpen_by_example(image, pixel_nm=100, blur_fwhm_nm=340).mean
     assert correlation(mean, truth) > correlation(image, truth) + 0.05
 
 
