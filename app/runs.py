@@ -142,6 +142,8 @@ def _changed_recipe(
     begun = (
         results.recipe if results else Recipe.checked(run.info.settings.get("processing", {}), str(run.path))
     )
+    if run.camera_only and (method or maps):
+        raise FlimfuseError(f"{run.path} holds no photon counts, so it has no lifetimes to fit.")
     recipe = begun.using(reconstruction)
     unfinished = not all(frame.processed for frame in run)
     if results and (unfinished or method or maps or seed is not None or options or reconstruction):

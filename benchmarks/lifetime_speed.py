@@ -1,4 +1,4 @@
-"""Time of the whole fit of a 192×128×326 cube, beside flimlib's Marquardt fit and phasorpy's phase lifetime."""
+"""Time of the whole fit of a 192×128×326 cube, beside flimlib and phasorpy on the same cube."""
 
 from functools import partial
 

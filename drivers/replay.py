@@ -66,5 +66,5 @@ def replay_camera(files: tuple[Path, ...], trigger: SoftwareTrigger) -> PacedDet
 
 def _check_present(files: tuple[Path, ...]) -> None:
     for source in files:
-        if not (path := split_source(source)[0]).is_file():
+        if not (path := split_source(source)[0]).exists():
             raise FlimfuseError(f"There is no file {path}.")

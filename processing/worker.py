@@ -57,9 +57,8 @@ def _work(work: Work, arrays: Arrays, recipe: Recipe, calibrations: Calibrations
         return Done(ticket=work.ticket, error=problem[:2000]), {}
     quality = {name: value for name, value in outcome.quality.items() if math.isfinite(value)}
     images = {name: image for name, image in outcome.images.items() if image is not job.pairs[0].intensity}
-    return Done(ticket=work.ticket, quality=quality), images | pack_groups(
-        {} if job.prior else outcome.prior, "prior"
-    )
+    learnt = {} if job.prior else pack_groups(outcome.prior, PRIOR)
+    return Done(ticket=work.ticket, quality=quality), images | learnt
 
 
 def _send(socket: zmq.Socket, message: Message, arrays: Arrays | None = None) -> bool:

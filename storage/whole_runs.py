@@ -33,7 +33,10 @@ def store_run(
     recipe: Recipe,
     sources: dict[str, object],
 ) -> None:
-    """Write each frame as it comes, with its raw data. A failure leaves nothing behind."""
+    """Write each frame as it comes, with its raw data. A failure leaves nothing behind.
+
+    Frames from a camera alone are the planes of a volume.
+    """
     frames = iter(frames)
     first = next(frames)
     streams = {name: _stream(arrays[0], name, first[0]) for name, arrays in _exposures(first[0]).items()}
@@ -44,7 +47,7 @@ def store_run(
         with writer:
             writer.begin_results(recipe, (registration,), images=tuple(first[1].images))
             for index, (raw, outcome) in enumerate(chain([first], frames)):
-                writer.add_frame(_exposures(raw), _shot(raw))
+                writer.add_frame(_exposures(raw), _shot(raw), step={"z": index} if raw.spad is None else {})
                 writer.commit_result(index, outcome)
             writer.commit(Ended())
     except BaseException:
