@@ -13,7 +13,7 @@ from flimfuse.core.messages import Done, Message, Ready, Refusal, Setup, Work
 from flimfuse.core.settings import Recipe
 from flimfuse.core.sockets import connected
 from flimfuse.core.threads import tune_for_streaming
-from flimfuse.core.wire import Arrays, decode, encode, pack_groups, unpack_groups, unpack_job
+from flimfuse.core.wire import PRIOR, Arrays, decode, encode, pack_groups, unpack_groups, unpack_job
 from flimfuse.processing.pipeline import reconstruct, warm_up
 
 CREDIT = 2  # one frame in hand, and the next on its way
