@@ -61,8 +61,8 @@ class StructuredLight:
         rim = np.clip((1 - np.sqrt(p2)) * self.na / max(fy[1], fx[1]) + 0.5, 0, 1)
         path = np.sqrt(self.refractive_index**2 - self.na**2 * p2.clip(0, 1)) * z_nm / self.wavelength_nm
         phase = 2 * np.pi * path + self.aberration * np.sqrt(5) * (6 * p2**2 - 6 * p2 + 1)
-        image = np.abs(fft.ifft2(rim * np.exp(1j * phase))) ** 2
-        return image / image.sum()
+        image = np.abs(fft.ifft2(rim * np.exp(1j * phase))) ** 2 / rim.mean()
+        return image + (1 - image.sum()) / image.size  # the far tails, which the soft rim cuts off
 
     def light(self, specimen: np.ndarray, margin: int = 48) -> np.ndarray:
         """Mean photons as (frame, y, x) or (z, frame, y, x). The specimen is mirrored past its sides."""
@@ -126,3 +126,10 @@ def shells(shape: tuple[int, int, int], voxel_nm: tuple[float, float, float], se
             -0.5 * ((np.linalg.norm(places - centre, axis=-1) - rng.uniform(250, 450)) / 40) ** 2
         )
     return np.where(specimen > 1e-3, specimen, 0)
+
+
+def dip(image: np.ndarray, left: int, right: int) -> float:
+    """How far the mean profile falls between two vertical lines, as a share of the lower peak."""
+    profile = image.mean(axis=0)
+    peak = min(profile[column - 1 : column + 2].max() for column in (left, right))
+    return float(1 - profile[left + 1 : right].min() / peak)

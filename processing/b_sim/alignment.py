@@ -6,7 +6,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.processing.b_sim.fringes import Fringes
 from flimfuse.processing.b_sim.search import LEAST_DEPTH, SIGNIFICANT, Search, half_pixel
 
-_LEAST_TURN = np.radians(8)
+_LEAST_TURN = np.radians(10)
 _FAINT = 0.3  # of the stated depth
 
 
@@ -22,8 +22,8 @@ def align_fringes(search: Search, fringes: Fringes) -> tuple[Fringes, float]:
         if len(frames) < 3:
             continue
         band, stated = search.band(frames, k, doubled), weights[frames, index] * half_pixel(k) / 2
-        match = band.match()
-        size, error = match.along(stated)
+
+        size, error = band.match().along(stated)
         shown = abs(size) / error
         doubtful = not doubled and (shown < SIGNIFICANT or abs(size) < _FAINT)
         if doubtful and search.carriers(frames)[:, 3].max(initial=0) > max(2 * shown, SIGNIFICANT + 1):
@@ -34,6 +34,6 @@ def align_fringes(search: Search, fringes: Fringes) -> tuple[Fringes, float]:
         if shown > SIGNIFICANT:
             centred = stated - stated.mean()
             seen.append((band, centred / np.abs(centred).max()))
-            if abs(np.angle(size)) > max(4 / shown * match.scatter / match.error, _LEAST_TURN):
+            if abs(np.angle(size)) > max(4 / shown, _LEAST_TURN):
                 weights[:, index] *= size / abs(size)
     return Fringes(fringes.carriers, weights), search.attenuation(seen)

@@ -49,7 +49,8 @@ def starting_point(model: ImageModel, background: float | None) -> Start:
         pilot.advance(stop)
         left = model.at_nodes(dark * (model.counts - pilot.expected).mean(0)) / model.at_nodes(dark)
         most = (most + left.clamp(max=0)).clamp_(min=1e-6)
-        pilot.set_background(most.ravel())
+        pilot.unknowns[model.pixels :] = most.ravel()
+        pilot.refresh()
     ripple = even / even.mean(0) - model.brightness
     dim = tensor(
         1 / (1 + (smooth / (3 * envelope + 0.5)) ** 4), unit.device

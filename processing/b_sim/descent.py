@@ -16,8 +16,8 @@ class Descent:
         self._roots = self._last = start[: model.pixels].sqrt()
         self.unknowns, self.expected, self.steps = start.clone(), model.forward(start), 0
 
-    def set_background(self, nodes: torch.Tensor) -> None:
-        self.unknowns[self._model.pixels :] = nodes
+    def refresh(self) -> None:
+        """Follow a change in the background or in the model."""
         self.expected = self._model.forward(self.unknowns)
 
     def advance(self, until: int) -> None:

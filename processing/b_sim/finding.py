@@ -12,6 +12,7 @@ from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.search import Search, even_steps, half_pixel
 from flimfuse.processing.parallel import in_parallel
 
+_UNEVEN = 7.0  # in variances
 _MOST_UNEVEN = 0.7  # one changed frame, or steady drift, gives 1
 
 
@@ -93,8 +94,8 @@ def _on_circle(match: Match) -> np.ndarray:
     even = even_steps(len(match.values))
     steady = match.along(even)[0] * even
     departure = match.values - steady
-    trust = max(0.0, 1 - 3 * len(even) * match.scatter**2 / max(np.sum(np.abs(departure) ** 2), 1e-30))
-    points = steady + trust * departure
+    evidence = np.mean(np.abs(departure) ** 2) / match.scatter**2
+    points = steady + (1 - 2 / evidence) * departure if evidence > _UNEVEN else steady
     basis = np.column_stack([2 * points.real, 2 * points.imag, np.ones(len(points))])
     x, y, _ = np.linalg.lstsq(basis, np.abs(points) ** 2)[0]
     points = points - complex(x, y)

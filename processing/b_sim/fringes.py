@@ -64,7 +64,7 @@ def peak_near(image: np.ndarray, frequency: np.ndarray, reach: float) -> np.ndar
 
 
 def checked_patterns(patterns: ArrayLike, frames: tuple[int, ...]) -> np.ndarray:
-    """Patterns for frames of this (frame, z, y, x), as float32 with a mean of 1 in each."""
+    """Patterns for frames of this (frame, z, y, x), as float32 with a mean of 1."""
     array, wanted = real_array(patterns, "stack of patterns"), (frames[0], 2 * frames[2], 2 * frames[3])
     if array.shape != wanted:
         raise FlimfuseError(
@@ -74,10 +74,9 @@ def checked_patterns(patterns: ArrayLike, frames: tuple[int, ...]) -> np.ndarray
     means = array.mean(axis=(1, 2), keepdims=True, dtype=float)
     if not (np.isfinite(array).all() and means.min() > 0 and array.min() > -0.25 * means.mean()):
         raise FlimfuseError("The patterns must be intensities: finite, not negative, and none of them dark.")
-    scaled = np.divide(array, means, dtype=np.float32)
-    if np.abs(scaled - scaled[0]).max() < 0.01:
+    if np.abs(array / means.astype(np.float32) - array[0] / np.float32(means.flat[0])).max() < 0.01:
         raise FlimfuseError("The patterns are all the same, so they carry no finer detail.")
-    return scaled
+    return np.divide(array, means.mean(), dtype=np.float32)
 
 
 def as_fringes(patterns: np.ndarray) -> Fringes | None:

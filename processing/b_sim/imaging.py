@@ -50,10 +50,15 @@ class UnderFringes:
     ) -> None:
         seen = (wave(2 * carrier, *map(np.arange, field[1:])) for carrier in fringes.carriers)
         self._waves = [(tensor(one.real, device), tensor(one.imag, device)) for one in seen]
-        columns = [part for weights in fringes.weights.T for part in (weights.real, -weights.imag)]
-        self._mixing = tensor(np.column_stack([np.ones(len(fringes.weights)), *columns]), device)
+        self._device = device
+        self.use(fringes)
         self._blur = Convolutions(_band_kernels(fringes, _binned(psf), options), psf.shape, field, device)
         self.grid = self._blur.grid
+
+    def use(self, fringes: Fringes) -> None:
+        """Take other weights for the same carriers."""
+        columns = [part for weights in fringes.weights.T for part in (weights.real, -weights.imag)]
+        self._mixing = tensor(np.column_stack([np.ones(len(fringes.weights)), *columns]), self._device)
 
     def forward(self, specimen: torch.Tensor) -> torch.Tensor:
         return torch.tensordot(self._mixing, self._turned(self._blur.forward(specimen), 1), 1)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.processing.b_sim.alignment import align_fringes
-from flimfuse.processing.b_sim.brightness import frame_brightness
+from flimfuse.processing.b_sim.brightness import brightness_under, frame_brightness
 from flimfuse.processing.b_sim.finding import find_fringes
 from flimfuse.processing.b_sim.fringes import Fringes, as_fringes, checked_patterns
 from flimfuse.processing.b_sim.grid import fine_grid
@@ -50,7 +50,10 @@ def build_model(
             fringes, attenuation = align_fringes(Search(photons, brightness, options, measured), fringes)
             turned = float(np.abs(np.angle(fringes.weights * supplied.conj(), deg=True)).max().round(3))
         else:
-            brightness, attenuation = _brightness_under(lights, counts), options.attenuation or 0.0
+            brightness, attenuation = (
+                brightness_under(lights, counts, options.cutoff),
+                options.attenuation or 0.0,
+            )
     blur = point_spread(fine_grid(counts.shape[1:], options), options, measured)
     blur = attenuated(blur, attenuation, options.cutoff)
     imaging: Imaging
@@ -61,14 +64,6 @@ def build_model(
     unlit = float(np.sum(~fringes.weights.any(axis=1))) if fringes else 0.0
     figures = {"attenuation": attenuation, "phase_correction_deg": turned, "frames_without_fringes": unlit}
     return ImageModel(imaging, photons, brightness, options.cutoff, device), fringes, figures
-
-
-def _brightness_under(lights: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each frame's total over what its pattern would draw from the widefield image."""
-    coarse = lights[:, ::2, ::2] + lights[:, 1::2, 1::2]
-    drawn = np.tensordot(coarse / (coarse.mean(axis=0) + 1e-6), counts[:, 0].mean(axis=0).clip(0), 2)
-    brightness = counts.sum(axis=(1, 2, 3)) / (drawn + 1e-6)
-    return brightness / brightness.mean()
 
 
 def unexplained_share(model: ImageModel, expected: torch.Tensor) -> float:

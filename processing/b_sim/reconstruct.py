@@ -13,6 +13,7 @@ from flimfuse.processing.b_sim.estimate import fast_estimate
 from flimfuse.processing.b_sim.grid import merged
 from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import checked_frames, to_photons
+from flimfuse.processing.b_sim.polishing import polished
 from flimfuse.processing.b_sim.preparing import MOST_UNEXPLAINED, build_model, unexplained_share
 from flimfuse.processing.b_sim.result import SimResult
 from flimfuse.processing.b_sim.sampling import MAX_SAMPLED_PIXELS, sample_posterior
@@ -82,6 +83,8 @@ def reconstruct_sim(
         progress("Finding the patterns", 0.0)
         model, fringes, quality = build_model(photons, options, patterns, psf)
         start = starting_point(model, options.background)
+        if fringes and patterns is None:
+            fringes = polished(model, fringes, start.unknowns, options.steps)
         estimate = fast_estimate(model, start.unknowns, seed, progress)
         unexplained = unexplained_share(model, estimate.expected)
         if unexplained > MOST_UNEXPLAINED:
