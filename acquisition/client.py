@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from flimfuse.core.sockets import connected
 from flimfuse.core.wire import decode, encode
 
 _CONNECT_S = 3.0
+_STATUS_TRIES = 6  # a dropped connection loses a request, and only this one is safe to repeat
 
 
 class Client:
@@ -92,8 +94,13 @@ class Client:
                     f"No daemon answers at {self.address}. Start one with `flimfuse daemon`, "
                     "or check the address and keys."
                 )
-            socket.send_multipart(encode(message))
-            if not socket.poll(int(1000 * self._timeout_s)):
+            tries = _STATUS_TRIES if message.kind == "status" else 1
+            for _ in range(tries):
+                with suppress(zmq.Again):
+                    socket.send_multipart(encode(message), zmq.DONTWAIT)
+                if socket.poll(int(1000 * self._timeout_s / tries)):
+                    break
+            else:
                 raise FlimfuseError(f"The daemon at {self.address} did not answer in {self._timeout_s:g} s.")
             reply, _ = decode(socket.recv_multipart())
         if not isinstance(reply, Status):

@@ -58,8 +58,7 @@ def frames(folder, count=50_000):
                 used = [(sum(p.cpu_times()[:2]), p.memory_info().rss / 1e6) for p in processes]
                 marks.append([status.processed, *np.ravel(used)])
 
-        patient = flimfuse.Client(client.address, timeout_s=600)
-        run = patient.wait(client.acquire(count, fps=60), watch=watch)
+        run = client.wait(client.acquire(count, fps=60), watch=watch)
     rows = [
         [done, *(f"{value:.1f}" for n in (1, 3) for value in (1000 * step[n] / step[0], mark[n + 1]))]
         for (done, *_), mark, step in zip(marks[1:], marks[1:], np.diff(marks, axis=0), strict=True)

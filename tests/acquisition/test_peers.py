@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from rigs import flimfuse_command, latest, rig_settings, serving, until, worker_
 
 import flimfuse
 from flimfuse import FlimfuseError
-from flimfuse.core.messages import Done, Ready, Work
+from flimfuse.acquisition.client import Client
+from flimfuse.core.messages import Done, Ready, Status, Work
 from flimfuse.core.sockets import connected, listening
 from flimfuse.core.wire import decode, encode
 from flimfuse.wiring import open_rig
@@ -112,3 +114,11 @@ def test_a_command_for_an_absent_daemon_is_not_kept_for_a_later_one():
     with listening(address, None) as socket:
         time.sleep(0.3)
         assert not socket.poll(0, zmq.POLLIN)
+
+
+def test_a_lost_request_for_the_status_is_repeated():
+    with listening("127.0.0.1:*", None) as daemon, ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(Client(daemon.last_endpoint.decode(), timeout_s=6).status)
+        peer = [daemon.recv_multipart() for _ in range(2)][1][0]
+        daemon.send_multipart([peer, *encode(Status(simulated=True, workers=7, free_gb=1, runs=()))])
+        assert asking.result().workers == 7
