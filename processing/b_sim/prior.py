@@ -17,6 +17,7 @@ _BLUR, _POOLING = 0.125, 0.2  # σ, in periods of the cut-off
 _AXIAL_BLUR = 0.7  # σ, in planes
 _DETAIL = 3.0  # the fast estimate shows only part of the detail's power
 _UNSEEN = 0.08  # of √ρ, for detail that it does not show at all
+_DIM = 400  # photons from a square half a period wide; with more, the fast estimate misses less
 _LEAST_PHOTONS = 0.1  # that a dark pixel may give, in all the frames together
 
 
@@ -30,5 +31,8 @@ def root_prior(model: ImageModel, unknowns: torch.Tensor) -> tuple[torch.Tensor,
 
     centre = blurred(roots, _BLUR)
     variance = _DETAIL * blurred((roots - centre) ** 2, _POOLING) + (_UNSEEN * centre) ** 2
-    variance += _LEAST_PHOTONS / float(model.specimen(model.sensitivity).max())
+    sensitivity = float(model.specimen(model.sensitivity).max())
+    photons = blurred(roots**2, 0.5) * sensitivity * model.period**2 / model.noise_ratio
+    variance *= np.clip(_DIM / (photons + 1), 0.02, 1.5) ** (1 / 3)
+    variance += _LEAST_PHOTONS / sensitivity
     return tensor(split(centre).ravel(), unknowns.device), tensor(split(variance).ravel(), unknowns.device)
