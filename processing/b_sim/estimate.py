@@ -44,7 +44,7 @@ def fast_estimate(model: ImageModel, start: torch.Tensor, seed: int, progress: P
     )
     signs = tensor(np.random.default_rng(seed).integers(0, 2, noise.shape, np.int8) * 2 - 1, device)
     fit, twin = (Descent(model, y, start) for y in (model.counts, model.counts + _NUDGE * signs * noise))
-    mixed = start.clone()
+    mixed, say = start.clone(), _say(model, start)
     misfit = freedom = torch.zeros(model.field[1:], device=device)
     earlier = torch.full_like(misfit, -torch.inf)  # the logarithm of earlier stops' weight over the newest's
     for done, stop in enumerate(_STOPS):
@@ -52,8 +52,10 @@ def fast_estimate(model: ImageModel, start: torch.Tensor, seed: int, progress: P
         each_on_one_thread(methodcaller("advance", stop), (fit, twin))
         left = (model.counts - fit.expected).div_(noise)
         before, excess = (misfit, freedom), _excess(left, model.period)
-        misfit = _around(left.square_().sub_(1).sum((0, 1)), model.period)
-        freedom = _around((twin.expected - fit.expected).div_(noise).mul_(signs).sum((0, 1)), model.period)
+        misfit = _around(left.square_().sub_(1).sum((0, 1)) * say, model.period)
+        freedom = _around(
+            (twin.expected - fit.expected).div_(noise).mul_(signs).sum((0, 1)) * say, model.period
+        )
         earlier = earlier + ((misfit - before[0]) / excess + 2 * (freedom - before[1]) / _NUDGE) / 4
         share, earlier = torch.sigmoid(-earlier), functional.softplus(earlier)
         model.specimen(mixed).lerp_(model.specimen(fit.unknowns), _past_edges(share, model.imaging.grid))
@@ -61,6 +63,13 @@ def fast_estimate(model: ImageModel, start: torch.Tensor, seed: int, progress: P
         if stop > 10 and (power * share).sum() < _SETTLED * power.sum():
             break
     return Estimate(mixed, fit.expected, excess, fit.steps)
+
+
+def _say(model: ImageModel, start: torch.Tensor) -> torch.Tensor:
+    """Each (y, x) pixel's weight in the risk. Empty ones beside the specimen would outvote it."""
+    light = tensor(model.widefield(model.period / 2), start.device)
+    own = (light - model.background(start)).clamp_(min=0).sum(0) + 0.05 * (light + model.read).sqrt().sum(0)
+    return (own * _around(own, model.period) / _around(own**2, model.period)).clamp_(max=1)
 
 
 def _around(values: torch.Tensor, period: float) -> torch.Tensor:

@@ -79,7 +79,7 @@ def _harmonics(search: Search, angle: _Angle, attenuation: float) -> list[np.nda
         if abs(size) > 4 * error:
             return [first, _deepened(band, size * twice)]
     if search.options.z_step_nm:
-        raise _not_found(search.options, angle.frames, "lack the second harmonic of three-beam fringes")
+        raise _not_found(search.options, angle.frames, "show no second harmonic above the noise")
     return [first]
 
 

@@ -28,7 +28,7 @@ class Options(MethodOptions):
     refractive_index: float | None = Field(None, ge=1, le=2)
     sample: bool = False
     level: float = Field(0.95, ge=0.5, le=0.99)
-    max_steps: int = Field(15_000, ge=200, le=1_000_000)
+    max_steps: int = Field(12_000, ge=250, le=1_000_000)
     device: str | None = None
 
     @model_validator(mode="after")

@@ -19,7 +19,9 @@ _CAUTION = 10  # noise powers by which a band must stand out before its shape co
 class Overlap:
     """The spectrum of a ``widefield`` (z, y, x), whose pixels have this ``variance``.
 
-    ``psf`` is on the fine grid. Phases are those at the centre of the first camera pixel.
+    ``psf`` is on the fine grid. Phases are those at the centre of the first camera pixel. A frequency's
+    weight is zero where it holds mere noise, and is capped where it is so bright that model error rules.
+    Shot noise is greatest where the specimen is, which makes a band's noise ``_crowding`` times the average.
     """
 
     def __init__(self, widefield: np.ndarray, variance: np.ndarray, psf: np.ndarray, cutoff: float) -> None:
@@ -54,8 +56,8 @@ class Overlap:
         A specimen that repeats gives several.
         """
         spectrum, transfer = self._spectrum(image), self._transfer
-        ours = self._weight * np.abs(self._transfer) ** 2
-        product = _product(self._weight * self._seen * self._transfer.conj(), spectrum * transfer.conj())
+        ours = self._weight * np.abs(transfer) ** 2
+        product = _product(self._weight * self._seen * transfer.conj(), spectrum * transfer.conj())
         theirs = _correlation(ours, np.abs(spectrum) ** 2) + _CAUTION * noisier * self._noise * ours.sum()
         expected = _correlation(self._weight * np.abs(self._seen) ** 2, np.abs(transfer) ** 2)
         scale = np.sqrt(np.maximum(expected, 1e-5 * expected.max()) + 1e-30) * np.sqrt(np.abs(theirs) + 1e-30)
@@ -77,12 +79,8 @@ class Overlap:
 
     def refined(self, image: np.ndarray, k: np.ndarray, axial: np.ndarray) -> np.ndarray:
         """The k near this one at which the band's phase is level, away from the window's slopes."""
-        root = np.sqrt(self._weight)
-        shown = fft.ifftn(
-            root
-            * self._transfer
-            * self._spectrum(image * wave(-2 * k, *map(np.arange, image.shape[1:])), self._steep)
-        )
+        root, back = np.sqrt(self._weight), wave(-2 * k, *map(np.arange, image.shape[1:]))
+        shown = fft.ifftn(root * self._transfer * self._spectrum(image * back, self._steep))
         known = fft.ifftn(root * self._shifted_transfer(k, axial) * self._steep_seen)
         product = (shown * known.conj()).sum(axis=0)[: image.shape[1], : image.shape[2]]
         border = min(0.75 / self._cutoff, min(product.shape) / 6)

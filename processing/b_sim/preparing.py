@@ -50,10 +50,8 @@ def build_model(
             fringes, attenuation = align_fringes(Search(photons, brightness, options, measured), fringes)
             turned = float(np.abs(np.angle(fringes.weights * supplied.conj(), deg=True)).max().round(3))
         else:
-            brightness, attenuation = (
-                brightness_under(lights, counts, options.cutoff),
-                options.attenuation or 0.0,
-            )
+            brightness = brightness_under(lights, counts, options.cutoff)
+            attenuation = options.attenuation or 0.0
     blur = point_spread(fine_grid(counts.shape[1:], options), options, measured)
     blur = attenuated(blur, attenuation, options.cutoff)
     imaging: Imaging

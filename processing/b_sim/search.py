@@ -12,6 +12,7 @@ from flimfuse.processing.b_sim.photons import Photons
 
 SIGNIFICANT = 5.0  # standard errors; noise reaches 4 somewhere in a large spectrum
 LEAST_DEPTH = 0.03
+_PATIENCE = 4  # candidates of mere noise, after which the weaker ones are not tried
 _CONVINCING = 25.0  # fall in χ²
 
 
@@ -40,10 +41,12 @@ class Search:
 
     def carriers(self, frames: np.ndarray) -> np.ndarray:
         """A row of (ky, kx, disagreement, standard errors) for each carrier that stands above the noise."""
-        even, rows = even_steps(len(frames)), []
+        even, rows = even_steps(len(frames)), list[tuple[float, ...]]()
         noisier, finest = len(self._frames) / len(frames), finest_carrier(self.options)
         candidates = self._overlap.candidates(self._separated(frames), noisier, finest)
-        for k in candidates:
+        for tried, k in enumerate(candidates):
+            if tried == _PATIENCE and not rows:
+                break
             band = self.band(frames, k)
             size, error = band.match().along(even)
             if abs(size) > max(SIGNIFICANT * error, LEAST_DEPTH / 2):

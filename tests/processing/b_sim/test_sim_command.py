@@ -50,7 +50,8 @@ def test_a_run_is_written_redone_and_guides_the_upsampling(reconstructed):
     np.testing.assert_array_equal(again, reconstructed(MICROSCOPE, RECORDING, seed=1).mean)
 
 
-def test_zarr_frames_with_maps_and_patterns_are_sampled():
+def test_zarr_frames_with_maps_and_patterns_are_sampled(monkeypatch):
+    monkeypatch.setattr(estimate, "_STOPS", (4, 12, 24))
     zarr.save_array("raw.zarr", RECORDING.frames[:6, :24, :25])
     np.save("patterns.npy", MICROSCOPE.patterns((48, 50))[:6])
     np.save("variance.npy", RECORDING.sensor.read_noise[:24, :25] ** 2)

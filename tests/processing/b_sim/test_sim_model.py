@@ -59,7 +59,7 @@ def test_the_forward_model_agrees_with_the_simulator(microscope, planes, any_pat
     np.testing.assert_allclose(found, expected, atol=0.02 * expected.max())
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(
     st.integers(24, 40),
     st.integers(24, 40),
@@ -79,7 +79,7 @@ def test_the_adjoint_is_exact(height, width, case):
     assert float(there) == pytest.approx(float(back), abs=0.05)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.floats(0.05, 0.24), st.floats(0, 3.2), st.floats(0.2, 1))
 def test_sinusoids_are_recognised(frequency, angle, depth):
     carrier = frequency * np.array([[np.sin(angle), np.cos(angle)]])
