@@ -100,7 +100,7 @@ def train_sri_net(
     start: Annotated[str | None, typer.Option(help="Weights to go on from: a file, or 'shipped'.")] = None,
     steps: Annotated[int | None, typer.Option(help="Batches to train on (7000).")] = None,
     batch: Annotated[int | None, typer.Option(help="Patches in a batch (8).")] = None,
-    rate: Annotated[float | None, typer.Option(help="The learning rate at first (0.02).")] = None,
+    rate: Annotated[float | None, typer.Option(help="Learning rate (0.02; 0.008 with --start).")] = None,
     blocks: Annotated[int | None, typer.Option(help="Dense blocks (3; the paper has 8).")] = None,
     layers: Annotated[int | None, typer.Option(help="Layers in a block (3; the paper has 8).")] = None,
     width: Annotated[int | None, typer.Option(help="Channels into a block (48; the paper has 64).")] = None,

@@ -16,7 +16,8 @@ from flimfuse.processing.sri_flimnet.features import enlarged, features
 from flimfuse.simulators.semi_synthetic import block_sums
 
 MAX_PIXELS = 4096**2
-_OVERSHOOT = 0.5
+_LEAST_SHARE = 0.5  # of the shortest lifetime, below which no result falls
+_SHARED_ERROR = 0.6  # the part of a stated error that neighbours may have in common, as τ-Net's bias is
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def enlarge_lifetime(
 
     A (y, x, bin) cube is first fitted by ``fit_lifetime(cube, **fit_options)``, by default with τ-Net. A
     (y, x) map is in ns, and missing where it is NaN or not positive. Its standard errors and photon counts
-    are optional, and both help. Gaps up to two pixels wide are filled; wider ones are NaN in the result.
+    are optional, and both help. Gaps up to four pixels wide are filled; wider ones are NaN in the result.
     ``weights`` is a file from ``train_sri_net``, in place of the shipped one.
 
     >>> enlarge_lifetime(np.full((8, 6), 2.5), 3).lifetime.shape
@@ -117,11 +118,14 @@ def enlarge_map(
     change, log_error, log_light = predict(network, seen.inputs, progress)
     contrast = enlarged(seen.contrast, factor, cv2.INTER_LINEAR)
     fine, error = enlarged(seen.base, factor) + contrast * change, contrast * np.exp(log_error.clip(-30, 30))
+    if errors is not None:
+        stated = np.where(known, np.nan_to_num(errors), 0)
+        error = np.hypot(error, _SHARED_ERROR * _repeated(stated, factor))
     if (least := values[known].min()) > 0:
-        fine = np.maximum(fine, _OVERSHOOT * least)
+        fine = np.maximum(fine, _LEAST_SHARE * least)
 
     # Closing keeps the outline of a dark region, and fills dead pixels and a FLIMera's strips.
-    covered = cv2.morphologyEx(known.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    covered = cv2.morphologyEx(known.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
     outside = _repeated(covered == 0, factor)
     fine[outside] = error[outside] = np.nan
     light = np.full(fine.shape, np.nan, np.float32)

@@ -16,6 +16,7 @@ from flimfuse.storage.writer import refuse_existing
 from flimfuse.storage.zarr_io import write_file
 
 _MOST_DRAWN = 600
+_LATER_RATE = 0.008  # the first rate would undo much of what the weights have learnt
 
 
 def train_sri_net(
@@ -45,7 +46,8 @@ def train_sri_net(
     """
     out, size = Path(out), {"blocks": blocks, "layers": layers, "width": width, "growth": growth}
     design = Design.checked({"factor": factor}, "SRI-Net").changed("SRI-Net", **size, dilations=dilations)
-    training = Training().changed("Training", steps=steps, batch=batch, rate=rate, seed=seed)
+    training = Training() if start is None else Training(rate=_LATER_RATE)
+    training = training.changed("Training", steps=steps, batch=batch, rate=rate, seed=seed)
     if start is not None and (any(size.values()) or dilations):
         raise FlimfuseError("The weights to start from set the network's size. Give them, or a size.")
     scenes = None if images is None else _checked_images(images, design.factor)
