@@ -16,6 +16,7 @@ TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""
 _POLL_S, _WRITE_POLL_S = 0.05, 0.01
 _WRITES_AT_ONCE = 4
+_LATE_S, _RESPITE_S = 0.1, 0.3
 
 
 class Drain:
@@ -30,12 +31,12 @@ class Drain:
         self._started_s = 0.0
         self._first_s: float | None = None
         self._writing: deque[tuple[Write, Exposure]] = deque()
-        self._held_up = 0
+        self._least_delay_s, self._held_up_at = math.inf, -math.inf
 
     @property
     def behind(self) -> bool:
-        """Whether one exposure after another has had to wait for the disk."""
-        return self._held_up > 2
+        """Whether exposures are piling up in the detector's buffer, for want of the disk."""
+        return time.monotonic() - self._held_up_at < _RESPITE_S
 
     def start(self) -> None:
         self._started_s = time.monotonic() - self._origin
@@ -73,12 +74,10 @@ class Drain:
                         f"The {NAMES[self.name]} sent nothing for {patience_s:.0f} s. "
                         "Check its trigger and its connection."
                     )
-                self._held_up = self._held_up + 1 if len(self._writing) >= _WRITES_AT_ONCE else 0
                 if reading or self._writing:
                     self._settle(commit, _WRITES_AT_ONCE - 1)
                     heard = time.monotonic()
         finally:
-            self._held_up = 0
             self._settle(commit, 0)
 
     def _settle(self, commit: Callable[[Record], None], leave: int) -> None:
@@ -111,6 +110,10 @@ class Drain:
             stage_um=self._burst.stage_um,
         )
         self._writing.append((write, record))
+        delay_s = record.arrival_s - record.time_s
+        self._least_delay_s = min(self._least_delay_s, delay_s)
+        if len(self._writing) >= _WRITES_AT_ONCE and delay_s > self._least_delay_s + _LATE_S:
+            self._held_up_at = time.monotonic()
 
     def _trigger_of(self, reading: Reading) -> int:
         self._first_s = reading.time_s if self._first_s is None else self._first_s

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from flimfuse.core.cube import Cube as Cube
     from flimfuse.core.errors import FlimfuseError as FlimfuseError
     from flimfuse.export.forms import export_run as export_run
-    from flimfuse.processing.b_sim import reconstruct_sim as reconstruct_sim
+    from flimfuse.processing.b_sim.reconstruct import reconstruct_sim as reconstruct_sim
     from flimfuse.processing.bigfuse import fuse_views as fuse_views
     from flimfuse.processing.calibration import calibrate_camera as calibrate_camera
     from flimfuse.processing.calibration import calibrate_spad as calibrate_spad
@@ -49,7 +49,7 @@ _HOMES = {
     "read_cube": "storage.readers",
     "read_image": "storage.readers",
     "read_irf": "storage.text_files",
-    "reconstruct_sim": "processing.b_sim",
+    "reconstruct_sim": "processing.b_sim.reconstruct",
     "sharpen_by_example": "processing.example_based",
     "stitch_run": "stitching",
     "train_sri_net": "processing.sri_flimnet",

@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,11 +24,18 @@ def one_blas_thread() -> Iterator[None]:
 def tune_for_streaming() -> None:
     """For a whole daemon or worker process.
 
-    OpenCV's idle threads spin. glibc returns a frame's buffers to the system, and fetching them back for the
-    next frame costs a tenth of its time.
+    OpenCV's idle threads spin. glibc returns each frame's buffers to the system, and fetching them back for
+    the next costs a tenth of its time, so here it returns what is free only every few seconds.
     """
     cv2.setNumThreads(1)
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        libc, trim_threshold, mmap_threshold, arena_max = ctypes.CDLL(None), -1, -3, -8
         for option, value in ((trim_threshold, 2**27), (mmap_threshold, 2**25), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+            libc.mallopt(option, value)
+        threading.Thread(target=_keep_trimming, args=(libc,), name="trim", daemon=True).start()
+
+
+def _keep_trimming(libc: ctypes.CDLL) -> None:
+    while True:
+        time.sleep(2)
+        libc.malloc_trim(0)

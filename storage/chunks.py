@@ -21,15 +21,10 @@ blosc.set_nthreads(1)  # the writer has a thread for each chunk
 
 def write_chunk(array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> None:
     """Return once time point ``index`` of the ``array`` is on the disk itself. Its file appears whole."""
-    settings = blosc_settings(dtype)
-    data = np.ascontiguousarray(image, dtype).data.cast("B")
-    packed = blosc.compress(
-        data, dtype.itemsize, settings["clevel"], _SHUFFLES[settings["shuffle"]], settings["cname"]
-    )
+    sectors, size = _in_sectors(_compressed(image, dtype))
     path = array.joinpath("c", str(index), *"0" * image.ndim)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
-    sectors, size = _in_sectors(packed, google_crc32c.value(packed).to_bytes(4, "little"))
     try:
         _write(partial, sectors, size, getattr(os, "O_DIRECT", 0))
     except OSError as error:
@@ -42,8 +37,14 @@ def write_chunk(array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> 
             _sync_folder(folder)
 
 
-def _in_sectors(body: bytes, checksum: bytes) -> tuple[memoryview, int]:
-    """The two in a buffer that starts and ends on a sector, and their length."""
+def _compressed(image: np.ndarray, dtype: np.dtype) -> bytes:
+    how, data = blosc_settings(dtype), np.ascontiguousarray(image, dtype).data.cast("B")
+    return blosc.compress(data, how["typesize"], how["clevel"], _SHUFFLES[how["shuffle"]], how["cname"])
+
+
+def _in_sectors(body: bytes) -> tuple[memoryview, int]:
+    """The body and its checksum in a buffer that starts and ends on a sector, and their length."""
+    checksum = google_crc32c.value(body).to_bytes(4, "little")
     size = len(body) + len(checksum)
     room = np.empty(size + 2 * _SECTOR, np.uint8)
     sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]

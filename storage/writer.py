@@ -103,7 +103,9 @@ class RunWriter(RunFolder):
             write_tree(path / "calibration" / "0", calibrations.to_arrays())
             layout = {"version": "0.5", "bioformats2raw.layout": 3}
             write_group(path, {"ome": layout, "flimfuse": run.model_dump(mode="json")})
-        return cls(path)
+        writer = cls(path)
+        writer._calibrations[0] = calibrations  # a camera's maps are too large to hold twice
+        return writer
 
     def write_exposure(self, detector: str, data: np.ndarray) -> int:
         """Put the detector's next exposure on disk, and return the index under which to commit it."""
@@ -203,6 +205,11 @@ class RunWriter(RunFolder):
         self._result_writes.shutdown()
         with contextlib.suppress(*STORE_ERRORS):  # on a full disk, the next writer trims them
             self._trim()
+        for held in (
+            self._calibrations,
+            *self._recent.values(),
+        ):  # a daemon keeps its closed runs
+            held.clear()
         self._journal.close()
         self._lock.release()
 

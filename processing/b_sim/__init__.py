@@ -1,7 +1,4 @@
-"""Bayesian structured-illumination reconstruction (B-SIM), after Saurabh et al. (2025)."""
+"""Bayesian structured-illumination reconstruction (B-SIM), after Saurabh et al. (2025).
 
-from flimfuse.processing.b_sim.fringes import Fringes
-from flimfuse.processing.b_sim.reconstruct import reconstruct_sim
-from flimfuse.processing.b_sim.result import SimResult
-
-__all__ = ["Fringes", "SimResult", "reconstruct_sim"]
+``reconstruct`` imports torch, so it is left out of here: the daemon reads this package's options.
+"""

@@ -8,7 +8,6 @@ from pydantic import model_validator
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.progress import Progress
 from flimfuse.processing.b_sim.options import IMAGES, Options
-from flimfuse.processing.b_sim.reconstruct import reconstruct_sim
 from flimfuse.processing.sharpening import sharpening_method
 
 
@@ -29,6 +28,8 @@ def sharpen(
     exposures: np.ndarray, options: Options, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
     """The images of a shot or a volume. Camera figures in the options overrule the calibration's."""
+    from flimfuse.processing.b_sim.reconstruct import reconstruct_sim
+
     settings = options.model_dump()
     for name in ("gain", "offset", "read_noise"):
         if settings[name] is None and calibrations.camera:

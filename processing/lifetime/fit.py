@@ -12,6 +12,7 @@ from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
+from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.lifetime import double, linear, scoring
 from flimfuse.processing.lifetime.gated import fit_gated
 from flimfuse.processing.lifetime.pooled_pair import fit_pair
@@ -116,7 +117,7 @@ def fit_lifetime(
         elif method == "tau-net":
             from flimfuse.processing.sri_flimnet.tau_net import TauNet  # which builds on this package
 
-            net = TauNet(instrument, single.found[single.usable], align_irf, progress)
+            net = TauNet(single, align_irf, progress)
             estimate, response = partial(estimate, net=net), net.response
 
         def work(part: slice) -> None:
@@ -129,7 +130,9 @@ def fit_lifetime(
             ):
                 image[pixels] = layer[usable]
 
-        in_blocks(work, len(single.lit), 2 * BLOCK if method == "mle" else BLOCK // 4)
+        block = {"mle": 2 * BLOCK, "tau-net": BLOCK // 2}.get(method, BLOCK // 4)
+        with one_blas_thread():
+            in_blocks(work, len(single.lit), block)
     progress("Fitting lifetimes", 1.0)
     photons, incident, chi_square, background, skew, *rest = (row.reshape(sensor.shape) for row in out)
     maps = {name: (rest[2 * i], rest[2 * i + 1]) for i, name in enumerate(names)}

@@ -166,3 +166,14 @@ def test_a_run_of_format_1_still_opens_whole_and_can_be_redone(tmp_path):
     assert np.median(run[0].lifetime) == pytest.approx(2.5, abs=0.1)
     redone = flimfuse.process_run(tmp_path, "live", seed=1)
     np.testing.assert_allclose(redone[0].lifetime, run[0].lifetime, atol=0.3)
+
+
+def test_a_run_of_format_2_still_opens_whole_and_can_be_redone(tmp_path):
+    zipfile.ZipFile(Path(__file__).with_name("format-2.zip")).extractall(tmp_path)
+    verdict, run = flimfuse.verify_run(tmp_path), flimfuse.open_run(tmp_path, "0-live")
+    assert (verdict.stored, verdict.processed, verdict.corrupt) == (4, 4, 0)
+    assert [run.outcome(frame, run.results).prior for frame in run.frames] == [None, None, None, 0]
+    assert np.median(run[3].lifetime) == pytest.approx(2.0, abs=0.1)
+    assert "invent" in flimfuse.open_run(tmp_path).results.caveat
+    redone = flimfuse.process_run(tmp_path, "live", reconstruction="sisifus")
+    np.testing.assert_allclose(redone[3].lifetime, run[3].lifetime, atol=0.1)
