@@ -66,6 +66,7 @@ mover = "stage"                 # what shifts the picture for a double scan: sta
 
 [processing]
 preset = "live"                 # live, best or paper
+# reconstruction = "sisifus"    # or sri-net, example-based, b-sim or bigfuse
 
 [daemon]
 address = "tcp://127.0.0.1:5590"
