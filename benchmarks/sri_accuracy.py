@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ import flimfuse
 from flimfuse.core.cube import Cube
 from flimfuse.processing.calibration import calibrate_spad
 from flimfuse.simulators import semi_synthetic as paper
+from flimfuse.simulators.scenes import make_scene
 
 TIMING = {"bin_width_ns": paper.BIN_WIDTH_NS, "period_ns": paper.PERIOD_NS}
 LEAST_PHOTONS = 100
@@ -159,11 +161,18 @@ def real():
     print_table(["Cube", "Bicubic", "SRI-Net", "Less error", "Reference's own error"], rows)
 
 
+def drawn_scenes():
+    """The simulator's scenes, in which brightness and lifetime share their edges."""
+    for kind in ("membranes", "beads"):
+        scene = make_scene(kind, (256, 256), seed=1)
+        yield f"Drawn {kind}", *paper.cell_cube(scene.light, scene.lifetimes.mean(axis=(1, 2)))
+
+
 def methods():
     """SiSIFUS also gets the fine photon image, as a camera would give it."""
     errors = defaultdict(list)
     centres = np.moveaxis(np.mgrid[:64, :64], 0, -1) * 4 + 1.5
-    for source, counts, truth in scenes(all_stains_only=True):
+    for source, counts, truth in chain(scenes(all_stains_only=True), drawn_scenes()):
         guide = counts.sum(axis=2)
         for dwell, same in DWELLS.items():
             fit, out = enlarged(counts, 4, same, **TIMING, irf=paper.paper_irf())
@@ -176,7 +185,7 @@ def methods():
                 [scores(image, truth, guide >= LEAST_PHOTONS)[0] for image in images]
             )
     rows = [[*key, *(f"{error:.3f}" for error in np.mean(errors[key], axis=0))] for key in sorted(errors)]
-    print_table(["Photons", "Cells", "Bicubic", "SRI-Net", "SiSIFUS `live`", "SiSIFUS `best`"], rows)
+    print_table(["Photons", "Scene", "Bicubic", "SRI-Net", "SiSIFUS `live`", "SiSIFUS `best`"], rows)
 
 
 if __name__ == "__main__":

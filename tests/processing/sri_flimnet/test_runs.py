@@ -79,5 +79,6 @@ def test_a_worker_uses_it_and_a_double_scan_fills_the_strips(tmp_path):
     double = flimfuse.process_run(recorded(tmp_path, {"frames": 1, "double_scan": True}, **RIG).path)
     rig = SimulatedRig(settings)
     truth = rig.truth(rig.registration, 0.0).lifetime
-    one, two = (  # less the last strip and the dead column before it, which lie past all samplesabs(run[0].lifetime - truth)[:, :-16].mean() for run in (flimfuse.open_run(single), double))
+    sampled = np.s_[:, :-16]  # the last strip and the dead column before it lie past all samples
+    one, two = (abs(run[0].lifetime - truth)[sampled].mean() for run in (flimfuse.open_run(single), double))
     assert two < one < 0.75 * abs(truth - np.median(truth)).mean()
