@@ -129,7 +129,7 @@ def _from_files(
         settings, options.preset, method=options.method, maps=options.maps or None, seed=options.seed
     )
     if not out.exists():
-        image, spad = files.read_pair(*pair, settings, wanted.period_ns, wanted.bin_width_ns)
+        image, spad = files.read_pair(pair[0], pair[1], settings, wanted.period_ns, wanted.bin_width_ns)
         placed, known = files.place_files(image, spad, files.Geometry(), settings)
         files.upsample_files(out, image, spad, placed, known, recipe, sources, progress, engine)
     elif RunFolder(out).info.settings.get("files") != sources:

@@ -25,12 +25,13 @@ from flimfuse.registration.tracking import Placement, place_samples
 class Samples:
     """Fitted maps as (value, standard error), at ``positions`` on the ``guide``.
 
-    NaN marks a missing sample.
+    NaN marks a missing sample. ``photons`` has each shot's photon image, unless it came already fitted.
     """
 
     guide: np.ndarray
     positions: np.ndarray
     maps: Maps
+    photons: list[np.ndarray | None]
     quality: dict[str, float] = field(default_factory=dict)
     prior: ArrayGroups = field(default_factory=dict)
 
@@ -79,11 +80,10 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
         _fit(pair, job.calibrations, recipe, prior[f"fit{shot}"], progress)
         for shot, pair in enumerate(job.pairs)
     ]
-    first = job.pairs[0]
+    first, photons = job.pairs[0], [light for _, light in fits]
     if isinstance(first.spad, np.ndarray) and len(first.spad) == 4:
         placed = Placement(first.intensity, np.moveaxis(first.spad[2:], 0, -1), {})
     else:
-        photons = [light for _, light in fits]
         placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, prior["drift"])
     maps = {
         name: (
@@ -92,7 +92,7 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
         )
         for name in recipe.upsampled
     }
-    return Samples(placed.guide, placed.positions, maps, placed.measured, prior)
+    return Samples(placed.guide, placed.positions, maps, photons, placed.measured, prior)
 
 
 def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = silent) -> Outcome:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from flimfuse.simulators.scenes import Shape, _blur, _field
+from flimfuse.simulators.scenes import Shape, blurred, smooth_field
 
 _LINE_STEPS = 24
 _SUBPIXEL_BITS = 4
@@ -35,9 +35,9 @@ def draw_cells(shape: Shape, seed: int = 0) -> np.ndarray:
     blur, channels = rng.uniform(0.3, 0.6) * rng.choice([1, 1, 2.5]), []
     for stain in (_chromatin, _filaments, _reticulum, protein):
         levels = np.exp(rng.uniform(0.1, 0.5) * rng.standard_normal(len(culture.centres)))
-        image = stain(culture, rng) * _blur(levels[culture.owner], 0.7)
-        image = image + rng.uniform(0, 0.1) * (culture.body * image.mean() + _blur(image, 4))
-        image = _blur(image * np.exp(rng.uniform(0, 0.4) ** 2 * 2 * rng.standard_normal(shape)), blur)
+        image = stain(culture, rng) * blurred(levels[culture.owner], 0.7)
+        image = image + rng.uniform(0, 0.1) * (culture.body * image.mean() + blurred(image, 4))
+        image = blurred(image * np.exp(rng.uniform(0, 0.4) ** 2 * 2 * rng.standard_normal(shape)), blur)
         channels.append(np.clip(image / (np.quantile(image, rng.uniform(0.995, 1)) + 1e-9), 0, 1))
     return np.array(channels, np.float32)
 
@@ -70,7 +70,7 @@ def _culture(shape: Shape, rng: np.random.Generator) -> _Culture:
 
 def _texture(shape: tuple[int, ...], scale: float, rng: np.random.Generator) -> np.ndarray:
     """Noise of about unit variance with features of ``scale`` pixels and some finer ones."""
-    coarse, fine = (_field((shape[0], shape[1]), max(size, 2), rng) for size in (scale, scale / 3))
+    coarse, fine = (smooth_field((shape[0], shape[1]), max(size, 2), rng) for size in (scale, scale / 3))
     return coarse + 0.3 * fine
 
 
@@ -102,7 +102,7 @@ def _filaments(culture: _Culture, rng: np.random.Generator) -> np.ndarray:
         lines = np.zeros(image.shape, np.uint8)
         image += cv2.polylines(lines, list(bundle), False, 255, 1, cv2.LINE_AA, _SUBPIXEL_BITS) * rng.random()
     return (
-        _blur(image, 0.3 + culture.radius / 150)
+        blurred(image, 0.3 + culture.radius / 150)
         * _outside_nuclei(culture, rng)
         * _mottling(culture, 0.4, rng)
     )
@@ -125,7 +125,7 @@ def _puncta(culture: _Culture, rng: np.random.Generator) -> np.ndarray:
 
 def _membrane(culture: _Culture, rng: np.random.Generator) -> np.ndarray:
     """The outline of each cell, or of each nucleus."""
-    inside = _blur(culture.body if rng.random() < 0.6 else culture.nucleus, 0.6)
+    inside = blurred(culture.body if rng.random() < 0.6 else culture.nucleus, 0.6)
     return (inside * (1 - inside) + rng.uniform(0, 0.1) * inside) * _mottling(culture, 0.5, rng)
 
 

@@ -45,7 +45,7 @@ def make_scene(kind: str, shape: Shape, seed: int = 0) -> Scene:
     if kind not in KINDS:
         raise FlimfuseError(f"There is no scene {kind!r}; choose from {', '.join(KINDS)}.")
     layers = KINDS[kind](shape, np.random.default_rng(seed))
-    light = np.stack([_blur(part, OPTICAL_BLUR_PX) for part, _ in layers])
+    light = np.stack([blurred(part, OPTICAL_BLUR_PX) for part, _ in layers])
     lifetimes = np.stack([np.broadcast_to(tau, shape) for _, tau in layers]).astype(np.float32)
     return Scene(light / light.sum(axis=0).mean(), lifetimes)
 
@@ -65,13 +65,13 @@ def scene_from_images(brightness: ArrayLike, lifetime: ArrayLike) -> Scene:
     return Scene(light[None] / light.mean(), np.where(lit, tau, np.median(tau[lit]))[None])
 
 
-def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image.astype(np.float32), (0, 0), sigma)
 
 
-def _field(shape: Shape, scale: float, rng: np.random.Generator) -> np.ndarray:
+def smooth_field(shape: Shape, scale: float, rng: np.random.Generator) -> np.ndarray:
     """Smooth noise of about unit variance, with features ``scale`` pixels across."""
-    coarse = _blur(rng.standard_normal([int(2 * n / scale) + 4 for n in shape]), 1.0) * 3.5
+    coarse = blurred(rng.standard_normal([int(2 * n / scale) + 4 for n in shape]), 1.0) * 3.5
     return cv2.resize(coarse, None, fx=scale / 2, fy=scale / 2, interpolation=cv2.INTER_CUBIC)[
         : shape[0], : shape[1]
     ]
@@ -92,7 +92,7 @@ def _tissue(shape: Shape, size: float, rng: np.random.Generator) -> tuple[np.nda
     seeds.flat[rng.choice(seeds.size, max(2, round(seeds.size / size**2)))] = 0
     cells = cv2.distanceTransformWithLabels(seeds, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)[1]
     y, x = (
-        np.clip(np.rint(axis + 2.5 * _field(shape, 24, rng)), 0, n - 1).astype(int)
+        np.clip(np.rint(axis + 2.5 * smooth_field(shape, 24, rng)), 0, n - 1).astype(int)
         for axis, n in zip(np.indices(shape), shape, strict=True)
     )
     cells = cells[y, x]
@@ -107,8 +107,11 @@ def _membranes(shape: Shape, rng: np.random.Generator) -> Layers:
     _, depth = _tissue(shape, 64, rng)
     vesicles = _discs(shape, 650, (2, 4), rng) * (depth > 6)
     return [
-        (0.3 * np.exp(0.25 * _field(shape, 20, rng)), 2.4 + 0.1 * _field(shape, 90, rng)),
-        (2.0 * (depth < 1.5) * np.exp(0.2 * _field(shape, 30, rng)), 4.0 + 0.2 * _field(shape, 70, rng)),
+        (0.3 * np.exp(0.25 * smooth_field(shape, 20, rng)), 2.4 + 0.1 * smooth_field(shape, 90, rng)),
+        (
+            2.0 * (depth < 1.5) * np.exp(0.2 * smooth_field(shape, 30, rng)),
+            4.0 + 0.2 * smooth_field(shape, 70, rng),
+        ),
         ((vesicles > 0) * (1.2 + 1.6 * vesicles), 1.4),
     ]
 
@@ -116,7 +119,7 @@ def _membranes(shape: Shape, rng: np.random.Generator) -> Layers:
 def _vesicles(shape: Shape, rng: np.random.Generator) -> Layers:
     """Cells crowded with vesicles, whose lifetimes differ from one to the next though they look alike."""
     cytoplasm, walls, _ = _membranes(shape, rng)
-    cargo = _discs(shape, 200, (3, 4), rng) * (_blur(walls[0], 2.5) < 0.1)
+    cargo = _discs(shape, 200, (3, 4), rng) * (blurred(walls[0], 2.5) < 0.1)
     return [cytoplasm, walls, (2.5 * (cargo > 0) * (1 - cargo), 1.0), (2.5 * cargo, 3.2)]
 
 
@@ -124,8 +127,8 @@ def _fret_cells(shape: Shape, rng: np.random.Generator) -> Layers:
     """Cells that each express their own amount of a biosensor, with their own share of it quenched."""
     cells, depth = _tissue(shape, 72, rng)
     level, bound = rng.uniform(0.5, 2.0, cells.max() + 1), rng.uniform(0.05, 0.75, cells.max() + 1)
-    light = 0.02 + level[cells] * np.clip((depth - 2) / 3, 0, 1) * np.exp(0.15 * _field(shape, 10, rng))
-    quenched = np.clip(bound[cells] + 0.04 * _field(shape, 40, rng), 0, 1)
+    light = 0.02 + level[cells] * np.clip((depth - 2) / 3, 0, 1) * np.exp(0.15 * smooth_field(shape, 10, rng))
+    quenched = np.clip(bound[cells] + 0.04 * smooth_field(shape, 40, rng), 0, 1)
     return [(light * (1 - quenched), 2.8), (light * quenched, 1.1)]
 
 
@@ -144,7 +147,7 @@ def _uniform(shape: Shape, rng: np.random.Generator) -> Layers:
 def _unrelated(shape: Shape, rng: np.random.Generator) -> Layers:
     """The shapes of ``membranes`` under a lifetime that has nothing to do with them."""
     light = np.sum([part for part, _ in _membranes(shape, rng)], axis=0)
-    return [(light, 2.5 * np.exp(0.2 * _field(shape, 80, rng)))]
+    return [(light, 2.5 * np.exp(0.2 * smooth_field(shape, 80, rng)))]
 
 
 KINDS: dict[str, Callable[[Shape, np.random.Generator], Layers]] = {

@@ -10,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.storage.writer import refuse_existing
 
 # Viridis without its darkest end, which could not be told from dim pixels.
 COLOURS = LinearSegmentedColormap.from_list("lifetime", colormaps["viridis"](np.linspace(0.15, 1, 256)))
@@ -88,3 +89,9 @@ def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
 def picture_path(run: Path) -> Path:
     """Beside the run, under its name."""
     return run.with_name(run.name.removesuffix(".zarr").removesuffix(".ome") + ".png")
+
+
+def refuse_existing_run(run: Path) -> None:
+    """Stop before any work if a run or its picture is in the way."""
+    refuse_existing(run)
+    refuse_existing(picture_path(run))

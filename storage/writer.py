@@ -205,11 +205,9 @@ class RunWriter(RunFolder):
         self._result_writes.shutdown()
         with contextlib.suppress(*STORE_ERRORS):  # on a full disk, the next writer trims them
             self._trim()
-        for held in (
-            self._calibrations,
-            *self._recent.values(),
-        ):  # a daemon keeps its closed runs
-            held.clear()
+        self._calibrations.clear()  # a daemon keeps its closed runs
+        for recent in self._recent.values():
+            recent.clear()
         self._journal.close()
         self._lock.release()
 

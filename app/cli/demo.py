@@ -38,14 +38,12 @@ def demo(
     from flimfuse.children import VIEWER_AT, viewer
     from flimfuse.core.plan import Plan
     from flimfuse.demo import follow, score, simulated_service
-    from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
     from flimfuse.storage.pyramids import add_pyramids
     from flimfuse.storage.run import open_run
-    from flimfuse.storage.writer import refuse_existing
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.ome.zarr")
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     Plan.checked({"frames": frames, "fps": fps}, "Options")
     shots = 1 + double_scan
     light = {"photons": photons / shots, "camera_photons": 400 / shots, "readout_hz": max(25e3, 2500 * fps)}

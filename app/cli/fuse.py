@@ -31,12 +31,10 @@ def fuse(
     """
     from flimfuse.fuse_files import fuse_files, save_middle_slice
     from flimfuse.processing.bigfuse.options import Options
-    from flimfuse.storage.picture import picture_path
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.storage.picture import picture_path, refuse_existing_run
 
     out = out.expanduser()
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     options = Options().changed(lit_from=lit_from, feather_px=feather_px, smoothness=smoothness)
     with shared.progress_bar() as progress:
         seam = fuse_files(top, bottom, out, options, pixel_um, progress)

@@ -40,13 +40,11 @@ def sharpen(
     from flimfuse.core.settings import Recipe
     from flimfuse.one_detector import reconstruct_file
     from flimfuse.processing.example_based.options import Options
-    from flimfuse.storage.picture import picture_path, save_panels
+    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_panels
     from flimfuse.storage.readers import read_frames, read_method_files
     from flimfuse.storage.whole_runs import Raw
-    from flimfuse.storage.writer import refuse_existing
 
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     options = Options.checked({"pixel_nm": pixel_nm}, "Options").changed(
         blur_fwhm_nm=blur_fwhm_nm, factor=factor, filament_fwhm_nm=filament_fwhm_nm, library_size=library_size
     )

@@ -49,11 +49,9 @@ def sim(
     """
     from flimfuse.core.settings import Recipe
     from flimfuse.runs import FILE_PRESET
-    from flimfuse.storage.picture import picture_path
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.storage.picture import picture_path, refuse_existing_run
 
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     from flimfuse.sim_files import sim_files
 
     options = {

@@ -49,13 +49,11 @@ def enlarge(
     from flimfuse.processing.pipeline import check_recipe
     from flimfuse.processing.sri_flimnet.design import weight_bytes
     from flimfuse.processing.sri_flimnet.enlarge import default_method
-    from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
     from flimfuse.storage.readers import read_image, read_image_or_cube
     from flimfuse.storage.whole_runs import Raw
-    from flimfuse.storage.writer import refuse_existing
 
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     spad = read_image_or_cube(lifetime_or_cube, period_ns, bin_width_ns, axes)
     arrays = {"weights": np.frombuffer(weight_bytes(weights, factor), np.uint8)} if weights else {}
     if not isinstance(spad, Cube):

@@ -48,12 +48,10 @@ def upsample(
     from flimfuse import files
     from flimfuse.core.cube import Cube
     from flimfuse.core.settings import load_settings
-    from flimfuse.storage.picture import picture_path, save_picture
+    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
     from flimfuse.storage.pyramids import add_pyramids
-    from flimfuse.storage.writer import refuse_existing
 
-    refuse_existing(out)
-    refuse_existing(picture_path(out))
+    refuse_existing_run(out)
     settings = load_settings(rig) if rig else None
     recipe = files.file_recipe(
         settings,

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from flimfuse.core.cube import Cube
 from flimfuse.core.job import Job, Outcome
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.method import Method, MethodOptions
-from flimfuse.processing.pipeline import Samples, fit_cube, measure
+from flimfuse.processing.pipeline import Samples, measure
 from flimfuse.processing.sri_flimnet.design import FACTORS, weight_bytes
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
 from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
 from flimfuse.registration.layout import field_shape
-from flimfuse.registration.tracking import place_samples
 
 
 class Options(MethodOptions):
@@ -26,7 +24,8 @@ def _reconstruct(job: Job, recipe: Recipe, options: Options, progress: Progress)
     factor = int(np.clip(max(registration.factor), FACTORS[0], FACTORS[-1]))
     check_size(field_shape(registration.layout, registration.sensor_shape), factor)
     weights = weight_bytes(files["weights"].tobytes() if "weights" in files else None, factor)
-    samples, photons = _samples(job, recipe, progress)
+    samples = measure(job, recipe, progress)
+    photons = _photons(samples, files.get("photons"))
     centred = bool(np.isfinite(samples.guide).any())
     images, quality = {"intensity": samples.guide}, dict(samples.quality)
     for name in recipe.upsampled:
@@ -47,25 +46,14 @@ def _reconstruct(job: Job, recipe: Recipe, options: Options, progress: Progress)
     return Outcome(images, quality)
 
 
-def _samples(job: Job, recipe: Recipe, progress: Progress) -> tuple[Samples, np.ndarray]:
-    """The shots' samples and their photons, which are scaled to the first shot's to take out bleaching."""
-    cubes = [pair.spad for pair in job.pairs if isinstance(pair.spad, Cube)]
-    if not cubes:
-        samples = measure(job, recipe, progress)
+def _photons(samples: Samples, given: np.ndarray | None) -> np.ndarray:
+    """The samples' photons, scaled to the first shot's to take out bleaching. A map's are those ``given``."""
+    if not (lights := [light for light in samples.photons if light is not None]):
         lifetime = samples.maps["lifetime"][0]
-        photons = beside(lifetime, job.calibrations.files.get("photons"), "photons")
-        return samples, np.zeros_like(lifetime) if photons is None else photons
-    fits = [fit_cube(cube, job.calibrations, recipe, progress) for cube in cubes]
-    lights = [np.where(fit.photons > 0, fit.incident_photons, np.nan) for fit in fits]
-    placed = place_samples(job.pairs, list(lights), job.registration, recipe.track_drift, {})
-    maps = {
-        name: tuple(np.concatenate([fit.maps[name] for fit in fits], axis=1)) for name in recipe.upsampled
-    }
+        photons = beside(lifetime, given, "photons")
+        return np.zeros_like(lifetime) if photons is None else photons
     totals = [np.nansum(light) or 1 for light in lights]
-    photons = np.concatenate(
-        [light * (totals[0] / total) for light, total in zip(lights, totals, strict=True)]
-    )
-    return Samples(placed.guide, placed.positions, maps, placed.measured), photons
+    return np.concatenate([light * (totals[0] / total) for light, total in zip(lights, totals, strict=True)])
 
 
 METHOD = Method(Options, _reconstruct, files=("weights", "photons"))
