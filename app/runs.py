@@ -165,10 +165,13 @@ def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
     from flimfuse.processing.pipeline import check_recipe
 
     alone = run.camera_only or "camera" not in run.info.streams
-    if alone and run.results and recipe.reconstruction != run.results.recipe.reconstruction:
+    begun = run.results.recipe if alone and run.results else recipe
+    if recipe.reconstruction != begun.reconstruction or recipe.options.get("factor") != begun.options.get(
+        "factor"
+    ):
         raise FlimfuseError(
-            f"{run.path} is from one detector alone, on the grid of {run.results.recipe.reconstruction}. "
-            f"For {recipe.reconstruction}, give its own command the files."
+            f"{run.path} is from one detector alone, and keeps the grid of its {begun.reconstruction} result. "
+            "For another method or factor, make a new run from the files."
         )
     shots = (len(shot.exposures.get("camera", ())) for frame in run.frames for shot in frame.shots)
     check_recipe(recipe, max(shots, default=None))

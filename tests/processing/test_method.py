@@ -3,11 +3,15 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from flimfuse import FlimfuseError
+from flimfuse import FlimfuseError, process_run
+from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
+from flimfuse.one_detector import reconstruct_file
 from flimfuse.processing.pipeline import check_recipe
+from flimfuse.storage.whole_runs import Raw
 
 
 def test_the_daemon_can_check_any_recipe_without_torch():
@@ -35,3 +39,21 @@ assert "torch" not in sys.modules
 def test_a_recipe_that_no_worker_could_follow_is_refused(values, exposures, words):
     with pytest.raises(FlimfuseError, match=words):
         check_recipe(Recipe.checked(values, "rig.toml"), exposures)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"reconstruction": "sisifus"}, "one detector alone"),
+        ({"options": {"factor": 2}}, "another method or factor"),
+        ({"method": "phasor"}, "no lifetimes to fit"),
+        ({"options": {"smoothness": "-1"}}, "smoothness is '-1'"),
+    ],
+)
+def test_a_refused_reprocessing_leaves_a_camera_only_run_as_it_was(tmp_path, change, words):
+    views = np.random.default_rng(0).poisson(50, (2, 32, 32)).astype(np.uint16)
+    reconstruct_file(tmp_path / "run", Raw(views), Recipe(reconstruction="bigfuse"), Calibrations(), {}, 1)
+    with pytest.raises(FlimfuseError, match=words):
+        process_run(tmp_path / "run", **change)
+    assert [kept.name for kept in process_run(tmp_path / "run", "best").result_sets] == ["0-bigfuse"]
+    assert process_run(tmp_path / "run", options={"smoothness": "2"}).results.name == "1-bigfuse"
