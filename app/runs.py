@@ -170,7 +170,7 @@ def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
         "factor"
     ):
         raise FlimfuseError(
-            f"{run.path} is from one detector alone, and keeps the grid of its {begun.reconstruction} result. "
+            f"{run.path} is from one detector alone, on the grid of {begun.reconstruction}. "
             "For another method or factor, make a new run from the files."
         )
     shots = (len(shot.exposures.get("camera", ())) for frame in run.frames for shot in frame.shots)
