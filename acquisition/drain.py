@@ -16,7 +16,7 @@ TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""
 _POLL_S, _WRITE_POLL_S = 0.05, 0.01
 _WRITES_AT_ONCE = 4
-_LATE_S, _RESPITE_S = 0.1, 0.3
+_LATE_S, _RESPITE_S = 0.25, 0.15
 
 
 class Drain:
