@@ -2,8 +2,6 @@
 
 import ctypes
 import platform
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -25,17 +23,10 @@ def tune_for_streaming() -> None:
     """For a whole daemon or worker process.
 
     OpenCV's idle threads spin. glibc returns each frame's buffers to the system, and fetching them back for
-    the next costs a tenth of its time, so here it returns what is free only every few seconds.
+    the next costs a tenth of its time. Here it keeps all but the largest, which would fragment its heap.
     """
     cv2.setNumThreads(1)
     if platform.libc_ver()[0] == "glibc":
-        libc, trim_threshold, mmap_threshold, arena_max = ctypes.CDLL(None), -1, -3, -8
-        for option, value in ((trim_threshold, 2**27), (mmap_threshold, 2**25), (arena_max, 1)):
-            libc.mallopt(option, value)
-        threading.Thread(target=_keep_trimming, args=(libc,), name="trim", daemon=True).start()
-
-
-def _keep_trimming(libc: ctypes.CDLL) -> None:
-    while True:
-        time.sleep(2)
-        libc.malloc_trim(0)
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        for option, value in ((trim_threshold, 2**26), (mmap_threshold, 12 * 2**20), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(option, value)

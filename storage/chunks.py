@@ -5,7 +5,9 @@ Through the cache, as tensorstore writes, a megabyte costs more processor time t
 
 import errno
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from queue import LifoQueue
 
 import blosc
 import google_crc32c
@@ -19,10 +21,43 @@ blosc.set_releasegil(True)
 blosc.set_nthreads(1)  # the writer has a thread for each chunk
 
 
-def write_chunk(array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> None:
-    """Return once time point ``index`` of the ``array`` is on the disk itself. Its file appears whole."""
-    sectors, size = _in_sectors(_compressed(image, dtype))
-    path = array.joinpath("c", str(index), *"0" * image.ndim)
+class ChunkWriter:
+    """Writes many chunks at once, of which only ``compressing`` hold a processor and its working memory."""
+
+    def __init__(self, compressing: int) -> None:
+        self._threads = ThreadPoolExecutor(8, "chunks")
+        self._scratch: LifoQueue[np.ndarray] = LifoQueue()
+        for _ in range(compressing):
+            self._scratch.put(np.empty(0, np.uint8))
+
+    def start(self, array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> Future[None]:
+        """The future is done once time point ``index`` of the ``array`` is on the disk itself."""
+
+        def write() -> None:
+            sectors, size = self._encoded(image, dtype)
+            _put(array.joinpath("c", str(index), *"0" * image.ndim), sectors, size, image.ndim + 2)
+
+        return self._threads.submit(write)
+
+    def close(self) -> None:
+        """Wait for the writes under way."""
+        self._threads.shutdown()
+        self._scratch = LifoQueue()
+
+    def _encoded(self, image: np.ndarray, dtype: np.dtype) -> tuple[memoryview, int]:
+        scratch, size = self._scratch.get(), image.size * dtype.itemsize
+        try:
+            if image.dtype != dtype or not image.flags.c_contiguous:
+                scratch = scratch if len(scratch) >= size else np.empty(size, np.uint8)
+                converted = scratch[:size].view(dtype).reshape(image.shape)
+                converted[:], image = image, converted
+            return _in_sectors(_compressed(image))
+        finally:
+            self._scratch.put(scratch)
+
+
+def _put(path: Path, sectors: memoryview, size: int, folders: int) -> None:
+    """Make a file appear whole, and sync so many ``folders`` above it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     try:
@@ -33,12 +68,12 @@ def write_chunk(array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> 
         _write(partial, sectors, size, 0)
     partial.replace(path)
     if hasattr(os, "O_DIRECTORY"):  # Windows journals its folders by itself
-        for folder in path.parents[: image.ndim + 2]:
+        for folder in path.parents[:folders]:
             _sync_folder(folder)
 
 
-def _compressed(image: np.ndarray, dtype: np.dtype) -> bytes:
-    how, data = blosc_settings(dtype), np.ascontiguousarray(image, dtype).data.cast("B")
+def _compressed(image: np.ndarray) -> bytes:
+    how, data = blosc_settings(image.dtype), image.data.cast("B")
     return blosc.compress(data, how["typesize"], how["clevel"], _SHUFFLES[how["shuffle"]], how["cname"])
 
 

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
@@ -22,7 +22,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
-from flimfuse.storage.chunks import write_chunk
+from flimfuse.storage.chunks import ChunkWriter
 from flimfuse.storage.folder import RunFolder
 from flimfuse.storage.journal import JOURNAL, JournalReader, JournalWriter
 from flimfuse.storage.records import Exposure, Frame, Record, Result, ResultSet, RunInfo, Shot, Stream
@@ -70,7 +70,7 @@ class RunWriter(RunFolder):
                 ) from None
         self.exposures = dict.fromkeys(self.info.streams, 0)
         self._started = dict.fromkeys(self.info.streams, 0)
-        self._raw_writes, self._result_writes = (ThreadPoolExecutor(8, name) for name in ("raw", "result"))
+        self._raw_writes, self._result_writes = ChunkWriter(2), ChunkWriter(1)
         self.frames = 0
         self.result_sets: list[ResultSet] = []
         self._recent: dict[str, deque[tuple[int, np.ndarray]]] = {
@@ -201,8 +201,8 @@ class RunWriter(RunFolder):
 
     def close(self) -> None:
         """Trim the arrays to what is committed, and free the lock."""
-        self._raw_writes.shutdown()
-        self._result_writes.shutdown()
+        self._raw_writes.close()
+        self._result_writes.close()
         with contextlib.suppress(*STORE_ERRORS):  # on a full disk, the next writer trims them
             self._trim()
         self._calibrations.clear()  # a daemon keeps its closed runs
@@ -217,13 +217,11 @@ class RunWriter(RunFolder):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self, threads: ThreadPoolExecutor, name: str, index: int, image: np.ndarray) -> Write:
+    def _start(self, chunks: ChunkWriter, name: str, index: int, image: np.ndarray) -> Write:
         with _writing(self.path):
             series = self.series(self.path / name)
             series.make_room(index)
-        return Write(
-            index, threads.submit(write_chunk, series.path / "0", index, image, series.dtype), self.path
-        )
+        return Write(index, chunks.start(series.path / "0", index, image, series.dtype), self.path)
 
     def _note(self, record: Record) -> None:
         if isinstance(record, Exposure):

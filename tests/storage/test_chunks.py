@@ -7,7 +7,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flimfuse.storage.chunks import write_chunk
+from flimfuse.storage.chunks import ChunkWriter
 from flimfuse.storage.records import Stream
 from flimfuse.storage.series import Series
 
@@ -15,7 +15,7 @@ from flimfuse.storage.series import Series
 def written(path, image, dtype):
     series = Series.create(path, Stream(shape=image.shape, dtype=dtype), None)
     series.make_room(2)
-    write_chunk(path / "0", 2, image, series.dtype)
+    ChunkWriter(1).start(path / "0", 2, image, series.dtype).result()
     return series
 
 
