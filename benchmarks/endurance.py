@@ -1,7 +1,8 @@
-"""Long runs and sudden deaths, with real processes and small replayed frames.
+"""Long runs and sudden deaths, with real processes.
 
 python benchmarks/endurance.py frames [50000]    time and memory, from the first tenth of a run to the last
 python benchmarks/endurance.py kills [200]       the daemon, the worker or `process`, killed at random
+python benchmarks/endurance.py stalled [900]     full-size frames at 30 a second, with a worker that hangs
 """
 
 import multiprocessing
@@ -19,8 +20,10 @@ import psutil
 from common import print_table
 
 import flimfuse
+from flimfuse.bench import POOL, READOUT_HZ
 from flimfuse.children import service
 from flimfuse.cli import main
+from flimfuse.demo import simulated_service
 
 FILES = 3
 PRELOADED = ["flimfuse.acquisition.daemon", "flimfuse.wiring", "flimfuse.processing.worker", "flimfuse.batch"]
@@ -65,6 +68,18 @@ def frames(folder, count=50_000):
     ]
     print_table(["Frames", "Daemon (ms a frame)", "Daemon (MB)", "Worker (ms a frame)", "Worker (MB)"], rows)
     print(f"{run.stored} stored, {run.dropped} dropped, {run.processed} processed")
+
+
+def stalled(folder, count=900):
+    with simulated_service(folder, 30.0, size="full", pool=POOL, readout_hz=READOUT_HZ) as (client, children):
+        daemon, worker = (psutil.Process(child.process.pid) for child in children)
+        run, peak = client.acquire(count), 0
+        time.sleep(2)
+        worker.suspend()
+        while (run := client.status().runs[-1]).state == "recording":
+            peak = max(peak, daemon.memory_info().rss)
+            time.sleep(0.1)
+    print_table(["Stored", "Dropped", "Daemon (MB)"], [[run.stored, run.dropped, round(peak / 1e6)]])
 
 
 def command(*arguments):
@@ -138,4 +153,5 @@ def _workers(client):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        {"frames": frames, "kills": kills}[sys.argv[1]](Path(scratch), *map(int, sys.argv[2:]))
+        parts = {"frames": frames, "kills": kills, "stalled": stalled}
+        parts[sys.argv[1]](Path(scratch), *map(int, sys.argv[2:]))

@@ -171,5 +171,9 @@ def test_the_api_pages_example_runs(folder, data_file, capsys):
 
 
 def test_every_commands_help_has_an_example():
-    for arguments in [[], *([c.callback.__name__] for c in app.registered_commands), ["calibrate"]]:
+    for arguments in [
+        [],
+        *([c.callback.__name__.replace("_", "-")] for c in app.registered_commands),
+        ["calibrate"],
+    ]:
         assert "Example: flimfuse" in invoke(*arguments, "--help")
