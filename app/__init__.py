@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from flimfuse.processing.sri_flimnet import train_sri_net as train_sri_net
     from flimfuse.registration.automatic import find_registration as find_registration
     from flimfuse.runs import process_run as process_run
-    from flimfuse.runs import verify_run as verify_run
     from flimfuse.stitching import stitch_run as stitch_run
     from flimfuse.storage.readers import read_cube as read_cube
     from flimfuse.storage.readers import read_image as read_image
     from flimfuse.storage.run import open_run as open_run
     from flimfuse.storage.text_files import read_irf as read_irf
+    from flimfuse.verifying import verify_run as verify_run
 
 _HOMES = {
     "CameraCalibration": "core.calibration",
@@ -54,7 +54,7 @@ _HOMES = {
     "stitch_run": "stitching",
     "train_sri_net": "processing.sri_flimnet",
     "upsample": "processing.sisifus",
-    "verify_run": "runs",
+    "verify_run": "verifying",
 }
 __all__ = list(_HOMES)
 

@@ -15,7 +15,7 @@ def bench(
     fps: Annotated[float, typer.Option(min=1, help="Pairs a second to record at.")] = 30.0,
     size: Annotated[str, typer.Option(help="full or small.")] = "full",
 ) -> None:
-    """Time the worker, recording and the whole service on this machine. Full size writes 13 to 26 GB a minute.
+    """Time the worker, recording and the whole service on this machine. Full size writes 20 GB a minute.
 
     Example: flimfuse bench --folder D:/data --seconds 30
     """

@@ -115,7 +115,7 @@ def verify(
 
     Example: flimfuse verify cells.ome.zarr --json
     """
-    from flimfuse.runs import verify_run
+    from flimfuse.verifying import verify_run
 
     with shared.progress_bar() as progress:
         verdict = verify_run(run, progress)

@@ -74,7 +74,8 @@ def fit_lifetime(
     of the FRET efficiency (else the long lifetime).
     ``tau-net`` gives the amplitude-weighted lifetime, from a network that is trained on first use and cached.
     ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
-    ``memory`` is a dictionary in which a stream keeps the background and response from one cube to the next.
+    ``memory`` is a dictionary in which a stream keeps the background and response from one cube to the next;
+    all its calls must have the same other arguments.
 
     >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
     >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)

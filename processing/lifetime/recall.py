@@ -34,7 +34,7 @@ def recalled(memory: Memory, sensor: Sensor, response: Response | None) -> Instr
 
     Any change of background, delay or lifetime shows there. The test is Kolmogorov and Smirnov's.
     """
-    if not memory:
+    if not memory or memory["pooled"].shape != sensor.pooled.shape:
         return None
     then, now = np.cumsum(memory["pooled"]), np.cumsum(sensor.pooled * sensor.live)
     if then[-1] < _FEWEST_PHOTONS or abs(now[-1] - then[-1]) > _SLIGHT_DIMMING * then[-1]:
