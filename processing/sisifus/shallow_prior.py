@@ -10,11 +10,11 @@ from flimfuse.processing.sisifus.guide import COARSE_FEATURES
 from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
 from flimfuse.processing.sisifus.noise import misfit
 from flimfuse.processing.sisifus.samples import Samples
+from flimfuse.processing.sisifus.staleness import alike, traces
 
 FEATURES = 1 + COARSE_FEATURES
 UNITS = 32
 TRAINED = 6000
-_SAME_FIELD = 0.25  # in the logarithm of a variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,31 +33,18 @@ class ShallowPrior:
 def shallow_prior(
     samples: Samples, features: np.ndarray, variance: np.ndarray, seed: int, memory: Memory
 ) -> ShallowPrior:
-    """The prior in ``memory``, as long as the field is as it was there; else one learnt from these samples.
-
-    The field has changed if the samples' contrast has, or the part of it that the prior leaves unexplained.
-    """
-    scale, precision = samples.units[1], 1 / variance
-    slight = 0.1 * quantiles(variance, 0.5)[0]
-
-    def unexplained(residual: np.ndarray) -> float:
-        return misfit(residual - neighbour_mean(samples, residual, precision), variance)
-
-    def state(held_out: np.ndarray) -> np.ndarray:
-        return np.log((np.array([extra, unexplained(samples.values - held_out)]) + slight) * scale**2)
-
-    extra = unexplained(samples.values)
+    """The prior in ``memory``, as long as it fits as it did there; else one learnt from these samples."""
+    values, scale = samples.values, samples.units[1]
+    extra = misfit(values - neighbour_mean(samples, values, 1 / variance), variance)
     if memory:
         output = (memory["output"] / scale).astype(np.float32)
         fitted = _values(memory["hidden"], output, features)
-        if np.abs(state(fitted) - memory["state"]).max() < _SAME_FIELD:
+        if alike(memory, traces(samples, fitted, variance, extra, memory["span"])):
             return ShallowPrior(memory["hidden"], output, fitted, fitted)
     prior = _learn(samples, features, 1 / (variance + np.float32(extra)), seed)
-    memory |= {
-        "hidden": prior.hidden,
-        "output": prior.output * np.float64(scale),
-        "state": state(prior.held_out),
-    }
+    span = np.multiply(quantiles(prior.fitted, 0.005, 0.995), scale)
+    memory |= traces(samples, prior.held_out, variance, extra, span)
+    memory |= {"hidden": prior.hidden, "output": prior.output * np.float64(scale)}
     return prior
 
 
