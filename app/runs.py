@@ -137,10 +137,11 @@ def _process(
 
     spacing, learning = key_spacing(writer.info.interval_s, results.recipe), threading.Lock()
     todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
+    by_number: dict[int | None, Frame] = {frame.index: frame for frame in run.frames}  # damage leaves gaps
 
     @lru_cache(maxsize=8)
     def prior_of(key: int | None) -> ArrayGroups:
-        outcome = None if key is None else work(run.frames[key], {})
+        outcome = work(by_number[key], {}) if key in by_number else None
         return outcome.prior if isinstance(outcome, Outcome) else {}
 
     def attempt(frame: Frame) -> tuple[Outcome | Failure, int | None]:

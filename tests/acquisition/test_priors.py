@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rigs import rig_settings, serving, worker_process
+from rigs import recorded, rig_settings, serving, worker_process
 
 import flimfuse
 from flimfuse.acquisition.backlog import Backlog
@@ -115,3 +115,14 @@ def test_a_step_in_lifetime_shows_in_the_very_next_frame(stream, factor):
 )
 def test_another_field_or_background_drops_the_prior(stream, change, stage):
     assert stage not in compared(job_of(stream[0](**change), 1), stream[1])[0]
+
+
+def test_a_damaged_frame_record_does_not_shift_the_key_frames(tmp_path):
+    path = recorded(tmp_path, {"frames": 14, "fps": 10}, simulation__pool=3).path
+    journal = path / "records/journal.jsonl"
+    before = journal.read_bytes()
+    whole = flimfuse.process_run(path)[13].lifetime
+    journal.write_bytes(before.replace(b'"kind":"frame","index":1,', b'"kind":"frame","index":?,'))
+    run = flimfuse.process_run(path)
+    assert len(run) == 13
+    np.testing.assert_array_equal(run[-1].lifetime, whole)
