@@ -16,7 +16,6 @@ from flimfuse.processing.bigfuse.clarity import resized
 from flimfuse.processing.bigfuse.options import Options
 from flimfuse.processing.bigfuse.seam import Seam, check_shapes, find_seam
 from flimfuse.registration.homography import own_grid
-from flimfuse.runs import FILE_PRESET
 from flimfuse.storage.picture import save_panels
 from flimfuse.storage.pyramids import add_pyramids
 from flimfuse.storage.readers import open_volume
@@ -38,7 +37,7 @@ def fuse_files(
         with closing(_ahead(zip(first, second, strict=True))) as pairs:
             seam = find_seam(pairs, first.shape, options, progress)
         options = options.changed(lit_from=seam.lit_from)
-        recipe = Recipe(reconstruction="bigfuse", options=options.model_dump(), preset=FILE_PRESET)
+        recipe = Recipe(reconstruction="bigfuse", options=options.model_dump())
         with closing(_ahead(_frames(first, second, seam, options, progress))) as frames:
             store_run(out, frames, grid, Calibrations(), recipe, {"top": top, "bottom": bottom})
     add_pyramids(out, progress)

@@ -58,7 +58,7 @@ def sim_files(
     else:
         outcome = reconstruct_file(out, Raw(frames), recipe, known, sources, 2, pixel_um, progress)
     panels = {
-        "Widefield": (frames.mean(axis=-3) - maps.offset) / maps.gain,
+        "Widefield": maps.electrons(frames.mean(axis=-3)),
         "B-SIM": outcome.images["intensity"],
     } | ({"Standard deviation": outcome.images["intensity_std"]} if options.sample else {})
     if options.z_step_nm:

@@ -211,3 +211,7 @@ class CameraCalibration(_Record):
     def check(self, shape: tuple[int, ...], conditions: Conditions | None = None) -> None:
         """Refuse a frame of another (y, x) or, unless they are None, other conditions."""
         self._match(conditions, ("shape", shape_text(self.offset.shape), shape_text(shape)))
+
+    def electrons(self, frames: np.ndarray) -> np.ndarray:
+        """Whole frames (..., y, x), from ADU."""
+        return (frames - self.offset) / self.gain

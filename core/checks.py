@@ -91,3 +91,8 @@ def checked_timing(bin_width_ns: float | None, period_ns: float | None) -> tuple
             "both must be in nanoseconds."
         )
     return float(bin_width_ns), float(period_ns)
+
+
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")

@@ -18,12 +18,12 @@ Result = TypeVar("Result")
 THREADS: int = getattr(numba.config, "NUMBA_NUM_THREADS", 1)
 
 
-def _unreported(done: float) -> None:
+def unreported(done: float) -> None:
     pass
 
 
 def in_parallel(
-    work: Callable[[Item], Result], items: Iterable[Item], report: Callable[[float], None] = _unreported
+    work: Callable[[Item], Result], items: Iterable[Item], report: Callable[[float], None] = unreported
 ) -> list[Result]:
     """``work`` applied to each item, in order, on as many threads as ``NUMBA_NUM_THREADS`` allows.
 
@@ -40,7 +40,7 @@ def in_parallel(
         finally:
             waiting.clear()  # after a failure or an interrupt, the other threads stop too
 
-    others = [_pool(os.getpid()).submit(serve, _unreported) for _ in range(min(count, THREADS) - 1)]
+    others = [_pool(os.getpid()).submit(serve, unreported) for _ in range(min(count, THREADS) - 1)]
     try:
         serve(report)
     finally:
@@ -52,7 +52,7 @@ def in_parallel(
 
 
 def in_blocks(
-    work: Callable[[slice], Result], size: int, block: int, report: Callable[[float], None] = _unreported
+    work: Callable[[slice], Result], size: int, block: int, report: Callable[[float], None] = unreported
 ) -> list[Result]:
     """``work`` on an even number of equal slices of ``range(size)``, each of at most ``block``."""
     count = math.ceil(size / block)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.parallel import Item, Result, in_parallel
+from flimfuse.processing.parallel import Item, Result, in_parallel, unreported
 
 
 def chosen_device(name: str | None) -> torch.device:
@@ -31,7 +31,9 @@ def without_torch_threads() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def each_on_one_thread(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each_on_one_thread(
+    work: Callable[[Item], Result], items: Iterable[Item], report: Callable[[float], None] = unreported
+) -> list[Result]:
     """``work`` on the items in parallel, each without torch's own threads."""
 
     def alone(item: Item) -> Result:
@@ -39,7 +41,7 @@ def each_on_one_thread(work: Callable[[Item], Result], items: Iterable[Item]) ->
         return work(item)
 
     with without_torch_threads():
-        return in_parallel(alone, items)
+        return in_parallel(alone, items, report)
 
 
 def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -48,7 +48,6 @@ def sim(
     Example: flimfuse sim raw.tif --na 1.3 --wavelength-nm 660 --pixel-nm 65 --calibration cam.npz --out run
     """
     from flimfuse.core.settings import Recipe
-    from flimfuse.runs import FILE_PRESET
     from flimfuse.storage.picture import picture_path, refuse_existing_run
 
     refuse_existing_run(out)
@@ -75,7 +74,6 @@ def sim(
         reconstruction="b-sim",
         options={name: value for name, value in options.items() if value is not None},
         files={name: path for name, path in (("patterns", patterns), ("psf", psf)) if path},
-        preset=FILE_PRESET,
         seed=seed,
     )
     camera = {"gain": gain, "offset": offset, "read_noise": read_noise, "read_variance": read_variance}

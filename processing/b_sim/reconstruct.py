@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from flimfuse.core.checks import check_seed
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.b_sim.background import starting_point
@@ -66,8 +67,7 @@ def reconstruct_sim(
     """
     optics = {"na": na, "wavelength_nm": wavelength_nm, "pixel_nm": pixel_nm}
     options = Options.checked(optics | settings, "B-SIM")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise FlimfuseError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    check_seed(seed)
     raw = checked_frames(frames, volume=bool(options.z_step_nm))
     if options.sample and 4 * raw[0].size > MAX_SAMPLED_PIXELS:
         raise FlimfuseError(

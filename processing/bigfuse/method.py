@@ -17,7 +17,7 @@ def sharpen(
     if len(exposures) != options.exposures:
         raise FlimfuseError(f"bigfuse needs two camera exposures in a shot, not {len(exposures)}.")
     if camera := calibrations.camera:
-        exposures = (exposures - camera.offset) / camera.gain
+        exposures = camera.electrons(exposures)
     first, second = exposures.astype(np.float32, copy=False)
     check_shapes(first.shape, second.shape)
     seam = find_seam([(first, second)], (1, *first.shape), options, progress)

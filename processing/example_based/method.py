@@ -23,7 +23,7 @@ def _sharpen(
         )
     image = exposures.mean(axis=0, dtype=np.float64)
     if camera := calibrations.camera:
-        image = (image - camera.offset) / camera.gain
+        image = camera.electrons(image)
     pairs = None if blurred is None or sharp is None else (blurred, sharp)
     result = sharpen_by_example(image, **options.model_dump(), library=pairs, seed=seed, progress=progress)
     return Outcome(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from flimfuse.core.checks import real_array, shape_text
+from flimfuse.core.checks import check_seed, real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
 from flimfuse.core.progress import Progress, silent
@@ -56,8 +56,7 @@ def sharpen_by_example(
     """
     given = {"pixel_nm": pixel_nm, "blur_fwhm_nm": blur_fwhm_nm, "filament_fwhm_nm": filament_fwhm_nm}
     options = Options.checked(given | {"factor": factor, "library_size": library_size}, "Options")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise FlimfuseError(f"The seed must be a whole number from 0, not {seed!r}.")
+    check_seed(seed)
     shape = real_array(image, "image").shape
     if len(shape) == 2 and math.prod(shape) * options.factor**2 > MAX_IMAGE_PIXELS:
         raise FlimfuseError(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flimfuse.core.checks import checked_image
+from flimfuse.core.checks import check_seed, checked_image
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
@@ -44,8 +44,7 @@ def upsample(
     """
     if preset not in PRESETS:
         raise FlimfuseError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
+    check_seed(seed)
     image = checked_image(intensity, "intensity image")
     if preset != "live" and image.size > MAX_LEARNT_PIXELS:
         raise FlimfuseError(

@@ -8,9 +8,9 @@ import torch
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress
-from flimfuse.processing.parallel import in_parallel, spans
+from flimfuse.processing.parallel import spans
 from flimfuse.processing.sri_flimnet.network import SriNet, from_bytes
-from flimfuse.processing.torch_support import chosen_device, tensor, without_torch_threads
+from flimfuse.processing.torch_support import chosen_device, each_on_one_thread, tensor
 
 TILE = 192
 _WIDEST_MARGIN = 96
@@ -38,7 +38,6 @@ def predict(network: SriNet, inputs: np.ndarray, progress: Progress) -> np.ndarr
         tile, turn = job
         padded = [slice(max(part.start - margin, 0), part.stop + margin) for part in tile]
         seen = np.rot90(inputs[:, *padded], 2 * turn, (1, 2))
-        torch.set_num_threads(1)  # the setting belongs to the thread
         with torch.inference_mode():
             made = network(tensor(seen, network.head.weight.device)[None])[0].cpu().numpy()
         top, left = (factor * (part.start - wide.start) for part, wide in zip(tile, padded, strict=True))
@@ -48,7 +47,6 @@ def predict(network: SriNet, inputs: np.ndarray, progress: Progress) -> np.ndarr
             :, top : top + place.shape[1], left : left + place.shape[2]
         ]
 
-    with without_torch_threads():
-        in_parallel(work, product(tiles, range(2)), lambda done: progress("Enlarging", done))
+    each_on_one_thread(work, product(tiles, range(2)), lambda done: progress("Enlarging", done))
     views[0] += views[1]
     return views[0] / 2

@@ -46,6 +46,19 @@ def rig_settings(folder, **changes):
     return load_settings(rig_file(folder, **changes))
 
 
+def replaying(images):
+    """The settings that replay these images, each beside ``cube.npy`` with its bins of 0.25 ns."""
+    return {
+        "camera__driver": "replay",
+        "camera__files": images,
+        "spad__driver": "replay",
+        "spad__layout": "square",
+        "spad__options__files": ["cube.npy"] * len(images),
+        "spad__options__bin_width_ns": 0.25,
+        "registration__aligned": True,
+    }
+
+
 def demo_camera():
     """The settings for Micro-Manager's C++ DemoCamera."""
     import mm_test_adapters

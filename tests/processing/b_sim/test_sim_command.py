@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from rigs import rig_settings, serving, worker_process
+from rigs import replaying, rig_settings, serving, worker_process
 from typer.testing import CliRunner
 
 import flimfuse
@@ -99,13 +99,7 @@ def test_on_a_rig_a_shots_exposures_are_the_patterns(tmp_path):
     options = MICROSCOPE.optics | {"gain": 2, "offset": 100, "read_noise": 2.8}
     settings = rig_settings(
         tmp_path,
-        camera__driver="replay",
-        camera__files=[f"raw.tif:@{index}" for index in range(9)],
-        spad__driver="replay",
-        spad__layout="square",
-        spad__options__files=["cube.npy"] * 9,
-        spad__options__bin_width_ns=0.25,
-        registration__aligned=True,
+        **replaying([f"raw.tif:@{index}" for index in range(9)]),
         processing__reconstruction="b-sim",
         **{f"processing__options__{name}": value for name, value in options.items()},
     )

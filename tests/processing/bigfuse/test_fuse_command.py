@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from rigs import rig_settings, serving, worker_process
+from rigs import replaying, rig_settings, serving, worker_process
 from typer.testing import CliRunner
 
 import flimfuse
@@ -91,13 +91,7 @@ def test_on_a_rig_the_fused_picture_guides_the_upsampling(tmp_path):
     np.save("bottom.npy", BOTTOM[1])
     settings = rig_settings(
         tmp_path,
-        camera__driver="replay",
-        camera__files=["top.tif:@1", "bottom.npy"],
-        spad__driver="replay",
-        spad__layout="square",
-        spad__options__files=["cube.npy"] * 2,
-        spad__options__bin_width_ns=0.25,
-        registration__aligned=True,
+        **replaying(["top.tif:@1", "bottom.npy"]),
         processing__reconstruction="bigfuse",
     )
     with open_rig(settings) as rig, serving(rig) as client, worker_process(client, tmp_path):
