@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict
 
 from flimfuse.core.job import ArrayGroups
 from flimfuse.core.priors import key_frame
-from flimfuse.storage.records import Frame
+from flimfuse.storage.run.records import Frame
 
 
 class Backlog:

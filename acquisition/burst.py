@@ -11,8 +11,8 @@ from flimfuse.acquisition.framing import NAMES
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import ExposureLost, Request
-from flimfuse.storage.records import Burst, BurstEnd, Record
-from flimfuse.storage.writer import RunWriter
+from flimfuse.storage.run.records import Burst, BurstEnd, Record
+from flimfuse.storage.run.writer import RunWriter
 
 _EMPTY_BURSTS = 3
 _STOPPED = "Recording was stopped between the two exposures."

@@ -19,7 +19,7 @@ from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.messages import Acquire, Command, Done, Message, Ready, Refusal, Status
 from flimfuse.core.settings import Recipe
 from flimfuse.core.wire import Arrays, decode
-from flimfuse.storage.space import free_gb
+from flimfuse.storage.run.space import free_gb
 
 _CLOSED_RUNS_SHOWN = 10
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
 from flimfuse.core.messages import Done, Message, Ping, Setup
 from flimfuse.core.wire import PRIOR, Arrays, encode, pack_groups, pack_job, unpack_groups
-from flimfuse.storage.records import Frame
+from flimfuse.storage.run.records import Frame
 
 _PING_S = 0.5
 _LIVE_TIMEOUT_S, _SLOW_TIMEOUT_S = 60.0, 3600.0

@@ -9,8 +9,8 @@ from concurrent.futures import wait
 from flimfuse.acquisition.framing import NAMES
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import Detector, ExposureLost, Reading, Request
-from flimfuse.storage.records import Burst, Exposure, Record
-from flimfuse.storage.writer import RunWriter, Write
+from flimfuse.storage.run.records import Burst, Exposure, Record
+from flimfuse.storage.run.writer import RunWriter, Write
 
 TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""

@@ -7,8 +7,8 @@ import math
 from pathlib import Path
 
 from flimfuse.acquisition.pairing import DETECTORS, Pairer, Slot
-from flimfuse.storage.journal import JournalReader
-from flimfuse.storage.records import Burst, BurstEnd, Dropped, Ended, Exposure, Frame, Record, Shot
+from flimfuse.storage.run.journal import JournalReader
+from flimfuse.storage.run.records import Burst, BurstEnd, Dropped, Ended, Exposure, Frame, Record, Shot
 
 NAMES = {"camera": "camera", "spad": "SPAD array"}
 _INTERRUPTED = "The daemon died while it was recording."

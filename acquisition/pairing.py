@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from flimfuse.storage.records import Burst, Exposure
+from flimfuse.storage.run.records import Burst, Exposure
 
 DETECTORS = ("camera", "spad")
 _CLOCK_GAIN = 0.05

@@ -14,8 +14,8 @@ from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import RigSettings
 from flimfuse.registration.homography import aligned, from_points, with_factor
 from flimfuse.storage.calibration_folder import find_calibration
+from flimfuse.storage.formats.text_files import read_irf, read_point_pairs
 from flimfuse.storage.readers import read_method_files
-from flimfuse.storage.text_files import read_irf, read_point_pairs
 
 _T = TypeVar("_T")
 CAMERA_SHAPE = "camera shape"

@@ -20,10 +20,10 @@ from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.plan import Plan
 from flimfuse.drivers.protocol import Request
 from flimfuse.registration.layout import double_scan_shifts
-from flimfuse.storage.records import Burst, Dropped, Ended, Frame, Record, Stream
-from flimfuse.storage.run import Run, open_run
-from flimfuse.storage.space import check_reserve
-from flimfuse.storage.writer import RunWriter
+from flimfuse.storage.run.reader import Run, open_run
+from flimfuse.storage.run.records import Burst, Dropped, Ended, Frame, Record, Stream
+from flimfuse.storage.run.space import check_reserve
+from flimfuse.storage.run.writer import RunWriter
 
 log = logging.getLogger(__name__)
 

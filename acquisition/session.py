@@ -12,8 +12,8 @@ from flimfuse.core.job import Outcome
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.plan import Plan
 from flimfuse.core.priors import key_spacing
-from flimfuse.storage.records import Failure, Frame
-from flimfuse.storage.space import check_reserve
+from flimfuse.storage.run.records import Failure, Frame
+from flimfuse.storage.run.space import check_reserve
 
 TRIES = 3
 _PREVIEW_FRAMES = 20

@@ -23,13 +23,13 @@ if TYPE_CHECKING:
     from flimfuse.processing.sri_flimnet import enlarge_lifetime as enlarge_lifetime
     from flimfuse.processing.sri_flimnet import train_sri_net as train_sri_net
     from flimfuse.registration.automatic import find_registration as find_registration
-    from flimfuse.runs import process_run as process_run
-    from flimfuse.stitching import stitch_run as stitch_run
+    from flimfuse.runs.process import process_run as process_run
+    from flimfuse.runs.stitch import stitch_run as stitch_run
+    from flimfuse.runs.verify import verify_run as verify_run
+    from flimfuse.storage.formats.text_files import read_irf as read_irf
     from flimfuse.storage.readers import read_cube as read_cube
     from flimfuse.storage.readers import read_image as read_image
-    from flimfuse.storage.run import open_run as open_run
-    from flimfuse.storage.text_files import read_irf as read_irf
-    from flimfuse.verifying import verify_run as verify_run
+    from flimfuse.storage.run.reader import open_run as open_run
 
 _HOMES = {
     "CameraCalibration": "core.calibration",
@@ -44,17 +44,17 @@ _HOMES = {
     "find_registration": "registration.automatic",
     "fit_lifetime": "processing.lifetime",
     "fuse_views": "processing.bigfuse",
-    "open_run": "storage.run",
-    "process_run": "runs",
+    "open_run": "storage.run.reader",
+    "process_run": "runs.process",
     "read_cube": "storage.readers",
     "read_image": "storage.readers",
-    "read_irf": "storage.text_files",
+    "read_irf": "storage.formats.text_files",
     "reconstruct_sim": "processing.b_sim.reconstruct",
     "sharpen_by_example": "processing.example_based",
-    "stitch_run": "stitching",
+    "stitch_run": "runs.stitch",
     "train_sri_net": "processing.sri_flimnet",
     "upsample": "processing.sisifus",
-    "verify_run": "verifying",
+    "verify_run": "runs.verify",
 }
 __all__ = list(_HOMES)
 

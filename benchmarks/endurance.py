@@ -20,13 +20,18 @@ import psutil
 from common import print_table
 
 import flimfuse
-from flimfuse.bench import POOL, READOUT_HZ
-from flimfuse.children import service
 from flimfuse.cli import main
-from flimfuse.demo import simulated_service
+from flimfuse.rig.bench import POOL, READOUT_HZ
+from flimfuse.rig.children import service
+from flimfuse.rig.demo import simulated_service
 
 FILES = 3
-PRELOADED = ["flimfuse.acquisition.daemon", "flimfuse.wiring", "flimfuse.processing.worker", "flimfuse.batch"]
+PRELOADED = [
+    "flimfuse.acquisition.daemon",
+    "flimfuse.rig.wiring",
+    "flimfuse.processing.runtime.worker",
+    "flimfuse.runs.batch",
+]
 
 
 def make_rig(folder, port="*"):

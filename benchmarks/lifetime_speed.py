@@ -6,7 +6,7 @@ import numpy as np
 from common import print_table, times_ms
 from lifetime_decays import flimlib_marquardt, phasorpy_lifetime
 
-from flimfuse.processing import parallel
+from flimfuse.core import parallel
 from flimfuse.processing.calibration import calibrate_spad
 from flimfuse.processing.lifetime import METHODS, fit_lifetime
 from flimfuse.simulators.faults import SpadFaults, spad_response

@@ -13,14 +13,14 @@ import cv2
 import numpy as np
 from common import print_table, times_ms
 
-from flimfuse.bench import simulated_jobs
 from flimfuse.core.settings import Recipe
 from flimfuse.processing import pipeline, sisifus
-from flimfuse.processing.worker import set_up_process
+from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.homography import register
 from flimfuse.registration.tracking import place_samples
-from flimfuse.storage.records import Stream
-from flimfuse.storage.writer import RunWriter
+from flimfuse.rig.bench import simulated_jobs
+from flimfuse.storage.run.records import Stream
+from flimfuse.storage.run.writer import RunWriter
 
 
 def guided_filter(guide, rough, radius=4, softness=0.02):

@@ -17,15 +17,15 @@ from common import print_table
 
 import flimfuse
 from flimfuse.acquisition.recorder import record
-from flimfuse.children import VIEWER_AT, Child
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
-from flimfuse.demo import simulated_service
-from flimfuse.processing.regions import frame_means
+from flimfuse.processing.analysis.regions import frame_means
+from flimfuse.rig.children import VIEWER_AT, Child
+from flimfuse.rig.demo import simulated_service
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig
-from flimfuse.storage.records import Result
-from flimfuse.storage.writer import RunWriter
-from flimfuse.wiring import open_rig
+from flimfuse.storage.run.records import Result
+from flimfuse.storage.run.writer import RunWriter
 
 FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

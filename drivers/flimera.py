@@ -13,7 +13,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.core.settings import Positive, RigPath, RigSettings
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
-from flimfuse.storage.flimera_files import SENSOR_SHAPE
+from flimfuse.storage.formats.flimera_files import SENSOR_SHAPE
 from flimfuse.storage.readers import read_cube
 
 _NUMBERED = re.compile(r"(.*?)(\d+)\.(h5|hdf5|ds3d)", re.IGNORECASE)

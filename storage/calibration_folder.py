@@ -9,7 +9,7 @@ from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import MoveCalibration, Registration
 from flimfuse.core.text import read_text
-from flimfuse.storage.zarr_io import write_file
+from flimfuse.storage.run.zarr_io import write_file
 
 Calibration = SpadCalibration | CameraCalibration | Registration | MoveCalibration
 FILES = {

@@ -11,15 +11,15 @@ from flimfuse.core.checks import checked_image, checked_timing, real_array, shap
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_CUBE_VALUES, MAX_IMAGE_PIXELS
-from flimfuse.storage.array_files import open_mat, open_npy, open_npz
-from flimfuse.storage.axes import bins_last
-from flimfuse.storage.choosing import choose
-from flimfuse.storage.dataset import Dataset
-from flimfuse.storage.flimera_files import open_hdf5
-from flimfuse.storage.tcspc_files import open_ptu, open_sdt
-from flimfuse.storage.tiff_files import open_tiff
-from flimfuse.storage.volume import Volume, stack_shape
-from flimfuse.storage.zarr_files import open_zarr
+from flimfuse.storage.formats.array_files import open_mat, open_npy, open_npz
+from flimfuse.storage.formats.axes import bins_last
+from flimfuse.storage.formats.choosing import choose
+from flimfuse.storage.formats.dataset import Dataset
+from flimfuse.storage.formats.flimera_files import open_hdf5
+from flimfuse.storage.formats.tcspc_files import open_ptu, open_sdt
+from flimfuse.storage.formats.tiff_files import open_tiff
+from flimfuse.storage.formats.volume import Volume, stack_shape
+from flimfuse.storage.formats.zarr_files import open_zarr
 
 OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".tif": open_tiff,

@@ -21,8 +21,8 @@ def bench(
     """
     import numpy as np
 
-    from flimfuse.bench import POOL, READOUT_HZ, service_rates, worker_times_ms
-    from flimfuse.demo import simulated_service
+    from flimfuse.rig.bench import POOL, READOUT_HZ, service_rates, worker_times_ms
+    from flimfuse.rig.demo import simulated_service
 
     for photons in (50, 500):
         times = worker_times_ms(size, photons, int(20 * min(seconds, 10)))

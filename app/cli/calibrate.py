@@ -36,9 +36,9 @@ def spad(
 
     Example: flimfuse calibrate spad dye.h5 --dark dark.h5 --period-ns 12.5 --out timing.npz
     """
+    from flimfuse.plotting.figures import save_figure
     from flimfuse.processing.calibration import calibrate_spad
     from flimfuse.processing.calibration.report import spad_figure, spad_summary
-    from flimfuse.storage.picture import save_figure
     from flimfuse.storage.readers import read_cube
 
     picture, conditions = _picture_beside(out), _conditions(condition)
@@ -64,9 +64,9 @@ def camera(
 
     Example: flimfuse calibrate camera dark.tif lit.tif --out camera.npz
     """
+    from flimfuse.plotting.figures import save_figure
     from flimfuse.processing.calibration import calibrate_camera
     from flimfuse.processing.calibration.report import camera_figure, camera_summary
-    from flimfuse.storage.picture import save_figure
     from flimfuse.storage.readers import read_frames
 
     picture, conditions = _picture_beside(out), _conditions(condition)
@@ -78,7 +78,7 @@ def camera(
 
 def _picture_beside(out: Path) -> Path:
     """The picture's path, once both are known to be free."""
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.storage.run.writer import refuse_existing
 
     refuse_existing(out)
     picture = out.with_name(out.name.removesuffix(".npz") + ".png")

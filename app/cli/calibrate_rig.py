@@ -12,7 +12,7 @@ from flimfuse.cli.calibrate import calibrate
 from flimfuse.core.errors import FlimfuseError
 
 if TYPE_CHECKING:
-    from flimfuse.setup_guide import Guide
+    from flimfuse.rig.guide import Guide
 
 Pairs = Annotated[int, typer.Option(min=3, max=500, help="Exposures to add up.")]
 Dye = Annotated[float | None, typer.Option(min=0.01, help="The dye's known lifetime.")]
@@ -23,9 +23,9 @@ _RIG = Path("rig.toml")
 @contextmanager
 def _guide(config: Path, pairs: int, yes: bool) -> Iterator["Guide"]:
     from flimfuse.core.settings import load_settings
-    from flimfuse.setup_guide import Guide
-    from flimfuse.setup_steps import Bench
-    from flimfuse.wiring import open_rig
+    from flimfuse.rig.guide import Guide
+    from flimfuse.rig.measurements import Bench
+    from flimfuse.rig.wiring import open_rig
 
     def ask(request: str) -> None:
         if not yes:

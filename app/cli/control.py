@@ -90,7 +90,7 @@ def acquire(
             with shared.progress_bar() as progress:
                 run = client.wait(run, watch=lambda latest: shared.run_progress(progress, latest))
                 if run.state == "closed" and run.processed and Path(run.path).is_dir():  # on this machine
-                    from flimfuse.storage.pyramids import add_pyramids
+                    from flimfuse.storage.run.pyramids import add_pyramids
 
                     add_pyramids(run.path, progress)
         except KeyboardInterrupt:

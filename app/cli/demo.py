@@ -35,12 +35,12 @@ def demo(
 
     Example: flimfuse demo --size full --frames 30 --out demo.ome.zarr
     """
-    from flimfuse.children import VIEWER_AT, viewer
     from flimfuse.core.plan import Plan
-    from flimfuse.demo import follow, score, simulated_service
-    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
-    from flimfuse.storage.pyramids import add_pyramids
-    from flimfuse.storage.run import open_run
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_picture
+    from flimfuse.rig.children import VIEWER_AT, viewer
+    from flimfuse.rig.demo import follow, score, simulated_service
+    from flimfuse.storage.run.pyramids import add_pyramids
+    from flimfuse.storage.run.reader import open_run
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.ome.zarr")
     refuse_existing_run(out)

@@ -40,14 +40,14 @@ def evaluate(
 
     Example: flimfuse evaluate scan.mat:hr_int scan.mat:hr_tau --factor 8 --out comparison.png
     """
-    from flimfuse import files
     from flimfuse.core.cube import Cube
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import Recipe
     from flimfuse.processing import evaluation, pipeline
-    from flimfuse.runs import FILE_PRESET
+    from flimfuse.runs import files
+    from flimfuse.runs.process import FILE_PRESET
     from flimfuse.storage.readers import read_image, read_image_or_cube
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.storage.run.writer import refuse_existing
 
     if out:
         refuse_existing(out)
@@ -93,7 +93,7 @@ def _save_comparison(found: "Evaluation", path: Path) -> None:
     """The reference and each method above; the intensity and each method's error below."""
     from matplotlib.figure import Figure
 
-    from flimfuse.storage.picture import COLOURS, save_figure
+    from flimfuse.plotting.figures import COLOURS, save_figure
 
     low, high = found.limits
     aspect = min(max(found.reference.shape[0] / found.reference.shape[1], 0.4), 1.6)

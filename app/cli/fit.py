@@ -34,12 +34,12 @@ def fit(
 
     from flimfuse.core.checks import shape_text
     from flimfuse.core.settings import Recipe
-    from flimfuse.files import file_calibrations
+    from flimfuse.plotting.figures import save_picture
     from flimfuse.processing.pipeline import check_recipe, fit_cube
-    from flimfuse.storage.map_files import check_map_path, save_maps
-    from flimfuse.storage.picture import save_picture
+    from flimfuse.runs.files import file_calibrations
+    from flimfuse.storage.formats.map_files import check_map_path, save_maps
     from flimfuse.storage.readers import read_cube
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.storage.run.writer import refuse_existing
 
     if out:
         check_map_path(out)

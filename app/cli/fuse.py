@@ -29,9 +29,9 @@ def fuse(
 
     Example: flimfuse fuse top.tif bottom.tif --out fused.ome.zarr
     """
-    from flimfuse.fuse_files import fuse_files, save_middle_slice
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run
     from flimfuse.processing.bigfuse.options import Options
-    from flimfuse.storage.picture import picture_path, refuse_existing_run
+    from flimfuse.runs.fuse_files import fuse_files, save_middle_slice
 
     out = out.expanduser()
     refuse_existing_run(out)

@@ -49,8 +49,8 @@ def process(
 
     Example: flimfuse process cells.ome.zarr more-runs --preset best
     """
-    from flimfuse import batch
     from flimfuse.core.errors import FlimfuseError
+    from flimfuse.runs import batch
 
     settings = {
         name.strip(): value.strip() for name, _, value in (text.partition("=") for text in option or ())
@@ -96,9 +96,9 @@ def stitch(
 
     Example: flimfuse stitch tiles.ome.zarr --out mosaic.ome.zarr
     """
-    from flimfuse.stitching import stitch_run
-    from flimfuse.storage.picture import picture_path, save_picture
-    from flimfuse.storage.writer import refuse_existing
+    from flimfuse.plotting.figures import picture_path, save_picture
+    from flimfuse.runs.stitch import stitch_run
+    from flimfuse.storage.run.writer import refuse_existing
 
     refuse_existing(picture_path(out))
     with shared.progress_bar() as progress:
@@ -115,7 +115,7 @@ def verify(
 
     Example: flimfuse verify cells.ome.zarr --json
     """
-    from flimfuse.verifying import verify_run
+    from flimfuse.runs.verify import verify_run
 
     with shared.progress_bar() as progress:
         verdict = verify_run(run, progress)

@@ -29,14 +29,14 @@ def daemon(
 
     from flimfuse.acquisition.daemon import Daemon
     from flimfuse.acquisition.readiness import assess
-    from flimfuse.children import BOUND, RIG_OPEN, VIEWER_AT, when_parent_ends
-    from flimfuse.children import viewer as viewer_of
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import load_settings
     from flimfuse.core.sockets import listening
     from flimfuse.core.threads import tune_for_streaming
     from flimfuse.processing.pipeline import check_recipe
-    from flimfuse.wiring import open_rig
+    from flimfuse.rig.children import BOUND, RIG_OPEN, VIEWER_AT, when_parent_ends
+    from flimfuse.rig.children import viewer as viewer_of
+    from flimfuse.rig.wiring import open_rig
 
     settings = load_settings(config)
     check_recipe(settings.processing)
@@ -76,12 +76,12 @@ def worker(
 
     Example: flimfuse worker --connect tcp://127.0.0.1:5590
     """
-    from flimfuse.children import give_way, when_parent_ends
+    from flimfuse.rig.children import give_way, when_parent_ends
 
     give_way()
     if parent:
         when_parent_ends(parent, lambda: os._exit(0))
-    from flimfuse.processing.worker import run_worker
+    from flimfuse.processing.runtime.worker import run_worker
 
     shared.log_to_terminal()
     run_worker(connect, keys)

@@ -17,7 +17,7 @@ def init(
 
     Example: flimfuse init --simulated
     """
-    from flimfuse.rig_template import rig_template
+    from flimfuse.rig.template import rig_template
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ def doctor(config: shared.RigFile = Path("rig.toml")) -> None:
     Example: flimfuse doctor --config rig.toml
     """
     from flimfuse.core.settings import load_settings
-    from flimfuse.doctor import examine
+    from flimfuse.rig.doctor import examine
 
     shared.unwind_on_signals()
     failed = False

@@ -38,11 +38,11 @@ def sharpen(
     """
     from flimfuse.core.job import Calibrations
     from flimfuse.core.settings import Recipe
-    from flimfuse.one_detector import reconstruct_file
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_panels
     from flimfuse.processing.example_based.options import Options
-    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_panels
+    from flimfuse.runs.one_detector import reconstruct_file
     from flimfuse.storage.readers import read_frames, read_method_files
-    from flimfuse.storage.whole_runs import Raw
+    from flimfuse.storage.run.whole_runs import Raw
 
     refuse_existing_run(out)
     options = Options.checked({"pixel_nm": pixel_nm}, "Options").changed(

@@ -48,10 +48,10 @@ def sim(
     Example: flimfuse sim raw.tif --na 1.3 --wavelength-nm 660 --pixel-nm 65 --calibration cam.npz --out run
     """
     from flimfuse.core.settings import Recipe
-    from flimfuse.storage.picture import picture_path, refuse_existing_run
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run
 
     refuse_existing_run(out)
-    from flimfuse.sim_files import sim_files
+    from flimfuse.runs.sim_files import sim_files
 
     options = {
         "na": na,

@@ -41,17 +41,17 @@ def enlarge(
     """
     import numpy as np
 
-    from flimfuse import files
     from flimfuse.core.cube import Cube
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import Recipe
-    from flimfuse.one_detector import reconstruct_file
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_picture
     from flimfuse.processing.pipeline import check_recipe
     from flimfuse.processing.sri_flimnet.design import weight_bytes
     from flimfuse.processing.sri_flimnet.enlarge import default_method
-    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
+    from flimfuse.runs import files
+    from flimfuse.runs.one_detector import reconstruct_file
     from flimfuse.storage.readers import read_image, read_image_or_cube
-    from flimfuse.storage.whole_runs import Raw
+    from flimfuse.storage.run.whole_runs import Raw
 
     refuse_existing_run(out)
     spad = read_image_or_cube(lifetime_or_cube, period_ns, bin_width_ns, axes)

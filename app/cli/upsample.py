@@ -45,11 +45,11 @@ def upsample(
 
     Example: flimfuse upsample cmos.tif spad.mat --bin-width-ns 0.047 --period-ns 12.5 --out cell.ome.zarr
     """
-    from flimfuse import files
     from flimfuse.core.cube import Cube
     from flimfuse.core.settings import load_settings
-    from flimfuse.storage.picture import picture_path, refuse_existing_run, save_picture
-    from flimfuse.storage.pyramids import add_pyramids
+    from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_picture
+    from flimfuse.runs import files
+    from flimfuse.storage.run.pyramids import add_pyramids
 
     refuse_existing_run(out)
     settings = load_settings(rig) if rig else None

@@ -7,11 +7,11 @@ from pathlib import Path
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export import pictures, report, table, tiff
-from flimfuse.export.painting import colour_map
 from flimfuse.export.request import Request
-from flimfuse.processing.regions import drawn_regions, read_regions
-from flimfuse.storage.run import open_run
-from flimfuse.storage.writer import refuse_existing
+from flimfuse.plotting.painting import colour_map
+from flimfuse.processing.analysis.regions import drawn_regions, read_regions
+from flimfuse.storage.run.reader import open_run
+from flimfuse.storage.run.writer import refuse_existing
 
 FORMS: dict[str, Callable[[Request, Path], None]] = {
     ".phasor.tif": tiff.write_phasors,

@@ -14,10 +14,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.painting import choose_limits, colour_map, grey_limits, paint, stretched
 from flimfuse.export.request import Request, has_lifetime, pixel_size_um
-from flimfuse.storage.picture import display_weight, save_figure
-from flimfuse.storage.run import StoredFrame
+from flimfuse.plotting.figures import display_weight, save_figure
+from flimfuse.plotting.painting import choose_limits, colour_map, grey_limits, paint, stretched
+from flimfuse.storage.run.reader import StoredFrame
 
 _WIDTH_IN, _BAR_IN = 5.0, 0.9
 _LETTERING: dict[str, Any] = {

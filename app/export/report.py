@@ -15,9 +15,9 @@ from flimfuse.export.pictures import Plate
 from flimfuse.export.request import Request, has_lifetime
 from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
-from flimfuse.processing.regions import frame_means
-from flimfuse.storage.records import Failure
-from flimfuse.storage.run import StoredFrame
+from flimfuse.processing.analysis.regions import frame_means
+from flimfuse.storage.run.reader import StoredFrame
+from flimfuse.storage.run.records import Failure
 
 _POINTS_IN_TIME = 200
 _STYLE = """
@@ -56,7 +56,7 @@ def write_report(request: Request, path: Path) -> None:
 
 
 def _regions(request: Request, frame: StoredFrame) -> str:
-    from flimfuse.processing.inspection import Inspection
+    from flimfuse.processing.analysis.inspection import Inspection
 
     rows = region_rows(Inspection(frame), request.regions)
     header = ["", *(name.replace("_", " ") for name in rows[0])]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.progress import Progress
-from flimfuse.processing.regions import Region
-from flimfuse.storage.records import ResultSet
-from flimfuse.storage.run import Run, StoredFrame
+from flimfuse.processing.analysis.regions import Region
+from flimfuse.storage.run.reader import Run, StoredFrame
+from flimfuse.storage.run.records import ResultSet
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flimfuse.storage.records import Frame
+from flimfuse.storage.run.records import Frame
 
 
 class Place(NamedTuple):

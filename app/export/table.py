@@ -9,11 +9,11 @@ import numpy as np
 
 from flimfuse.export.request import Request, has_lifetime, pixel_size_um
 from flimfuse.export.stacks import Stacks
-from flimfuse.processing.regions import Region, frame_means
+from flimfuse.processing.analysis.regions import Region, frame_means
 from flimfuse.registration.layout import grid_shape
 
 if TYPE_CHECKING:
-    from flimfuse.processing.inspection import Inspection
+    from flimfuse.processing.analysis.inspection import Inspection
 
 Row = dict[str, str | int | float]
 
@@ -59,7 +59,7 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
 
 def write_table(request: Request, path: Path) -> None:
     """One line for each frame and region. An unknown value is left empty."""
-    from flimfuse.processing.inspection import Inspection
+    from flimfuse.processing.analysis.inspection import Inspection
 
     places, simulated = Stacks(request.run.frames).places, request.run.info.simulated
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel the encoding

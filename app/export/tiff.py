@@ -11,7 +11,7 @@ import tifffile
 from flimfuse.export.request import Request, pixel_size_um, unit_of
 from flimfuse.export.stacks import Place, Stacks
 from flimfuse.registration.layout import grid_shape
-from flimfuse.storage.run import StoredFrame
+from flimfuse.storage.run.reader import StoredFrame
 
 _CLASSIC_TIFF_BYTES = 2**31
 
@@ -49,7 +49,7 @@ def write_images(request: Request, path: Path) -> None:
 
 def write_phasors(request: Request, path: Path) -> None:
     """One frame's intensity and calibrated first harmonic, under the names that phasorpy looks for."""
-    from flimfuse.processing.inspection import Inspection
+    from flimfuse.processing.analysis.inspection import Inspection
 
     frame = request.frames[-1]
     real, imag = Inspection(frame).phasor

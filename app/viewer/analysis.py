@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.painting import thinned
 from flimfuse.export.request import has_lifetime
 from flimfuse.export.table import region_rows
-from flimfuse.processing.regions import Region, frame_means
+from flimfuse.plotting.painting import thinned
+from flimfuse.processing.analysis.regions import Region, frame_means
 from flimfuse.viewer.source import Shown
 
 if TYPE_CHECKING:
-    from flimfuse.processing.decays import Decay
+    from flimfuse.processing.analysis.decays import Decay
 
 PHASOR_G, PHASOR_S, _PHASOR_CELLS = (-0.05, 1.05), (0.0, 0.66), (165, 275)
 _POINTS_IN_TIME, _BUDGET_S, _COURSES_KEPT = 100, 0.25, 20

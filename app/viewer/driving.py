@@ -9,11 +9,11 @@ from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.core.plan import Plan
-from flimfuse.processing.regions import REGIONS_FILE, Regions
+from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions
 from flimfuse.registration.homography import from_points
 from flimfuse.storage.calibration_folder import keep_calibration
-from flimfuse.storage.run import Run
-from flimfuse.storage.zarr_io import STORE_ERRORS, write_file
+from flimfuse.storage.run.reader import Run
+from flimfuse.storage.run.zarr_io import STORE_ERRORS, write_file
 
 
 class Order(Model):

@@ -8,12 +8,12 @@ import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
-from flimfuse.export.painting import Limits, choose_limits, grey_limits, paint, stretched, thinned
+from flimfuse.plotting.figures import display_weight
+from flimfuse.plotting.painting import Limits, choose_limits, grey_limits, paint, stretched, thinned
 from flimfuse.registration.homography import no_picture, register
 from flimfuse.registration.layout import field_shape
-from flimfuse.storage.picture import display_weight
-from flimfuse.storage.records import Failure
-from flimfuse.storage.run import StoredFrame
+from flimfuse.storage.run.reader import StoredFrame
+from flimfuse.storage.run.records import Failure
 from flimfuse.viewer.source import Shown
 
 _HISTOGRAM_BINS = 64

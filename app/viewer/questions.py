@@ -4,7 +4,7 @@ from pydantic import Field
 
 from flimfuse.core.model import Model
 from flimfuse.export.stacks import Place
-from flimfuse.processing.regions import Regions
+from flimfuse.processing.analysis.regions import Regions
 from flimfuse.viewer.layers import Look
 
 

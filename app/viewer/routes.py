@@ -21,8 +21,8 @@ from starlette.staticfiles import StaticFiles
 from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
-from flimfuse.export.painting import COLOUR_MAPS, colour_table
-from flimfuse.processing.regions import Regions, drawn_regions
+from flimfuse.plotting.painting import COLOUR_MAPS, colour_table
+from flimfuse.processing.analysis.regions import Regions, drawn_regions
 from flimfuse.viewer import analysis, driving
 from flimfuse.viewer.guard import Guard
 from flimfuse.viewer.layers import draw

@@ -11,8 +11,8 @@ from contextlib import suppress
 import cv2
 import uvicorn
 
-from flimfuse.children import VIEWER_AT, give_way, when_parent_ends
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.rig.children import VIEWER_AT, give_way, when_parent_ends
 from flimfuse.viewer.routes import make_app
 from flimfuse.viewer.source import Source
 

@@ -9,10 +9,10 @@ from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.export.request import pixel_size_um, unit_of
 from flimfuse.export.stacks import Stacks
-from flimfuse.storage.run import StoredFrame, open_run
+from flimfuse.storage.run.reader import StoredFrame, open_run
 
 if TYPE_CHECKING:
-    from flimfuse.processing.inspection import Inspection
+    from flimfuse.processing.analysis.inspection import Inspection
 
 _INSPECTIONS_KEPT = 2
 _SEARCHED_FOR_A_RESULT = 2000
@@ -51,7 +51,7 @@ class Shown:
 
     def inspect(self, index: int) -> "Inspection":
         """A frame's samples and decays, kept while it is on show. Call it while holding ``analysing``."""
-        from flimfuse.processing.inspection import Inspection
+        from flimfuse.processing.analysis.inspection import Inspection
 
         key = len(self.run.result_sets), index
         if key not in self._inspections:

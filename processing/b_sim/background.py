@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from flimfuse.processing.b_sim.descent import Descent
 from flimfuse.processing.b_sim.model import ImageModel
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 
 _PILOT_STOPS = (9, 12, 15, 18)
 _REACH = 10  # of the lower envelope, in periods of the cut-off

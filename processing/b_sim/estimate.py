@@ -11,7 +11,7 @@ from torch.nn import functional
 from flimfuse.core.progress import Progress
 from flimfuse.processing.b_sim.descent import Descent
 from flimfuse.processing.b_sim.model import ImageModel
-from flimfuse.processing.torch_support import each_on_one_thread, tensor
+from flimfuse.processing.runtime.torch_support import each_on_one_thread, tensor
 
 _STOPS = (1, 2, 4, 6, 9, 13, 18, 24, 32, 42, 54, 70, 90, 115, 150, 200)
 _NUDGE = 0.25  # of the noise

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.b_sim.bands import Band, Match
 from flimfuse.processing.b_sim.fringes import Fringes
 from flimfuse.processing.b_sim.geometry import plausible, regular_choice
 from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.search import Search, even_steps, half_pixel
-from flimfuse.processing.parallel import in_parallel
 
 _UNEVEN = 7.0  # in variances
 _MOST_UNEVEN = 0.7  # one changed frame, or steady drift, gives 1

@@ -11,7 +11,7 @@ import torch
 from scipy import fft
 
 from flimfuse.processing.b_sim.options import Options
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 
 _MARGIN = 7  # between opposite edges, in periods of the cut-off
 _AXIAL_MARGIN = 3  # between the last plane and the first, in depths of field

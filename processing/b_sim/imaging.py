@@ -10,7 +10,7 @@ from flimfuse.processing.b_sim.fringes import Fringes, wave
 from flimfuse.processing.b_sim.grid import Convolutions, split
 from flimfuse.processing.b_sim.optics import axial_fringes, offsets
 from flimfuse.processing.b_sim.options import Options
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 
 
 class Imaging(Protocol):

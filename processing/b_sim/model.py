@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from flimfuse.processing.b_sim.imaging import Imaging
 from flimfuse.processing.b_sim.photons import Photons
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 
 _NODE_SPACING = 10  # of the background, in periods of the cut-off
 

@@ -16,7 +16,7 @@ from flimfuse.processing.b_sim.optics import attenuated, checked_psf, point_spre
 from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import Photons, measured_noise
 from flimfuse.processing.b_sim.search import Search
-from flimfuse.processing.torch_support import chosen_device
+from flimfuse.processing.runtime.torch_support import chosen_device
 
 MOST_UNEXPLAINED = 0.3
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from flimfuse.processing.b_sim.grid import merged, split
 from flimfuse.processing.b_sim.model import ImageModel
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 
 _BLUR, _POOLING = 0.125, 0.2  # σ, in periods of the cut-off
 _AXIAL_BLUR = 0.7  # σ, in planes

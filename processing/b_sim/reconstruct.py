@@ -18,7 +18,7 @@ from flimfuse.processing.b_sim.polishing import polished
 from flimfuse.processing.b_sim.preparing import MOST_UNEXPLAINED, build_model, unexplained_share
 from flimfuse.processing.b_sim.result import SimResult
 from flimfuse.processing.b_sim.sampling import MAX_SAMPLED_PIXELS, sample_posterior
-from flimfuse.processing.torch_support import without_torch_threads
+from flimfuse.processing.runtime.torch_support import without_torch_threads
 
 
 def reconstruct_sim(

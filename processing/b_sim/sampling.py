@@ -12,7 +12,7 @@ from flimfuse.processing.b_sim.langevin import Chain
 from flimfuse.processing.b_sim.model import ImageModel
 from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.prior import root_prior
-from flimfuse.processing.torch_support import each_on_one_thread
+from flimfuse.processing.runtime.torch_support import each_on_one_thread
 
 MAX_SAMPLED_PIXELS = 2**23
 _WARM_UP = ((30, 0.5), (70, 0.05))  # steps and drag

@@ -9,12 +9,12 @@ import numpy as np
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
+from flimfuse.core.parallel import THREADS, in_parallel
 from flimfuse.core.progress import Progress
 from flimfuse.processing.bigfuse.lighting import SIDES, Side, reversed_views, upright
 from flimfuse.processing.bigfuse.options import Options
 from flimfuse.processing.bigfuse.surface import smooth_surface
 from flimfuse.processing.bigfuse.survey import Survey, survey
-from flimfuse.processing.parallel import THREADS, in_parallel
 
 MIN_SIDE = 16
 MAX_SLICES = 20_000

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.calibration.dark import HOT_RATIO
 from flimfuse.processing.calibration.shrinkage import shrunk
 from flimfuse.processing.lifetime import scoring
@@ -13,7 +14,6 @@ from flimfuse.processing.lifetime.response import peak_of
 from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.single import SingleFit, fit_single, maximum_likelihood
-from flimfuse.processing.parallel import in_blocks
 
 _BLOCK_VALUES = 2**20
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from flimfuse.processing.parallel import spans
+from flimfuse.core.parallel import spans
 from flimfuse.processing.sisifus.compute import kernel
 
 _TOLERANCE = 2.0

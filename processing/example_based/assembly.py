@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 
+from flimfuse.core.parallel import in_parallel, spans
 from flimfuse.core.progress import Progress
 from flimfuse.processing.example_based.field import find_candidates, solve
 from flimfuse.processing.example_based.library import Library
-from flimfuse.processing.parallel import in_parallel, spans
 
 _TILE = 64
 _MARGIN = 3  # nodes beyond a tile that paste into it, or send it messages

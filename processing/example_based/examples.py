@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.example_based.preparation import (
     LEAST_SIDE_PX,
     binned,
@@ -15,7 +16,6 @@ from flimfuse.processing.example_based.preparation import (
     resized,
 )
 from flimfuse.processing.example_based.style import Style
-from flimfuse.processing.parallel import in_parallel
 from flimfuse.simulators.filaments import camera_view, draw_filaments
 
 _SIDE = 80

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.example_based.examples import Examples
 from flimfuse.processing.example_based.patches import Places, Window, fitted_window, inner_pixels
 from flimfuse.processing.example_based.search import Index, build_index
-from flimfuse.processing.parallel import in_blocks
 
 _LEAST_ENTRIES = 200
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.processing.parallel import in_blocks
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.sisifus.compute import kernel, scattered
 
 _CLUSTER = 900  # entries in a cluster, on average

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_blocks
 from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.threads import one_blas_thread
@@ -20,7 +21,6 @@ from flimfuse.processing.lifetime.response import measured_response
 from flimfuse.processing.lifetime.result import LifetimeFit, Maps
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.single import BLOCK, fit_single, maximum_likelihood
-from flimfuse.processing.parallel import in_blocks
 
 _METHODS: dict[str, tuple[Callable[..., Maps], tuple[str, ...]]] = {
     "mle": (maximum_likelihood, ("lifetime",)),

@@ -10,8 +10,8 @@ from scipy.special import ndtr
 
 from flimfuse.core.decay import Response, arrival_cdf
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime.result import LifetimeFit
-from flimfuse.processing.parallel import in_blocks
 
 _RUNGS, _PHASES = 96, 1024
 _SKEW_PRIOR_NS = 0.5

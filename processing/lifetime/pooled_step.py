@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.information import (
     ANY_CURVATURE,
@@ -27,7 +28,6 @@ from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.rules import Rules, scatter
 from flimfuse.processing.lifetime.sample import fit_groups, spread_tables
 from flimfuse.processing.lifetime.tables import LOG_STEP, Table
-from flimfuse.processing.parallel import in_blocks
 
 _BLOCK = 1664
 

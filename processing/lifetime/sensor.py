@@ -7,9 +7,9 @@ import numpy as np
 
 from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime import histograms
 from flimfuse.processing.lifetime.window import LEAST_BINS, counted_span, included_bins, live_span
-from flimfuse.processing.parallel import in_blocks
 
 _BLOCK = 12288
 

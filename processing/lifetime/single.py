@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flimfuse.core.decay import Response
+from flimfuse.core.parallel import in_blocks
 from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import scoring
@@ -18,7 +19,6 @@ from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.lifetime.screening import lit_pixels
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.tables import BINS, LOG_STEP
-from flimfuse.processing.parallel import in_blocks
 
 BLOCK = 6144
 _WORST_HOT_ERROR = 0.25

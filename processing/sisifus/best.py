@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.runtime.torch_support import chosen_device, without_torch_threads
 from flimfuse.processing.sisifus.covariance import Covariance
 from flimfuse.processing.sisifus.description import Description
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
@@ -23,7 +24,6 @@ from flimfuse.processing.sisifus.outliers import distrusting_outliers
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.tiles import solve_in_tiles
-from flimfuse.processing.torch_support import chosen_device, without_torch_threads
 
 
 @without_torch_threads()

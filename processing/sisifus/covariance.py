@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from flimfuse.processing.runtime.torch_support import tensor
 from flimfuse.processing.sisifus.guide import PULLS
-from flimfuse.processing.torch_support import tensor
 
 FIRST_FEATURE = 2 + 2 * PULLS
 """A place is a row: its (y, x), the guide's pulls (y, x), the guide's features, then the global prior."""

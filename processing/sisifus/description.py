@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flimfuse.processing.parallel import spans
+from flimfuse.core.parallel import spans
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
 from flimfuse.processing.sisifus.guide import fine_features, pulls
 from flimfuse.processing.sisifus.lattice import read

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from flimfuse.processing.parallel import spans
-from flimfuse.processing.torch_support import Adam, each_on_one_thread, tensor
+from flimfuse.core.parallel import spans
+from flimfuse.processing.runtime.torch_support import Adam, each_on_one_thread, tensor
 
 MEMBERS, WIDTH, BATCH = 8, 32, 128
 _GROUPS = 2  # the members train side by side in this many groups, a thread each

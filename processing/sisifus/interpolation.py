@@ -7,7 +7,7 @@ from scipy.spatial import KDTree, QhullError
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
-from flimfuse.processing.parallel import spans
+from flimfuse.core.parallel import spans
 from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.samples import Samples, checked_samples
 

@@ -7,8 +7,8 @@ import torch
 from scipy.spatial import KDTree
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.runtime.torch_support import Adam, each_on_one_thread, tensor
 from flimfuse.processing.sisifus.covariance import Covariance, Places
-from flimfuse.processing.torch_support import Adam, each_on_one_thread, tensor
 
 _STEPS, _RATE = 110, 0.15
 _BATCH = (2, 3)  # neighbourhoods in one step of the fit: threads, and how many each takes

@@ -8,7 +8,7 @@ a sample's own share out of the sums gives the terms exactly as they would have 
 
 import numpy as np
 
-from flimfuse.processing.parallel import in_parallel
+from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.sisifus.compute import kernel, weighted_sum
 from flimfuse.processing.sisifus.lattice import Lattice, read
 

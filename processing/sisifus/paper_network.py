@@ -5,16 +5,16 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch.nn import functional
 
+from flimfuse.core.parallel import spans
 from flimfuse.core.progress import Progress
-from flimfuse.processing.parallel import spans
-from flimfuse.processing.sisifus.compute import scattered
-from flimfuse.processing.torch_support import (
+from flimfuse.processing.runtime.torch_support import (
     Adam,
     chosen_device,
     each_on_one_thread,
     tensor,
     without_torch_threads,
 )
+from flimfuse.processing.sisifus.compute import scattered
 
 BORDER = 6
 PATCH = 2 * BORDER + 1

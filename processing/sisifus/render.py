@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flimfuse.processing.parallel import in_parallel, spans
+from flimfuse.core.parallel import in_parallel, spans
 from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.shallow_prior import tangent
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.runtime.torch_support import each_on_one_thread
 from flimfuse.processing.sisifus.description import Window
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.samples import Samples
-from flimfuse.processing.torch_support import each_on_one_thread
 
 
 def solve_in_tiles(

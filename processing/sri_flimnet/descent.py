@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.torch_support import Adam
+from flimfuse.processing.runtime.torch_support import Adam
 
 _MOMENTUM = 0.9
 

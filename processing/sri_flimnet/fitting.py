@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.runtime.torch_support import tensor
 from flimfuse.processing.sri_flimnet.descent import Descent
 from flimfuse.processing.sri_flimnet.design import Design, Training
 from flimfuse.processing.sri_flimnet.examples import example
 from flimfuse.processing.sri_flimnet.network import LOG_ERROR, LOG_PHOTONS, VALUE, SriNet
-from flimfuse.processing.torch_support import tensor
 
 _COVERAGE, _ERRORS_WIDE = 0.95, 1.96
 

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import spans
 from flimfuse.core.progress import Progress
-from flimfuse.processing.parallel import spans
+from flimfuse.processing.runtime.torch_support import chosen_device, each_on_one_thread, tensor
 from flimfuse.processing.sri_flimnet.network import SriNet, from_bytes
-from flimfuse.processing.torch_support import chosen_device, each_on_one_thread, tensor
 
 TILE = 192
 _WIDEST_MARGIN = 96

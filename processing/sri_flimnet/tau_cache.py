@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from flimfuse.core.progress import Progress
 from flimfuse.processing.sri_flimnet.tau_setup import Setup
-from flimfuse.storage.zarr_io import STORE_ERRORS, write_file
+from flimfuse.storage.run.zarr_io import STORE_ERRORS, write_file
 
 STEPS = 4000
 _VERSION = 1  # to be raised with any change to the setup, the inputs or the training

@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.runtime.torch_support import without_torch_threads
 from flimfuse.processing.sri_flimnet.descent import Descent
 from flimfuse.processing.sri_flimnet.tau_setup import PHOTONS, Setup, network_inputs
-from flimfuse.processing.torch_support import without_torch_threads
 from flimfuse.simulators.semi_synthetic import LIFETIMES_NS, amplitude_lifetime
 
 _BATCH, _RATE = 512, 0.02

@@ -12,8 +12,8 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sri_flimnet.design import Design, Training, Weights, weight_bytes
 from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
 from flimfuse.simulators.semi_synthetic import checked_channels
-from flimfuse.storage.writer import refuse_existing
-from flimfuse.storage.zarr_io import write_file
+from flimfuse.storage.run.writer import refuse_existing
+from flimfuse.storage.run.zarr_io import write_file
 
 _MOST_DRAWN = 600
 _LATER_RATE = 0.008  # the first rate would undo much of what the weights have learnt
@@ -53,9 +53,9 @@ def train_sri_net(
     scenes = None if images is None else _checked_images(images, design.factor)
     _check_output(out)
 
+    from flimfuse.processing.runtime.torch_support import chosen_device
     from flimfuse.processing.sri_flimnet.fitting import fit_network, new_network
     from flimfuse.processing.sri_flimnet.network import from_bytes, to_bytes
-    from flimfuse.processing.torch_support import chosen_device
 
     where = chosen_device(device)
     earlier = (

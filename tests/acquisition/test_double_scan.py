@@ -3,7 +3,7 @@ import pytest
 from rigs import recorded, rig_settings
 
 import flimfuse
-from flimfuse.demo import score
+from flimfuse.rig.demo import score
 from flimfuse.simulators.rig import SimulatedRig
 
 STILL = {"simulation__motion_px_s": 0.0, "simulation__bleaching_per_s": 0.0}

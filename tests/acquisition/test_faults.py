@@ -25,9 +25,9 @@ from rigs import (
 
 import flimfuse
 from flimfuse import FlimfuseError
-from flimfuse.storage.space import free_gb
-from flimfuse.storage.writer import RunWriter
-from flimfuse.wiring import open_rig
+from flimfuse.rig.wiring import open_rig
+from flimfuse.storage.run.space import free_gb
+from flimfuse.storage.run.writer import RunWriter
 
 QUICK = {"simulation__pool": 2, "daemon__job_timeout_s": 3.0}
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flimfuse.acquisition.framing import Framer
-from flimfuse.storage.records import Burst, BurstEnd, Dropped, Ended, Exposure, Frame
+from flimfuse.storage.run.records import Burst, BurstEnd, Dropped, Ended, Exposure, Frame
 
 
 def framed(records):

@@ -15,7 +15,7 @@ from flimfuse.acquisition.client import Client
 from flimfuse.core.messages import Done, Ready, Status, Work
 from flimfuse.core.sockets import connected, listening
 from flimfuse.core.wire import decode, encode
-from flimfuse.wiring import open_rig
+from flimfuse.rig.wiring import open_rig
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from rigs import demo_camera, latest, recorded, rig_settings, serving, until
 
 import flimfuse
 from flimfuse import FlimfuseError
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig
-from flimfuse.wiring import open_rig
 
 
 @pytest.fixture(scope="module")

@@ -15,11 +15,11 @@ from flimfuse.core.priors import key_frame
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.homography import register
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig
 from flimfuse.simulators.scenes import Scene
 from flimfuse.simulators.specimen import Specimen
-from flimfuse.storage.records import Frame
-from flimfuse.wiring import open_rig
+from flimfuse.storage.run.records import Frame
 
 
 @given(st.integers(0, 999), st.sampled_from([None, 10, 30]), st.integers(1, 4))

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
-from flimfuse.processing.engines import ClusterLost, cluster
+from flimfuse.processing.runtime.executors import ClusterLost, cluster
 from flimfuse.simulators.scenes import make_scene
 
 

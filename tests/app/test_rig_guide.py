@@ -13,11 +13,11 @@ from rigs import daemon_process, demo_camera, flimfuse_command, recorded, rig_se
 import flimfuse
 from flimfuse.acquisition.readiness import assess
 from flimfuse.core.settings import load_settings
-from flimfuse.doctor import examine
-from flimfuse.setup_guide import Guide
-from flimfuse.setup_steps import Bench
+from flimfuse.rig.doctor import examine
+from flimfuse.rig.guide import Guide
+from flimfuse.rig.measurements import Bench
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import UM_PER_PITCH, SimulatedRig
-from flimfuse.wiring import open_rig
 
 GUIDE = Path(__file__).parents[2] / "docs" / "rig-guide.md"
 

@@ -6,7 +6,7 @@ from rigs import rig_file
 
 from flimfuse import FlimfuseError
 from flimfuse.core.settings import RigSettings, load_settings
-from flimfuse.rig_template import rig_template
+from flimfuse.rig.template import rig_template
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.paced import PacedDetector, SoftwareTrigger
 from flimfuse.drivers.protocol import DetectorInfo, ExposureLost, Reading, Request
 from flimfuse.drivers.python_camera import PythonCamera
-from flimfuse.storage.writer import RunWriter
-from flimfuse.wiring import open_rig
+from flimfuse.rig.wiring import open_rig
+from flimfuse.storage.run.writer import RunWriter
 
 
 def numbered(number, time_s, request):
@@ -134,7 +134,9 @@ def test_an_overflow_of_the_demo_camera_fails_the_run_and_is_listed(tmp_path, mo
 
 
 def test_the_daemons_imports_leave_logging_alone_and_torch_out():
-    code = "import flimfuse.wiring, flimfuse.acquisition.daemon, flimfuse.processing.pipeline, logging, sys;"
+    code = (
+        "import flimfuse.rig.wiring, flimfuse.acquisition.daemon, flimfuse.processing.pipeline, logging, sys;"
+    )
     code += "print(logging.getLogger().level, 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
         str(logging.WARNING),

@@ -12,7 +12,7 @@ from rigs import flimfuse_command, recorded, rig_settings
 
 import flimfuse
 from flimfuse.export.forms import export_run
-from flimfuse.export.painting import colour_table
+from flimfuse.plotting.painting import colour_table
 from flimfuse.simulators.rig import SimulatedRig
 
 NAMES = ["=1+1", '<script>alert("µ")</script>']

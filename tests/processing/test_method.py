@@ -9,16 +9,16 @@ import pytest
 from flimfuse import FlimfuseError, process_run
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
-from flimfuse.one_detector import reconstruct_file
 from flimfuse.processing.pipeline import check_recipe
-from flimfuse.storage.whole_runs import Raw
+from flimfuse.runs.one_detector import reconstruct_file
+from flimfuse.storage.run.whole_runs import Raw
 
 
 def test_the_daemon_can_check_any_recipe_without_torch():
     script = """
 import sys
 from importlib import import_module
-import flimfuse.wiring, flimfuse.acquisition.daemon
+import flimfuse.rig.wiring, flimfuse.acquisition.daemon
 from flimfuse.core.methods import RECONSTRUCTIONS
 assert all(import_module(f"flimfuse.processing.{t.package}.method").METHOD for t in RECONSTRUCTIONS.values())
 assert "torch" not in sys.modules

@@ -7,9 +7,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flimfuse.storage.chunks import ChunkWriter
-from flimfuse.storage.records import Stream
-from flimfuse.storage.series import Series
+from flimfuse.storage.run.chunks import ChunkWriter
+from flimfuse.storage.run.records import Stream
+from flimfuse.storage.run.series import Series
 
 
 def written(path, image, dtype):

@@ -7,8 +7,8 @@ import zarr
 from rigs import recorded
 
 import flimfuse
-from flimfuse.storage.pyramids import add_pyramids, halved
-from flimfuse.storage.writer import RunWriter
+from flimfuse.storage.run.pyramids import add_pyramids, halved
+from flimfuse.storage.run.writer import RunWriter
 
 
 @pytest.fixture

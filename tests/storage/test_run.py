@@ -13,8 +13,8 @@ from flimfuse import FlimfuseError
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import aligned
-from flimfuse.storage.records import Ended, Stream
-from flimfuse.storage.writer import RunWriter
+from flimfuse.storage.run.records import Ended, Stream
+from flimfuse.storage.run.writer import RunWriter
 
 STREAMS = {
     "camera": Stream(shape=(8, 12), dtype="uint16"),

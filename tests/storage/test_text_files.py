@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flimfuse import FlimfuseError, read_irf
-from flimfuse.storage.text_files import read_point_pairs
+from flimfuse.storage.formats.text_files import read_point_pairs
 
 CLEAN = "time (ns),counts\n0.0,1\n0.05,20.5\n0.1,3\n0.15,0\n"
 

@@ -11,10 +11,10 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import own_grid
-from flimfuse.storage import zarr_files
-from flimfuse.storage.journal import JOURNAL
+from flimfuse.storage.formats import zarr_files
 from flimfuse.storage.readers import open_volume, read_frames, read_image_or_cube
-from flimfuse.storage.whole_runs import Raw, store_run
+from flimfuse.storage.run.journal import JOURNAL
+from flimfuse.storage.run.whole_runs import Raw, store_run
 
 STACK = np.random.default_rng(0).integers(1, 60_000, (7, 18, 21), np.uint16)
 

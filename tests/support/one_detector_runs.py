@@ -6,7 +6,7 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import own_grid
-from flimfuse.storage.whole_runs import Raw, store_run
+from flimfuse.storage.run.whole_runs import Raw, store_run
 
 RAMP = np.tile(np.arange(100, 164, dtype=np.float32), (48, 1))
 

@@ -13,12 +13,12 @@ import pytest
 from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.daemon import Daemon
 from flimfuse.acquisition.recorder import record
-from flimfuse.children import BOUND, RIG_OPEN, Child
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import load_settings
 from flimfuse.core.sockets import listening
 from flimfuse.processing.pipeline import check_recipe
-from flimfuse.wiring import open_rig
+from flimfuse.rig.children import BOUND, RIG_OPEN, Child
+from flimfuse.rig.wiring import open_rig
 
 SIMULATED = {
     "laser.rate_mhz": 80.0,

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 from rigs import child
 
-from flimfuse.children import VIEWER_AT
+from flimfuse.rig.children import VIEWER_AT
 
 FLAGS = [
     "--disable-gpu",

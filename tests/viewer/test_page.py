@@ -18,7 +18,7 @@ from rigs import (
 )
 
 import flimfuse
-from flimfuse.processing.regions import drawn_regions
+from flimfuse.processing.analysis.regions import drawn_regions
 from flimfuse.registration.homography import transform
 from flimfuse.registration.layout import to_pitches
 from flimfuse.simulators.rig import SimulatedRig

@@ -11,8 +11,8 @@ import pytest
 from rigs import flimfuse_command, recorded, rig_settings, serving
 
 import flimfuse
-from flimfuse.export.painting import colour_table
-from flimfuse.wiring import open_rig
+from flimfuse.plotting.painting import colour_table
+from flimfuse.rig.wiring import open_rig
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ import flimfuse
 from flimfuse.cli import app
 from flimfuse.core.calibration import CameraCalibration
 from flimfuse.processing.b_sim import estimate
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.structured_light import StructuredLight, filaments, shells
-from flimfuse.wiring import open_rig
 
 MICROSCOPE = StructuredLight()
 RECORDING = MICROSCOPE.record(filaments((96, 96)), peak=100, background=5)

@@ -15,7 +15,7 @@ from flimfuse.processing.b_sim.model import ImageModel
 from flimfuse.processing.b_sim.optics import checked_psf, point_spread
 from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import Photons, measured_noise
-from flimfuse.processing.torch_support import tensor
+from flimfuse.processing.runtime.torch_support import tensor
 from flimfuse.simulators.structured_light import StructuredLight
 
 CPU, FLAT = torch.device("cpu"), StructuredLight()

@@ -8,7 +8,7 @@ import tifffile
 from scipy import ndimage, signal
 
 import flimfuse
-from flimfuse.processing import parallel
+from flimfuse.core import parallel
 from flimfuse.processing.b_sim import estimate
 from flimfuse.processing.b_sim.finding import find_fringes
 from flimfuse.processing.b_sim.options import Options

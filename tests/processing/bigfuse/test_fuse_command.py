@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
-from flimfuse.fuse_files import fuse_files
 from flimfuse.processing.bigfuse.options import Options
+from flimfuse.rig.wiring import open_rig
+from flimfuse.runs.fuse_files import fuse_files
 from flimfuse.simulators.light_sheet import LightSheet, dual_views
 from flimfuse.simulators.scenes import make_scene
-from flimfuse.storage.volume import Volume
-from flimfuse.wiring import open_rig
+from flimfuse.storage.formats.volume import Volume
 
 SCENE = make_scene("vesicles", (96, 128)).brightness
 VIEWS = dual_views(np.array([SCENE] * 4), LightSheet(fills_field=True))
@@ -78,7 +78,7 @@ def test_only_a_few_slices_are_in_memory_at_once(tmp_path, monkeypatch):
             yield image
 
     volume = Volume((16, *TOP.shape[1:]), TOP.dtype, slices)
-    monkeypatch.setattr("flimfuse.fuse_files.open_volume", lambda _: nullcontext(volume))
+    monkeypatch.setattr("flimfuse.runs.fuse_files.open_volume", lambda _: nullcontext(volume))
     monkeypatch.setattr("flimfuse.processing.bigfuse.seam.THREADS", 2)
     fuse_files("top", "bottom", tmp_path / "run", Options(), None)
     assert len(made) == 2 * 2 * 16

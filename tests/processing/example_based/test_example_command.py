@@ -10,7 +10,7 @@ from flimfuse.core.job import Calibrations, Job
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.homography import own_grid
-from flimfuse.wiring import open_rig
+from flimfuse.rig.wiring import open_rig
 
 QUICK = ("--pixel-nm", 160, "--library-size", 20_000)
 

@@ -5,7 +5,7 @@ import tifffile
 from scipy.ndimage import gaussian_filter
 
 from flimfuse import FlimfuseError, sharpen_by_example
-from flimfuse.processing import parallel
+from flimfuse.core import parallel
 from flimfuse.processing.example_based import assembly
 
 NOISE = np.random.default_rng(0).normal(100, 3, (40, 40))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flimfuse.core import parallel
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing import parallel
 from flimfuse.processing.lifetime import METHODS, fit, fit_lifetime
 
 TIMING = {"bin_width_ns": 0.05, "period_ns": 12.5}

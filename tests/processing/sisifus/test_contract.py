@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flimfuse.core import parallel
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing import parallel
 from flimfuse.processing.sisifus import interpolate, upsample
 
 BOTH = pytest.mark.parametrize("preset", ["live", "best"])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import RegularGridInterpolator
 from scipy.ndimage import map_coordinates
 
+from flimfuse.processing.runtime.torch_support import Adam
 from flimfuse.processing.sisifus import interpolate
 from flimfuse.processing.sisifus.covariance import FIRST_FEATURE, Covariance
 from flimfuse.processing.sisifus.guide import COARSE_FEATURES, curvature
@@ -15,7 +16,6 @@ from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.lattice import Lattice
 from flimfuse.processing.sisifus.local_prior import LocalPrior
 from flimfuse.processing.sisifus.render import render
-from flimfuse.processing.torch_support import Adam
 
 SEEDS = st.integers(0, 999)
 

@@ -10,10 +10,10 @@ from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.layout import double_scan_shifts, grid_shape, sample_positions
+from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators import semi_synthetic as paper
 from flimfuse.simulators.drawn_cells import draw_cells
 from flimfuse.simulators.rig import SimulatedRig
-from flimfuse.wiring import open_rig
 
 RIG = {"simulation__motion_px_s": 0.0, "processing__reconstruction": "sri-net"}
 

@@ -1,0 +1,1 @@
+"""Setting a rig up and running it: wiring, checks, guided calibration and child processes."""

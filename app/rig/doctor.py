@@ -1,0 +1,154 @@
+"""Checking a rig before it is trusted with a sample."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from flimfuse.acquisition.readiness import assess, move_calibration
+from flimfuse.acquisition.recorder import record
+from flimfuse.acquisition.rig import Rig
+from flimfuse.core.checks import shape_text
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.job import Calibrations
+from flimfuse.core.plan import Plan
+from flimfuse.core.settings import RigSettings
+from flimfuse.core.sockets import listening
+from flimfuse.processing.pipeline import check_recipe
+from flimfuse.rig.wiring import open_rig
+from flimfuse.storage.calibration_folder import FILES
+from flimfuse.storage.run.reader import Run
+from flimfuse.storage.run.records import Exposure
+from flimfuse.storage.run.space import free_gb
+from flimfuse.storage.run.writer import RunWriter
+
+OLD_DAYS = 30
+_TRIAL_PAIRS, _WRITTEN_PAIRS = 10, 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "warn", "FAIL"]
+    subject: str
+    text: str
+
+
+def examine(settings: RigSettings) -> Iterator[Finding]:
+    """Open the devices, take a few pairs with the shutter open, and time the disk on them."""
+    with ExitStack() as stack:
+        try:
+            subject = "settings"
+            check_recipe(settings.processing)
+            subject = "address"
+            stack.enter_context(listening(settings.daemon.address, settings.daemon.keys))
+            yield Finding("ok", subject, f"{settings.daemon.address} is free.")
+            subject = "devices"
+            rig = stack.enter_context(open_rig(settings))
+            yield from _devices(rig)
+            yield from _calibrations(rig)
+            subject = "disk"
+            settings.data_folder.mkdir(parents=True, exist_ok=True)
+            scratch = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix=".doctor-", dir=settings.data_folder))
+            )
+            subject = "triggering"
+            trial = record(rig, Plan(frames=_TRIAL_PAIRS), scratch / "trial")
+            yield _triggering(rig, trial)
+            subject = "disk"
+            yield from _disk(settings, trial, scratch / "timed")
+        except (FlimfuseError, OSError) as error:
+            yield Finding("FAIL", subject, str(error))
+
+
+def _devices(rig: Rig) -> Iterator[Finding]:
+    core, camera, spad = rig.microscope.core, rig.camera.info, rig.spad.info
+    yield Finding("ok", "adapters", f"{core.getAPIVersionInfo()}.")
+    found = f"Camera {shape_text(camera.shape)}; SPAD array {shape_text(spad.shape)}."
+    yield Finding("ok", "devices", found + " They are simulated." * rig.simulated)
+    if not core.getShutterDevice():
+        yield Finding(
+            "warn",
+            "shutter",
+            "There is none, so the light cannot be cut. Set a default shutter in the .cfg file.",
+        )
+
+
+def _calibrations(rig: Rig) -> Iterator[Finding]:
+    settings, now = rig.settings, rig.circumstances()
+    problems = assess(settings, now, rig.built_in).problems
+    for step in ("timing", "registration", "camera"):
+        yield Finding("FAIL", step, problems[step]) if step in problems else _age(settings, step)
+    try:
+        move_calibration(settings, now, rig.built_in, settings.scan.mover)
+        yield _age(settings, settings.scan.mover)
+    except FlimfuseError as error:
+        yield Finding("warn", "move", f"{error} Only double scans and stitching need it.")
+
+
+def _age(settings: RigSettings, step: str) -> Finding:
+    path = settings.calibration_folder / FILES[step]
+    if not path.exists():
+        return Finding("ok", step, "No file, and none is needed.")
+    days = (time.time() - path.stat().st_mtime) / 86400
+    if days > OLD_DAYS:
+        return Finding("warn", step, f"Calibrated {days:.0f} days ago. Renew it with `flimfuse calibrate`.")
+    return Finding("ok", step, f"Calibrated {days:.0f} days ago, under the present settings.")
+
+
+def _triggering(rig: Rig, trial: Run) -> Finding:
+    planned, cubes = rig.settings.acquisition.fps, trial.exposures["spad"]
+    if trial.dropped:
+        advice = (
+            "Check the trigger cable, the camera's trigger mode and acquisition.trigger, or lower the rate."
+        )
+        return Finding(
+            "FAIL",
+            "triggering",
+            f"{len(trial)} of {_TRIAL_PAIRS} pairs came whole. {trial.dropped[0].cause} {advice}",
+        )
+    fps = (len(cubes) - 1) / (cubes[-1].time_s - cubes[0].time_s)
+    if abs(fps / planned - 1) > 0.1:
+        return Finding(
+            "FAIL",
+            "triggering",
+            f"Pairs come at {fps:.3g} a second. Set acquisition.fps to that, or fix the trigger.",
+        )
+    if rig.settings.acquisition.trigger == "software":
+        return Finding(
+            "warn", "triggering", "Without a trigger wire, a pair's exposures may be half an interval apart."
+        )
+    return Finding("ok", "triggering", f"{len(trial)} whole pairs, at {fps:.3g} a second.")
+
+
+def _disk(settings: RigSettings, trial: Run, path: Path) -> Iterator[Finding]:
+    planned, shot = settings.acquisition.fps, trial.frames[-1].shots[0]
+    pair = {name: trial.exposure(name, indices[0]) for name, indices in shot.exposures.items()}
+    with RunWriter.create(path, Calibrations(), simulated=True, streams=trial.info.streams) as writer:
+
+        def write(name: str) -> None:
+            for _ in range(_WRITTEN_PAIRS):
+                writer.commit(Exposure(detector=name, index=writer.write_exposure(name, pair[name])))
+
+        started = time.perf_counter()
+        with ThreadPoolExecutor(len(pair)) as pool:
+            list(pool.map(write, pair))
+        fps = _WRITTEN_PAIRS / (time.perf_counter() - started)
+    speed = f"It takes {fps:.0f} pairs a second, for {planned:g} planned."
+    advice = " Lower acquisition.fps, or move data_folder to a faster disk."
+    yield (
+        Finding("ok", "disk speed", speed)
+        if fps > 1.5 * planned
+        else Finding("warn" if fps > planned else "FAIL", "disk speed", speed + advice)
+    )
+    pair_gb = sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) / _WRITTEN_PAIRS / 1e9
+    minutes = max(0.0, free_gb(path) - settings.daemon.reserve_gb) / (pair_gb * planned * 60)
+    room = f"Room for {minutes:.0f} minutes of raw data; results take about as much again."
+    yield (
+        Finding("ok", "disk space", room)
+        if minutes > 10
+        else Finding("warn" if minutes > 1 else "FAIL", "disk space", f"{room} Free some space.")
+    )

@@ -1,0 +1,1 @@
+"""Measurements on stored frames: decays and regions."""

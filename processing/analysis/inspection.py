@@ -1,0 +1,90 @@
+"""What lies behind a stored frame's images: its real samples, their decays and its phasors."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from flimfuse.core.cube import Cube
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.job import Job
+from flimfuse.core.settings import Recipe
+from flimfuse.processing.analysis.decays import Decay, FittedShot, pooled_decay
+from flimfuse.processing.pipeline import Samples, measure, upsample_samples
+from flimfuse.storage.run.reader import StoredFrame
+
+PHASOR = ("phasor_g", "phasor_s")
+
+
+class Inspection:
+    """Each part is worked out again from the raw data, by the pipeline, when it is first asked for."""
+
+    def __init__(self, frame: StoredFrame) -> None:
+        if frame.run.results is None:
+            raise FlimfuseError(f"{frame.run.path} holds raw data only.")
+        self.frame, self.results = frame, frame.run.results
+
+    @cached_property
+    def job(self) -> Job:
+        if self.frame.run.info.streams.keys() == {"camera"}:
+            raise FlimfuseError(f"{self.frame.run.path} comes from a camera alone, and has no lifetimes.")
+        return self.frame.run.job(self.frame.record, self.results)
+
+    @cached_property
+    def samples(self) -> Samples:
+        return self._measured(self.results.recipe)
+
+    @cached_property
+    def lifetimes(self) -> np.ndarray:
+        """Each sample's own lifetime; NaN for one that is dead, dark or off the image."""
+        return self.samples.inside("lifetime")
+
+    @cached_property
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and column of the image's pixel under each sample."""
+        y, x = np.moveaxis(np.floor(self.samples.on_grid + 0.5).astype(int), -1, 0)
+        return y, x
+
+    @cached_property
+    def shots(self) -> list[FittedShot]:
+        """Empty for a run that was made from a lifetime map."""
+        cubes = [pair.spad for pair in self.job.pairs if isinstance(pair.spad, Cube)]
+        return [FittedShot(cube, self.job.calibrations, self.results.recipe) for cube in cubes]
+
+    def within(self, mask: np.ndarray) -> np.ndarray:
+        """Marks the samples with a lifetime that lie in a mask of the image."""
+        return mask[self.pixels] & np.isfinite(self.lifetimes)
+
+    def nearest(self, y: float, x: float, count: int) -> np.ndarray:
+        """Marks the ``count`` samples with a lifetime that lie closest to a place on the image."""
+        distance = np.linalg.norm(self.samples.on_grid - (y, x), axis=-1)
+        known = np.isfinite(self.lifetimes)
+        chosen = np.zeros(known.shape, bool)
+        chosen.flat[np.argsort(np.where(known, distance, np.inf), axis=None)[:count]] = True
+        return chosen & known
+
+    def decay(self, chosen: np.ndarray) -> Decay | None:
+        """The pooled photons of some samples, and their fit. None if they have no photons."""
+        return pooled_decay(self.shots, chosen) if self.shots else None
+
+    @cached_property
+    def phasor(self) -> tuple[np.ndarray, np.ndarray]:
+        """The calibrated (g, s) at the laser's frequency: as stored, or else upsampled by ``live``."""
+        recipe = self.results.recipe
+        if set(PHASOR) <= set(recipe.maps) and self.frame.processed:
+            return self.frame.image(PHASOR[0]), self.frame.image(PHASOR[1])
+        if not isinstance(cube := self.job.pairs[0].spad, Cube) or cube.gate_ns is not None:
+            raise FlimfuseError("Phasors need photon histograms, and this run has none.")
+        recipe = Recipe(
+            method="phasor", maps=PHASOR, exclude_bins=recipe.exclude_bins, track_drift=recipe.track_drift
+        )
+        images = upsample_samples(self._measured(recipe), recipe).images
+        return images[PHASOR[0]], images[PHASOR[1]]
+
+    def _measured(self, recipe: Recipe) -> Samples:
+        """With no camera, the result's intensity is the guide, and a sample lies amid its pixels."""
+        samples = measure(self.job, recipe)
+        if "camera" in self.frame.run.info.streams:
+            return samples
+        middle = (np.array(self.job.registration.factor) - 1) / 2
+        return replace(samples, guide=self.frame.intensity, positions=samples.positions + middle)

@@ -1,0 +1,1 @@
+"""Where the work runs: the worker, the executors and the torch device."""

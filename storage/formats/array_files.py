@@ -1,0 +1,83 @@
+"""General array files: NPY, NPZ, MAT and plain HDF5."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+import scipy.io
+
+from flimfuse.storage.formats.dataset import Dataset
+from flimfuse.storage.formats.volume import Volume, stack_shape
+
+_TIMING = ("bin_width_ns", "period_ns", "exposure_ms")
+
+
+@contextmanager
+def open_npy(path: Path) -> Iterator[list[Dataset]]:
+    mapped = partial(np.lib.format.open_memmap, path, mode="r")
+    shape, dtype = mapped().shape, mapped().dtype
+
+    def slices() -> Iterator[np.ndarray]:  # mapped anew for each, so that those before it leave memory
+        stack = stack_shape(shape)
+        return (np.array(mapped().reshape(stack)[z]) for z in range(stack[0]))
+
+    load = partial(np.load, path)
+    yield [Dataset("array", shape, load, volume=lambda: Volume(stack_shape(shape), dtype, slices))]
+
+
+@contextmanager
+def open_npz(path: Path) -> Iterator[list[Dataset]]:
+    def shape(name: str) -> tuple[int, ...]:
+        with archive.open(f"{name}.npy") as member:
+            first = np.lib.format.read_magic(member) == (1, 0)
+            return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(
+                member
+            )[0]
+
+    def load(name: str) -> np.ndarray:
+        with archive.open(f"{name}.npy") as member:
+            return np.lib.format.read_array(member)
+
+    with zipfile.ZipFile(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        yield _with_timing([Dataset(name, shape(name), partial(load, name)) for name in names])
+
+
+@contextmanager
+def open_mat(path: Path) -> Iterator[list[Dataset]]:
+    if h5py.is_hdf5(path):  # version 7.3, which stores its axes in reverse
+        with h5py.File(path, "r") as file:
+            yield hdf5_datasets(file, reverse=True)
+        return
+
+    def load(name: str) -> np.ndarray:
+        return scipy.io.loadmat(path, variable_names=[name])[name]
+
+    numeric = [
+        entry for entry in scipy.io.whosmat(path) if entry[2] not in ("char", "cell", "struct", "sparse")
+    ]
+    yield _with_timing([Dataset(name, shape, partial(load, name)) for name, shape, _ in numeric])
+
+
+def hdf5_datasets(file: h5py.File, reverse: bool = False) -> list[Dataset]:
+    """Every numeric array in an open HDF5 file."""
+    found = []
+
+    def visit(name: str, item: h5py.HLObject) -> None:
+        if isinstance(item, h5py.Dataset) and item.dtype.kind in "buif" and not name.startswith("#"):
+            shape = item.shape[::-1] if reverse else item.shape
+            found.append(Dataset(name, shape, lambda: item[()].T if reverse else item[()]))
+
+    file.visititems(visit)
+    return _with_timing(found)
+
+
+def _with_timing(datasets: list[Dataset]) -> list[Dataset]:
+    """Attach single numbers that are saved beside the arrays under flimfuse's own names."""
+    timing = {d.name.lower(): d.load().item() for d in datasets if d.rank == 0 and d.name.lower() in _TIMING}
+    return [replace(dataset, **timing) for dataset in datasets]

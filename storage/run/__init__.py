@@ -1,0 +1,1 @@
+"""Our own format: the OME-Zarr run, its journal, its writer and its reader."""
