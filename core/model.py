@@ -3,11 +3,44 @@
 import difflib
 import typing
 from collections.abc import Mapping
-from typing import Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from flimfuse.core.errors import FlimfuseError
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(info.context or "") / path.expanduser()
+
+
+def as_word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(as_word)
+Word = Annotated[str, AnyCase]
+RigPath = Annotated[Path, AfterValidator(_beside_file)]
+"""A path that is relative to the rig file."""
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
+
+
+def option(default: Any, description: str, **more: Any) -> Any:
+    """A field that users set, with its help. Besides pydantic's bounds, it takes ``flag`` and ``methods``."""
+    extra = {key: more.pop(key) for key in ("flag", "methods") if key in more}
+    return Field(default, description=description, json_schema_extra=extra, **more)
 
 
 class Model(BaseModel):
@@ -24,6 +57,16 @@ class Model(BaseModel):
             problems = [_explain(cls, problem) for problem in error.errors()[:5]]
             raise FlimfuseError(f"{source}: {'; '.join(problems)}.") from None
 
+    @classmethod
+    def declared(cls, name: str) -> dict[str, Any]:
+        """What ``option`` was told of a field, beyond what pydantic knows."""
+        extra = cls.model_fields[name].json_schema_extra
+        return extra if isinstance(extra, dict) else {}
+
+    def given(self) -> dict[str, Any]:
+        """The values that were set, and not left to their defaults."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     def changed(self, source: str = "Options", **values: Any) -> Self:
         """A checked copy with those of ``values`` that are not None."""
         return self.checked(
@@ -39,9 +82,8 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         known = _names(model, problem["loc"][:-1])
         near = difflib.get_close_matches(str(problem["loc"][-1]).lower(), known, 1)
-        return (
-            f"{where} is not a setting ({f'is it {near[0]}?' if near else 'there are ' + ', '.join(known)})"
-        )
+        hint = f"is it {near[0]}?" if near else f"there are {', '.join(known) or 'none'}"
+        return f"{where} is not a setting ({hint})"
     if problem["type"] == "value_error":
         return f"{where}{': ' if where else ''}{problem['ctx']['error']}"
     return f"{where} is {problem['input']!r:.60}, but {problem['msg'][0].lower()}{problem['msg'][1:]}"

@@ -4,34 +4,17 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_FPS
-from flimfuse.core.methods import RECONSTRUCTIONS, Traits
-from flimfuse.core.model import Model
+from flimfuse.core.model import AnyCase, Model, NotNegative, Positive, RigPath, Seed, Word
+from flimfuse.core.recipe import Recipe
 from flimfuse.core.text import read_text
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5590"
 
-
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context or "") / path.expanduser()
-
-
-def _word(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-AnyCase = BeforeValidator(_word)
-Word = Annotated[str, AnyCase]
-RigPath = Annotated[Path, AfterValidator(_beside_file)]
-"""A path that is relative to the rig file."""
-Positive = Annotated[float, Field(gt=0)]
-NotNegative = Annotated[float, Field(ge=0)]
 Fps = Annotated[float, Field(ge=1e-4, le=MAX_FPS)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 Layout = Annotated[Literal["flimera", "square"], AnyCase]
 Mover = Annotated[Literal["stage", "shifter"], AnyCase]
 
@@ -101,54 +84,6 @@ class RegistrationSettings(Model):
 class ScanSettings(Model):
     mover: Mover = "stage"
     device: str | None = None
-
-
-class Recipe(Model):
-    """How a frame's exposures become its result."""
-
-    reconstruction: Word = "sisifus"
-    options: dict[str, JsonValue] = Field(default_factory=dict)
-    files: dict[Name, RigPath] = Field(default_factory=dict)
-    preset: Word = "live"
-    method: Word = "mle"
-    maps: tuple[Name, ...] = ()
-    exclude_bins: tuple[tuple[int, int], ...] = ()
-    lifetimes_ns: tuple[Positive, Positive] | None = None
-    donor_lifetime_ns: Positive | None = None
-    track_drift: bool = True
-    seed: Seed = 0
-
-    @model_validator(mode="after")
-    def _known_reconstruction(self) -> Self:
-        if self.reconstruction not in RECONSTRUCTIONS:
-            known = ", ".join(RECONSTRUCTIONS)
-            raise ValueError(f"there is no reconstruction {self.reconstruction!r}; choose from {known}")
-        return self
-
-    @property
-    def traits(self) -> Traits:
-        return RECONSTRUCTIONS[self.reconstruction]
-
-    def using(self, reconstruction: str | None) -> Self:
-        """The same by another reconstruction, which leaves this one's options and files behind."""
-        if reconstruction is None or _word(reconstruction) == self.reconstruction:
-            return self
-        return self.changed(reconstruction=reconstruction, options={}, files={})
-
-    @property
-    def label(self) -> str:
-        """The preset of plain SiSIFUS, or else the reconstruction."""
-        return self.preset if self.reconstruction == "sisifus" else self.reconstruction
-
-    @property
-    def upsampled(self) -> tuple[str, ...]:
-        """The fitted maps that are upsampled: the lifetime, then ``maps``."""
-        return tuple(dict.fromkeys(("lifetime", *self.maps)))
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """The images in a result that has lifetimes."""
-        return ("intensity", *(name + ending for name in self.upsampled for ending in ("", "_std")))
 
 
 class SimulationSettings(Model):

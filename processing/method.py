@@ -5,28 +5,12 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
-from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Job, Outcome
-from flimfuse.core.model import Model
+from flimfuse.core.options.base import ReconstructionOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 
-
-class MethodOptions(Model):
-    """A reconstruction's own settings: ``[processing.options]`` in the rig file."""
-
-    @property
-    def exposures(self) -> int | None:
-        """How many camera exposures a shot must have, if it matters."""
-        return None
-
-    @property
-    def images(self) -> tuple[str, ...]:
-        """The images that it makes of the camera's exposures alone, if it can."""
-        return ()
-
-
-Options = TypeVar("Options", bound=MethodOptions)
+Options = TypeVar("Options", bound=ReconstructionOptions)
 
 
 @dataclass(frozen=True)
@@ -38,10 +22,7 @@ class Method(Generic[Options]):
     files: tuple[str, ...] = ()
 
 
-def method_of(recipe: Recipe) -> tuple[Method[Any], MethodOptions]:
+def method_of(recipe: Recipe) -> tuple[Method[Any], ReconstructionOptions]:
     """The recipe's reconstruction, loaded on first use, and its checked options."""
     method = import_module(f"{__package__}.{recipe.traits.package}.method").METHOD
-    if unknown := [name for name in recipe.files if name not in method.files]:
-        known = ", ".join(method.files) or "none"
-        raise FlimfuseError(f"{recipe.reconstruction} takes no file {unknown[0]!r}; it takes {known}.")
-    return method, method.options.checked(recipe.options, f"Options of {recipe.reconstruction}")
+    return method, method.options.checked(recipe.options.given(), f"Options of {recipe.reconstruction}")

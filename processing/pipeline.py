@@ -60,6 +60,7 @@ def check_recipe(recipe: Recipe, exposures: int | None = None) -> None:
             f"There is no preset {recipe.preset!r}; choose from {', '.join(sisifus.PRESETS)}."
         )
     known = lifetime.method_maps(recipe.method)
+    recipe.check_method()
     if unknown := [name for name in recipe.maps if name not in known]:
         raise FlimfuseError(
             f"The method {recipe.method!r} has no map {unknown[0]!r}; it has {', '.join(known)}."
@@ -136,14 +137,11 @@ def fit_cube(
         period_ns=cube.period_ns,
         irf=irf.weights if irf else None,
         irf_bin_width_ns=irf.step_ns if irf else None,
-        method=recipe.method,
-        exclude_bins=recipe.exclude_bins,
         calibration=calibrations.spad,
         exposure_ms=cube.exposure_ms,
         readouts=cube.readouts,
         gate_ns=cube.gate_ns,
-        lifetimes_ns=recipe.lifetimes_ns,
-        donor_lifetime_ns=recipe.donor_lifetime_ns,
+        **dict(recipe.fit),
         memory=memory,
         progress=progress,
     )

@@ -29,13 +29,13 @@ def fuse(
 
     Example: flimfuse fuse top.tif bottom.tif --out fused.ome.zarr
     """
+    from flimfuse.core.options.bigfuse import FuseOptions
     from flimfuse.plotting.figures import picture_path, refuse_existing_run
-    from flimfuse.processing.bigfuse.options import Options
     from flimfuse.runs.fuse_files import fuse_files, save_middle_slice
 
     out = out.expanduser()
     refuse_existing_run(out)
-    options = Options().changed(lit_from=lit_from, feather_px=feather_px, smoothness=smoothness)
+    options = FuseOptions().changed(lit_from=lit_from, feather_px=feather_px, smoothness=smoothness)
     with shared.progress_bar() as progress:
         seam = fuse_files(top, bottom, out, options, pixel_um, progress)
     save_middle_slice(picture_path(out), out, pixel_um)

@@ -37,15 +37,15 @@ def sharpen(
     Example: flimfuse sharpen tubulin.tif --pixel-nm 100 --blur-fwhm-nm 340 --out tubulin.ome.zarr
     """
     from flimfuse.core.job import Calibrations
+    from flimfuse.core.options.example_based import SharpenOptions
     from flimfuse.core.settings import Recipe
     from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_panels
-    from flimfuse.processing.example_based.options import Options
     from flimfuse.runs.one_detector import reconstruct_file
     from flimfuse.storage.readers import read_frames, read_method_files
     from flimfuse.storage.run.whole_runs import Raw
 
     refuse_existing_run(out)
-    options = Options.checked({"pixel_nm": pixel_nm}, "Options").changed(
+    options = SharpenOptions.checked({"pixel_nm": pixel_nm}, "Options").changed(
         blur_fwhm_nm=blur_fwhm_nm, factor=factor, filament_fwhm_nm=filament_fwhm_nm, library_size=library_size
     )
     named = {"library_blurred": library_blurred, "library_sharp": library_sharp}

@@ -42,10 +42,8 @@ class Geometry:
 
 def file_recipe(rig: RigSettings | None, preset: str | None, **changes: Any) -> Recipe:
     """SiSIFUS with the rig's fit, if there is a rig, and these changes."""
-    recipe = (
-        (rig.processing if rig else Recipe())
-        .using("sisifus")
-        .changed(preset=preset or FILE_PRESET, **changes)
+    recipe = (rig.processing if rig else Recipe()).changed(
+        reconstruction="sisifus", preset=preset or FILE_PRESET, **changes
     )
     check_recipe(recipe)
     return recipe

@@ -10,11 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.options.bigfuse import FuseOptions
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.plotting.figures import save_panels
 from flimfuse.processing.bigfuse.clarity import resized
-from flimfuse.processing.bigfuse.options import Options
 from flimfuse.processing.bigfuse.seam import Seam, check_shapes, find_seam
 from flimfuse.registration.homography import own_grid
 from flimfuse.storage.formats.volume import Volume
@@ -28,7 +28,12 @@ _PANEL_SIDE = 700
 
 
 def fuse_files(
-    top: str, bottom: str, out: Path, options: Options, pixel_um: float | None, progress: Progress = silent
+    top: str,
+    bottom: str,
+    out: Path,
+    options: FuseOptions,
+    pixel_um: float | None,
+    progress: Progress = silent,
 ) -> Seam:
     """Read the views once to find the seam, and again to join them. Each slice becomes a frame of the run."""
     with open_volume(top) as first, open_volume(bottom) as second:
@@ -66,7 +71,7 @@ def save_middle_slice(path: Path, out: Path, pixel_um: float | None) -> None:
 
 
 def _frames(
-    first: Volume, second: Volume, seam: Seam, options: Options, progress: Progress
+    first: Volume, second: Volume, seam: Seam, options: FuseOptions, progress: Progress
 ) -> Iterator[tuple[Raw, Outcome]]:
     for z, pair in enumerate(zip(first, second, strict=True)):
         progress("Joining", z / len(first))

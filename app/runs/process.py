@@ -95,18 +95,18 @@ def _changed_recipe(
     )
     if run.camera_only and (method or maps):
         raise FlimfuseError(f"{run.path} holds no photon counts, so it has no lifetimes to fit.")
-    recipe = begun.using(reconstruction)
     unfinished = not all(frame.processed for frame in run)
     if results and (unfinished or method or maps or seed is not None or options or reconstruction):
         preset = preset or begun.preset
-    if recipe.reconstruction == "sri-net" or run.camera_only:  # these have no use for a preset
+    if (reconstruction or begun.reconstruction) == "sri-net" or run.camera_only:
         preset = begun.preset
-    return recipe.changed(
+    return begun.changed(
+        reconstruction=reconstruction,
         preset=preset or FILE_PRESET,
         method=method,
-        maps=maps or (begun.maps if method is None else ()),
+        maps=maps or None,
         seed=seed,
-        options=recipe.options | (options or {}),
+        options=options,
     )
 
 
@@ -117,9 +117,9 @@ def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
 
     alone = run.camera_only or "camera" not in run.info.streams
     begun = run.results.recipe if alone and run.results else recipe
-    if recipe.reconstruction != begun.reconstruction or recipe.options.get("factor") != begun.options.get(
-        "factor"
-    ):
+    if recipe.reconstruction != begun.reconstruction or dict(recipe.options).get("factor") != dict(
+        begun.options
+    ).get("factor"):
         raise FlimfuseError(
             f"{run.path} is from one detector alone, on the grid of {begun.reconstruction}. "
             "For another method or factor, make a new run from the files."

@@ -8,11 +8,11 @@ import numpy as np
 from flimfuse.core.calibration import CameraCalibration
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 from flimfuse.plotting.figures import picture_path, save_panels
 from flimfuse.processing.b_sim.method import sharpen
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import camera_map, checked_frames
 from flimfuse.registration.homography import own_grid
 from flimfuse.runs.one_detector import reconstruct_file
@@ -33,7 +33,7 @@ def sim_files(
 
     ``camera`` has a number or a file for ``gain``, ``offset``, and ``read_noise`` or ``read_variance``.
     """
-    options = Options.checked(recipe.options, "B-SIM")
+    options = SimOptions.checked(recipe.options.given(), "B-SIM")
     frames, files = np.squeeze(load(source, {2, 3, 4})[0]), read_method_files(recipe.files)
     if "patterns" in files and len(files["patterns"]) != options.exposures:
         options = options.changed(angles=1, phases=len(files["patterns"]))

@@ -47,7 +47,7 @@ def stitch_run(
     info = {"simulated": run.info.simulated, "streams": streams, "settings": {"stitched_from": str(path)}}
     with RunWriter.create(out, Calibrations(), **info) as writer:
         whole = aligned(shape, "square", shape).changed(pixel_um=grid.pixel_um)
-        writer.begin_results(recipe.using("sisifus"), (whole,))
+        writer.begin_results(recipe.changed(reconstruction="sisifus"), (whole,))
         for index, (tiles, planned) in enumerate(zip(mosaics, corners, strict=True)):
             progress("Joining tiles", index / len(mosaics))
             parts = [measure(run.job(tile, results), recipe) for tile in tiles]

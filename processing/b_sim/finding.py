@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.b_sim.bands import Band, Match
 from flimfuse.processing.b_sim.fringes import Fringes
 from flimfuse.processing.b_sim.geometry import plausible, regular_choice
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.search import Search, even_steps, half_pixel
 
 _UNEVEN = 7.0  # in variances
@@ -102,7 +102,7 @@ def _on_circle(match: Match) -> np.ndarray:
     return points / np.abs(points) * np.abs(points).mean()
 
 
-def _not_found(options: Options, frames: np.ndarray, why: str) -> FlimfuseError:
+def _not_found(options: SimOptions, frames: np.ndarray, why: str) -> FlimfuseError:
     return FlimfuseError(
         f"The patterns cannot be found: frames {frames[0]} to {frames[-1]} {why}. Check the optics and "
         f"the order ({options.angles} angles of {options.steps} phases, phase fastest), "

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from scipy import fft
 
-from flimfuse.processing.b_sim.options import Options
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.runtime.torch_support import tensor
 
 _MARGIN = 7  # between opposite edges, in periods of the cut-off
 _AXIAL_MARGIN = 3  # between the last plane and the first, in depths of field
 
 
-def fine_grid(field: tuple[int, ...], options: Options) -> tuple[int, ...]:
+def fine_grid(field: tuple[int, ...], options: SimOptions) -> tuple[int, ...]:
     """The (z, y, x) of fine pixels on which the specimen is estimated, for frames of this (z, y, x)."""
     planes = field[0]
     if options.z_step_nm and options.refractive_index:

@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim.fringes import Fringes, wave
 from flimfuse.processing.b_sim.grid import Convolutions, split
 from flimfuse.processing.b_sim.optics import axial_fringes, offsets
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.runtime.torch_support import tensor
 
 
@@ -25,7 +25,7 @@ def _binned(psf: np.ndarray) -> np.ndarray:
     return rows + np.roll(rows, -1, 2)
 
 
-def _band_kernels(fringes: Fringes, psf: np.ndarray, options: Options) -> Iterator[np.ndarray]:
+def _band_kernels(fringes: Fringes, psf: np.ndarray, options: SimOptions) -> Iterator[np.ndarray]:
     yield psf
     for carrier, doubled in zip(fringes.carriers, fringes.doubled, strict=True):
         kernel = psf * wave(-carrier, *map(offsets, psf.shape[1:]))
@@ -45,7 +45,7 @@ class UnderFringes:
         fringes: Fringes,
         psf: np.ndarray,
         field: tuple[int, ...],
-        options: Options,
+        options: SimOptions,
         device: torch.device,
     ) -> None:
         seen = (wave(2 * carrier, *map(np.arange, field[1:])) for carrier in fringes.carriers)

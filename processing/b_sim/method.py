@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import model_validator
 
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.options.b_sim import IMAGES, SimOptions
 from flimfuse.core.progress import Progress
-from flimfuse.processing.b_sim.options import IMAGES, Options
 from flimfuse.processing.sharpening import sharpening_method
 
 
-class ShotOptions(Options):
+class ShotOptions(SimOptions):
     """The options for one plane."""
 
     @model_validator(mode="after")
@@ -25,7 +25,7 @@ class ShotOptions(Options):
 
 
 def sharpen(
-    exposures: np.ndarray, options: Options, calibrations: Calibrations, seed: int, progress: Progress
+    exposures: np.ndarray, options: SimOptions, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
     """The images of a shot or a volume. Camera figures in the options overrule the calibration's."""
     from flimfuse.processing.b_sim.reconstruct import reconstruct_sim

@@ -6,7 +6,7 @@ from scipy import fft, ndimage, special
 
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.b_sim.options import Options
+from flimfuse.core.options.b_sim import SimOptions
 
 _AIRY_FWHM = 1.029  # in periods of the cut-off
 
@@ -16,7 +16,7 @@ def offsets(length: int) -> np.ndarray:
     return fft.fftfreq(length, 1 / length)
 
 
-def point_spread(shape: tuple[int, ...], options: Options, measured: np.ndarray | None) -> np.ndarray:
+def point_spread(shape: tuple[int, ...], options: SimOptions, measured: np.ndarray | None) -> np.ndarray:
     """The PSF on a periodic grid of fine pixels. In focus it sums to 1."""
     if measured is not None:
         return _resampled(measured, shape, options)
@@ -42,14 +42,14 @@ def attenuated(psf: np.ndarray, attenuation: float, cutoff: float) -> np.ndarray
     return fft.irfft2(fft.rfft2(psf) * damping(q, attenuation).astype(np.float32), psf.shape[1:])
 
 
-def finest_carrier(options: Options) -> float:
+def finest_carrier(options: SimOptions) -> float:
     """The highest fundamental that the illumination can have, in cycles per fine pixel."""
     if options.z_step_nm and options.refractive_index and options.excitation_nm:
         return 0.95 * options.refractive_index / options.excitation_nm * options.pixel_nm / 2
     return 1.4 * options.cutoff  # total internal reflection makes fringes that the objective cannot see
 
 
-def axial_fringes(planes: int, carrier: np.ndarray, options: Options) -> np.ndarray:
+def axial_fringes(planes: int, carrier: np.ndarray, options: SimOptions) -> np.ndarray:
     """cos(2π k_z z), as (z, 1, 1): the beat of the central beam with a side beam of this ``carrier``."""
     if not (options.z_step_nm and options.refractive_index and options.excitation_nm):
         return np.ones((1, 1, 1), np.float32)
@@ -59,7 +59,7 @@ def axial_fringes(planes: int, carrier: np.ndarray, options: Options) -> np.ndar
     return np.cos(phase, dtype=np.float32)[:, None, None]
 
 
-def checked_psf(psf: ArrayLike, options: Options) -> np.ndarray:
+def checked_psf(psf: ArrayLike, options: SimOptions) -> np.ndarray:
     """A measured PSF as (z, y, x), without its pedestal."""
     array = real_array(psf, "PSF").astype(np.float32)
     if array.ndim != (3 if options.z_step_nm else 2) or min(array.shape) < 5:
@@ -84,7 +84,7 @@ def checked_psf(psf: ArrayLike, options: Options) -> np.ndarray:
     return array
 
 
-def _defocused(v: np.ndarray, z_nm: np.ndarray, options: Options) -> np.ndarray:
+def _defocused(v: np.ndarray, z_nm: np.ndarray, options: SimOptions) -> np.ndarray:
     """|2 ∫ J0(v p) exp(2πi z √(n² − NA² p²) / λ) p dp|² over the pupil's radius p."""
     assert options.refractive_index
     axial = 2 * np.pi * np.abs(z_nm) / options.wavelength_nm
@@ -96,7 +96,7 @@ def _defocused(v: np.ndarray, z_nm: np.ndarray, options: Options) -> np.ndarray:
     return np.stack([np.interp(v, radii, profile, right=0) for profile in profiles])
 
 
-def _resampled(psf: np.ndarray, shape: tuple[int, ...], options: Options) -> np.ndarray:
+def _resampled(psf: np.ndarray, shape: tuple[int, ...], options: SimOptions) -> np.ndarray:
     centre = ndimage.center_of_mass(np.maximum(psf - psf.max() / 3, 0))
     step = options.pixel_nm / 2 / options.psf_pixel_nm if options.psf_pixel_nm else 1.0
     places = [c + offsets(n) * s for c, n, s in zip(centre, shape, (1, step, step), strict=True)]

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim.alignment import align_fringes
 from flimfuse.processing.b_sim.brightness import brightness_under, frame_brightness
 from flimfuse.processing.b_sim.finding import find_fringes
@@ -13,7 +14,6 @@ from flimfuse.processing.b_sim.grid import fine_grid
 from flimfuse.processing.b_sim.imaging import Imaging, UnderAnyPatterns, UnderFringes
 from flimfuse.processing.b_sim.model import ImageModel
 from flimfuse.processing.b_sim.optics import attenuated, checked_psf, point_spread
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import Photons, measured_noise
 from flimfuse.processing.b_sim.search import Search
 from flimfuse.processing.runtime.torch_support import chosen_device
@@ -22,7 +22,7 @@ MOST_UNEXPLAINED = 0.3
 
 
 def build_model(
-    photons: Photons, options: Options, patterns: ArrayLike | None, psf: ArrayLike | None
+    photons: Photons, options: SimOptions, patterns: ArrayLike | None, psf: ArrayLike | None
 ) -> tuple[ImageModel, Fringes | None, dict[str, float]]:
     """The model, its fringes unless the patterns are not sinusoids, and figures about them."""
     counts, device = photons.counts, chosen_device(options.device)

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import check_seed
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.b_sim.background import starting_point
 from flimfuse.processing.b_sim.estimate import fast_estimate
 from flimfuse.processing.b_sim.grid import merged
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import checked_frames, to_photons
 from flimfuse.processing.b_sim.polishing import polished
 from flimfuse.processing.b_sim.preparing import MOST_UNEXPLAINED, build_model, unexplained_share
@@ -66,7 +66,7 @@ def reconstruct_sim(
     (96, 96)
     """
     optics = {"na": na, "wavelength_nm": wavelength_nm, "pixel_nm": pixel_nm}
-    options = Options.checked(optics | settings, "B-SIM")
+    options = SimOptions.checked(optics | settings, "B-SIM")
     check_seed(seed)
     raw = checked_frames(frames, volume=bool(options.z_step_nm))
     if options.sample and 4 * raw[0].size > MAX_SAMPLED_PIXELS:

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from scipy import special
 
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.progress import Progress
 from flimfuse.processing.b_sim.estimate import Estimate
 from flimfuse.processing.b_sim.langevin import Chain
 from flimfuse.processing.b_sim.model import ImageModel
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.prior import root_prior
 from flimfuse.processing.runtime.torch_support import each_on_one_thread
 
@@ -25,7 +25,7 @@ def sample_posterior(
     model: ImageModel,
     estimate: Estimate,
     doubt: torch.Tensor,
-    options: Options,
+    options: SimOptions,
     seed: int,
     progress: Progress,
 ) -> tuple[dict[str, torch.Tensor], dict[str, float]]:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import fft
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim.bands import ATTENUATIONS, Band
 from flimfuse.processing.b_sim.optics import axial_fringes, finest_carrier, point_spread
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.overlap import Overlap
 from flimfuse.processing.b_sim.photons import Photons
 
@@ -30,7 +30,7 @@ class Search:
     """Its methods take the indices of the ``frames`` that share an angle. ``psf`` is the measured one."""
 
     def __init__(
-        self, photons: Photons, brightness: np.ndarray, options: Options, psf: np.ndarray | None
+        self, photons: Photons, brightness: np.ndarray, options: SimOptions, psf: np.ndarray | None
     ) -> None:
         self._frames, self.options = photons.counts / brightness[:, None, None, None], options
         self._attenuation = 0.0 if options.attenuation is None and psf is not None else options.attenuation

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_CUBE_VALUES
+from flimfuse.core.options.bigfuse import FuseOptions, Side
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.bigfuse.lighting import Side
-from flimfuse.processing.bigfuse.options import Options
 from flimfuse.processing.bigfuse.seam import Seam, check_shapes, find_seam
 
 
@@ -60,7 +59,7 @@ def fuse_views(
     >>> round(np.median(result.boundary) + 0.5), result.lit_from
     (20, 'top')
     """
-    options = Options.checked(
+    options = FuseOptions.checked(
         {"lit_from": lit_from, "feather_px": feather_px, "smoothness": smoothness}, "fuse_views"
     )
     views = real_array(top, "first view"), real_array(bottom, "second view")

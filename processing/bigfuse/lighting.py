@@ -1,11 +1,8 @@
 """From which side each view is lit."""
 
-from typing import Literal
-
 import numpy as np
 
-Side = Literal["top", "bottom", "left", "right"]
-"""Where the first view's light enters. The second view's enters opposite."""
+from flimfuse.core.options.bigfuse import Side
 
 SIDES: tuple[Side, ...] = ("top", "bottom", "left", "right")
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.options.bigfuse import FuseOptions
 from flimfuse.core.progress import Progress
-from flimfuse.processing.bigfuse.options import Options
 from flimfuse.processing.bigfuse.seam import check_shapes, find_seam
 from flimfuse.processing.sharpening import sharpening_method
 
 
 def sharpen(
-    exposures: np.ndarray, options: Options, calibrations: Calibrations, seed: int, progress: Progress
+    exposures: np.ndarray, options: FuseOptions, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
     """The fused picture, in electrons if the camera is calibrated."""
     if len(exposures) != options.exposures:
@@ -24,4 +24,4 @@ def sharpen(
     return Outcome(dict(zip(options.images, seam.join(0, first, second), strict=True)))
 
 
-METHOD = sharpening_method(Options, sharpen)
+METHOD = sharpening_method(FuseOptions, sharpen)

@@ -9,10 +9,10 @@ import numpy as np
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
+from flimfuse.core.options.bigfuse import FuseOptions, Side
 from flimfuse.core.parallel import THREADS, in_parallel
 from flimfuse.core.progress import Progress
-from flimfuse.processing.bigfuse.lighting import SIDES, Side, reversed_views, upright
-from flimfuse.processing.bigfuse.options import Options
+from flimfuse.processing.bigfuse.lighting import SIDES, reversed_views, upright
 from flimfuse.processing.bigfuse.surface import smooth_surface
 from flimfuse.processing.bigfuse.survey import Survey, survey
 
@@ -88,7 +88,7 @@ def check_shapes(first: tuple[int, ...], second: tuple[int, ...]) -> None:
 def find_seam(
     pairs: Iterable[tuple[np.ndarray, np.ndarray]],
     shape: tuple[int, ...],
-    options: Options,
+    options: FuseOptions,
     progress: Progress,
 ) -> Seam:
     """Survey each pair of slices of a (z, y, x) volume. Only a few are in memory at a time."""

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.bigfuse import FuseOptions, Side
 from flimfuse.processing.bigfuse.clarity import compare, halved, resized
 from flimfuse.processing.bigfuse.curve import Curve, find_curve, no_curve
-from flimfuse.processing.bigfuse.lighting import SIDES, Side, reversed_views, support, upright
-from flimfuse.processing.bigfuse.options import Options
+from flimfuse.processing.bigfuse.lighting import SIDES, reversed_views, support, upright
 from flimfuse.processing.bigfuse.specimen import extent, foregrounds
 
 GRID_SIDE = 512
@@ -28,7 +28,7 @@ class Survey:
     support: np.ndarray
 
 
-def survey(first: np.ndarray, second: np.ndarray, options: Options) -> Survey:
+def survey(first: np.ndarray, second: np.ndarray, options: FuseOptions) -> Survey:
     a, b = _on_one_scale(first, second)
     grid = tuple(min(length, GRID_SIDE) for length in a.shape)
     (votes, proof, agreement), found = compare(a, b, grid), foregrounds(resized(a, grid), resized(b, grid))

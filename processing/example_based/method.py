@@ -4,8 +4,8 @@ import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.core.progress import Progress
-from flimfuse.processing.example_based.options import Options
 from flimfuse.processing.example_based.sharpen import sharpen_by_example
 from flimfuse.processing.sharpening import sharpening_method
 
@@ -13,7 +13,7 @@ _FILES = ("library_blurred", "library_sharp")
 
 
 def _sharpen(
-    exposures: np.ndarray, options: Options, calibrations: Calibrations, seed: int, progress: Progress
+    exposures: np.ndarray, options: SharpenOptions, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
     """The mean of a shot's exposures, sharpened. It is in electrons if the camera is calibrated."""
     blurred, sharp = map(calibrations.files.get, _FILES)
@@ -32,4 +32,4 @@ def _sharpen(
     )
 
 
-METHOD = sharpening_method(Options, _sharpen, files=_FILES)
+METHOD = sharpening_method(SharpenOptions, _sharpen, files=_FILES)

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
-from flimfuse.processing.example_based.options import BLUR_RANGE_PX
+from flimfuse.core.options.example_based import BLUR_RANGE_PX
 from flimfuse.processing.example_based.preparation import normalised, smoothed
 from flimfuse.simulators.filaments import camera_view
 

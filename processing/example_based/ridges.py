@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from flimfuse.processing.example_based.options import BLUR_RANGE_PX
+from flimfuse.core.options.example_based import BLUR_RANGE_PX
 from flimfuse.processing.example_based.preparation import (
     LEAST_SIDE_PX,
     binned,

@@ -9,12 +9,12 @@ from threadpoolctl import threadpool_limits
 from flimfuse.core.checks import check_seed, real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
+from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.example_based import preparation
 from flimfuse.processing.example_based.assembly import assemble
 from flimfuse.processing.example_based.examples import drawn_examples, paired_examples
 from flimfuse.processing.example_based.library import build_library
-from flimfuse.processing.example_based.options import Options
 from flimfuse.processing.example_based.pairs import matched_pairs
 from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, resized
 from flimfuse.processing.example_based.result import Sharpened, explanation
@@ -55,7 +55,7 @@ def sharpen_by_example(
     ((200, 200), True)
     """
     given = {"pixel_nm": pixel_nm, "blur_fwhm_nm": blur_fwhm_nm, "filament_fwhm_nm": filament_fwhm_nm}
-    options = Options.checked(given | {"factor": factor, "library_size": library_size}, "Options")
+    options = SharpenOptions.checked(given | {"factor": factor, "library_size": library_size}, "Options")
     check_seed(seed)
     shape = real_array(image, "image").shape
     if len(shape) == 2 and math.prod(shape) * options.factor**2 > MAX_IMAGE_PIXELS:
@@ -75,7 +75,7 @@ def sharpen_by_example(
 
 def _sharpened(
     image: np.ndarray,
-    options: Options,
+    options: SharpenOptions,
     pairs: tuple[ArrayLike, ArrayLike] | None,
     seed: int,
     progress: Progress,

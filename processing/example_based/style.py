@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.example_based.options import Options
+from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.processing.example_based.ridges import measure_ridges
 
 _BLUR_DOUBT = 1.5  # a stated blur may be too narrow by this factor
@@ -30,7 +30,7 @@ class Style:
         return replace(self, blur_px=self.blur_px / binning, filament_px=self.filament_px / binning)
 
 
-def fitted_style(image: np.ndarray, options: Options) -> Style:
+def fitted_style(image: np.ndarray, options: SharpenOptions) -> Style:
     """The style of the image's ridges, whose squared width is that of the blur plus that of the filaments.
 
     If that makes the blur far wider than stated, the filaments are taken to be thick instead. Where too few

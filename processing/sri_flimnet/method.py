@@ -3,9 +3,10 @@
 import numpy as np
 
 from flimfuse.core.job import Job, Outcome
+from flimfuse.core.options.base import TorchOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
-from flimfuse.processing.method import Method, MethodOptions
+from flimfuse.processing.method import Method
 from flimfuse.processing.pipeline import Samples, measure
 from flimfuse.processing.sri_flimnet.design import FACTORS, weight_bytes
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
@@ -13,13 +14,7 @@ from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
 from flimfuse.registration.layout import field_shape
 
 
-class Options(MethodOptions):
-    """``device`` is torch's; by default CUDA where there is one."""
-
-    device: str | None = None
-
-
-def _reconstruct(job: Job, recipe: Recipe, options: Options, progress: Progress) -> Outcome:
+def _reconstruct(job: Job, recipe: Recipe, options: TorchOptions, progress: Progress) -> Outcome:
     registration, files = job.registration, job.calibrations.files
     factor = int(np.clip(max(registration.factor), FACTORS[0], FACTORS[-1]))
     check_size(field_shape(registration.layout, registration.sensor_shape), factor)
@@ -56,4 +51,4 @@ def _photons(samples: Samples, given: np.ndarray | None) -> np.ndarray:
     return np.concatenate([light * (totals[0] / total) for light, total in zip(lights, totals, strict=True)])
 
 
-METHOD = Method(Options, _reconstruct, files=("weights", "photons"))
+METHOD = Method(TorchOptions, _reconstruct)

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from flimfuse.core.geometry import Circumstances, MoveCalibration, Registration
-from flimfuse.core.model import Model
-from flimfuse.core.settings import Name, Recipe
+from flimfuse.core.model import Model, Name
+from flimfuse.core.recipe import StoredRecipe
 from flimfuse.registration.layout import grid_shape
 
 FORMAT_VERSION = 2
@@ -110,7 +110,7 @@ class ResultSet(Model):
     kind: Literal["result-set"] = "result-set"
     number: int
     name: str = Field(pattern=r"^[\w-]+$")
-    recipe: Recipe
+    recipe: StoredRecipe
     registrations: tuple[Registration, ...]
     calibration: int
     software: dict[str, str]

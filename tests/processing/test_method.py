@@ -19,7 +19,7 @@ def test_the_daemon_can_check_any_recipe_without_torch():
 import sys
 from importlib import import_module
 import flimfuse.rig.wiring, flimfuse.acquisition.daemon
-from flimfuse.core.methods import RECONSTRUCTIONS
+from flimfuse.core.reconstructions import RECONSTRUCTIONS
 assert all(import_module(f"flimfuse.processing.{t.package}.method").METHOD for t in RECONSTRUCTIONS.values())
 assert "torch" not in sys.modules
 """
@@ -45,7 +45,7 @@ def test_a_recipe_that_no_worker_could_follow_is_refused(values, exposures, word
     ("change", "words"),
     [
         ({"reconstruction": "sisifus"}, "one detector alone"),
-        ({"options": {"factor": 2}}, "another method or factor"),
+        ({"options": {"factor": 2}}, "factor is not a setting"),
         ({"method": "phasor"}, "no lifetimes to fit"),
         ({"options": {"smoothness": "-1"}}, "smoothness is '-1'"),
     ],

@@ -13,7 +13,9 @@ RAMP = np.tile(np.arange(100, 164, dtype=np.float32), (48, 1))
 
 def camera_run(path):
     images = {"intensity": RAMP, "intensity_std": RAMP / 10}
-    return _stored(path, Raw(camera=RAMP[None, ::4, ::4].astype(np.uint16)), images, "example-based")
+    return _stored(
+        path, Raw(camera=RAMP[None, ::4, ::4].astype(np.uint16)), images, "example-based", pixel_nm=100
+    )
 
 
 def spad_run(path):
@@ -23,7 +25,7 @@ def spad_run(path):
     return _stored(path, Raw(spad=cube), images, "sri-net")
 
 
-def _stored(path, raw, images, reconstruction):
-    frames, recipe = [(raw, Outcome(images))] * 2, Recipe(reconstruction=reconstruction)
+def _stored(path, raw, images, reconstruction, **options):
+    frames, recipe = [(raw, Outcome(images))] * 2, Recipe(reconstruction=reconstruction, options=options)
     store_run(path, frames, own_grid((12, 16), 4, 2.0), Calibrations(), recipe, {})
     return path

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import fft
 
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim.fringes import Fringes, as_fringes
 from flimfuse.processing.b_sim.grid import fine_grid, merged, split
 from flimfuse.processing.b_sim.imaging import UnderAnyPatterns, UnderFringes
 from flimfuse.processing.b_sim.langevin import Chain
 from flimfuse.processing.b_sim.model import ImageModel
 from flimfuse.processing.b_sim.optics import checked_psf, point_spread
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import Photons, measured_noise
 from flimfuse.processing.runtime.torch_support import tensor
 from flimfuse.simulators.structured_light import StructuredLight
@@ -23,7 +23,7 @@ DEEP = StructuredLight(1.4, 520, 80, 0.85, phases_deg=(0, 72, 144, 216, 288), z_
 
 
 def imaging_of(microscope, field, any_patterns=False):
-    options = Options(**microscope.optics)
+    options = SimOptions(**microscope.optics)
     psf = point_spread(fine_grid(field, options), options, None)
     patterns = microscope.patterns((2 * field[1], 2 * field[2])).astype(np.float32)
     if any_patterns:
@@ -32,14 +32,14 @@ def imaging_of(microscope, field, any_patterns=False):
 
 
 def test_the_psf_has_the_airy_transfer_function():
-    options = Options(**FLAT.optics)
+    options = SimOptions(**FLAT.optics)
     q = np.minimum(fft.rfftfreq(512) / options.cutoff, 1)
     found = fft.rfft2(point_spread((1, 512, 512), options, None))[0, 0].real
     np.testing.assert_allclose(found, 2 / np.pi * (np.arccos(q) - q * np.sqrt(1 - q**2)), atol=2e-3)
 
 
 def test_a_measured_psf_is_centred_resampled_and_freed_of_its_pedestal():
-    options = Options(**FLAT.optics, psf_pixel_nm=20)
+    options = SimOptions(**FLAT.optics, psf_pixel_nm=20)
     bead = 500 * np.roll(StructuredLight(pixel_nm=40).psf((256, 256)), (41, 37), (0, 1))[:80, :81] + 3
     found, ideal = (point_spread((1, 96, 96), options, psf) for psf in (checked_psf(bead, options), None))
     np.testing.assert_allclose(found / found.max(), ideal / ideal.max(), atol=0.02)

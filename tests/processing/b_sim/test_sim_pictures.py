@@ -9,9 +9,9 @@ from scipy import ndimage, signal
 
 import flimfuse
 from flimfuse.core import parallel
+from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim import estimate
 from flimfuse.processing.b_sim.finding import find_fringes
-from flimfuse.processing.b_sim.options import Options
 from flimfuse.processing.b_sim.photons import checked_frames, to_photons
 from flimfuse.processing.b_sim.search import Search
 from flimfuse.simulators.structured_light import StructuredLight, dip, filaments, lines, shells
@@ -90,7 +90,7 @@ def test_three_beam_fringes_are_found():
     recording = DEEP.record(shells((8, 96, 96), (150, 40, 40), 1), peak=300)
     photons = to_photons(checked_frames(recording.frames, volume=True), **vars(recording.sensor))
     fringes, _ = find_fringes(
-        Search(photons, np.ones(10, np.float32), Options(**DEEP.optics, angles=2), None)
+        Search(photons, np.ones(10, np.float32), SimOptions(**DEEP.optics, angles=2), None)
     )
     assert np.corrcoef(fringes.images((96, 96)).ravel(), DEEP.patterns((96, 96)).ravel())[0, 1] > 0.98
 

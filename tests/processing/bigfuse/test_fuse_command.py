@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
-from flimfuse.processing.bigfuse.options import Options
+from flimfuse.core.options.bigfuse import FuseOptions
 from flimfuse.rig.wiring import open_rig
 from flimfuse.runs.fuse_files import fuse_files
 from flimfuse.simulators.light_sheet import LightSheet, dual_views
@@ -80,7 +80,7 @@ def test_only_a_few_slices_are_in_memory_at_once(tmp_path, monkeypatch):
     volume = Volume((16, *TOP.shape[1:]), TOP.dtype, slices)
     monkeypatch.setattr("flimfuse.runs.fuse_files.open_volume", lambda _: nullcontext(volume))
     monkeypatch.setattr("flimfuse.processing.bigfuse.seam.THREADS", 2)
-    fuse_files("top", "bottom", tmp_path / "run", Options(), None)
+    fuse_files("top", "bottom", tmp_path / "run", FuseOptions(), None)
     assert len(made) == 2 * 2 * 16
     assert max(alive) <= 2 * 6
 

@@ -1,23 +1,24 @@
-"""The method's settings, as the function, the command and the rig file give them."""
+"""The options of example-based super-resolution."""
 
 from typing import Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from flimfuse.processing.method import MethodOptions
+from flimfuse.core.model import option
+from flimfuse.core.options.base import ReconstructionOptions
 
 BLUR_RANGE_PX = (1.0, 24.0)
 _LENGTH_RANGE_NM = (5, 100_000)
 
 
-class Options(MethodOptions):
+class SharpenOptions(ReconstructionOptions):
     """See ``sharpen_by_example``."""
 
-    pixel_nm: float
-    blur_fwhm_nm: float | None = None
-    factor: int = Field(5, ge=2, le=16)
-    filament_fwhm_nm: float = 60.0
-    library_size: int = Field(250_000, ge=5_000, le=2_000_000)
+    pixel_nm: float = option(..., "A pixel's size on the specimen.")
+    blur_fwhm_nm: float | None = option(None, "The blur's rough width. It is then measured on the image.")
+    factor: int = option(5, "Output pixels to an input pixel.", ge=2, le=16)
+    filament_fwhm_nm: float = option(60.0, "The drawn filaments' width.")
+    library_size: int = option(250_000, "Patches in the library.", ge=5_000, le=2_000_000)
 
     @field_validator("pixel_nm", "blur_fwhm_nm", "filament_fwhm_nm")
     @classmethod

@@ -1,35 +1,35 @@
-"""B-SIM's settings, for the API, the command and the rig file alike."""
+"""B-SIM's options."""
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from flimfuse.processing.method import MethodOptions
+from flimfuse.core.model import option
+from flimfuse.core.options.base import TorchOptions
 
 IMAGES = ("intensity", "intensity_std", "intensity_lower", "intensity_upper")
 
 
-class Options(MethodOptions):
+class SimOptions(TorchOptions):
     """See ``reconstruct_sim``. Without ``gain``, ``offset`` and ``read_noise``, a calibration gives them."""
 
-    na: float = Field(gt=0, le=1.8)
-    wavelength_nm: float
-    pixel_nm: float
-    gain: float | None = Field(None, gt=0)
-    offset: float | None = None
-    read_noise: float | None = Field(None, ge=0)
-    angles: int = Field(3, ge=1, le=64)
-    phases: int | None = Field(None, ge=1, le=64)
-    background: float | None = Field(None, ge=0)
-    psf_pixel_nm: float | None = Field(None, ge=1)
-    attenuation: float | None = Field(None, ge=0, le=5)
-    z_step_nm: float | None = None
-    excitation_nm: float | None = None
-    refractive_index: float | None = Field(None, ge=1, le=2)
-    sample: bool = False
-    level: float = Field(0.95, ge=0.5, le=0.99)
-    max_steps: int = Field(12_000, ge=250, le=1_000_000)
-    device: str | None = None
+    na: float = option(..., "The objective's numerical aperture.", gt=0, le=1.8)
+    wavelength_nm: float = option(..., "Of the emission.")
+    pixel_nm: float = option(..., "A camera pixel's width on the sample.")
+    gain: float | None = option(None, "ADU per electron.", gt=0)
+    offset: float | None = option(None, "In ADU.")
+    read_noise: float | None = option(None, "In ADU rms.", ge=0)
+    angles: int = option(3, "Directions of the fringes.", ge=1, le=64)
+    phases: int | None = option(None, "Phases of each angle: 3, or 5 in a volume.", ge=1, le=64)
+    background: float | None = option(None, "Photons in a pixel and frame. Estimated if absent.", ge=0)
+    psf_pixel_nm: float | None = option(None, "The PSF's pixels, if not half the camera's.", ge=1)
+    attenuation: float | None = option(None, "Of the OTF; 0 is ideal. Fitted if absent.", ge=0, le=5)
+    z_step_nm: float | None = option(None, "Between the planes of a volume.")
+    excitation_nm: float | None = option(None, "The laser's wavelength, for a volume.")
+    refractive_index: float | None = option(None, "Of the immersion, for a volume.", ge=1, le=2)
+    sample: bool = option(False, "Sample the posterior, for intervals.")
+    level: float = option(0.95, "The intervals' probability.", ge=0.5, le=0.99)
+    max_steps: int = option(12_000, "Where sampling gives up on converging.", ge=250, le=1_000_000)
 
     @model_validator(mode="after")
     def _possible_optics(self) -> Self:
