@@ -58,6 +58,7 @@ def fit_lifetime(
     lifetimes_ns: tuple[float, float] | None = None,
     donor_lifetime_ns: float | None = None,
     memory: Memory | None = None,
+    learn: bool = True,
     progress: Progress = silent,
 ) -> LifetimeFit:
     """Fit the decay in each pixel of ``counts``, whose last axis is time. A pixel with no signal is NaN.
@@ -101,6 +102,7 @@ def fit_lifetime(
     elif irf_bin_width_ns is not None:
         raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
     sensor = Sensor(cube, step, period, exclude_bins, calibration, exposure_ms, readouts)
+    memory = memory if learn or memory is None else dict(memory)
     single = fit_single(
         sensor, response, align_irf, method != "mle", {} if memory is None else memory, progress
     )

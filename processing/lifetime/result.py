@@ -1,6 +1,6 @@
 """What a fit returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class LifetimeFit:
     background: np.ndarray
     skew_ns: np.ndarray
     response: Response | None
+    quality: dict[str, float] = field(default_factory=dict)
 
     @property
     def lifetime(self) -> np.ndarray:
@@ -37,3 +38,13 @@ class LifetimeFit:
     def lifetime_std(self) -> np.ndarray:
         """The standard error of ``lifetime``."""
         return self.maps["lifetime"][1]
+
+    @property
+    def mean_lifetime(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values whose mean over a region, weighted by ``photons``, is its lifetime, and their errors."""
+        return self.maps["lifetime"]
+
+    @property
+    def shared_std(self) -> np.ndarray:
+        """The part of the error that all pixels share, beyond that in ``mean_lifetime``."""
+        return 0 * self.lifetime_std
