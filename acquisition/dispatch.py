@@ -96,7 +96,7 @@ class Dispatcher:
     def _assign(self, peer: bytes, session: Session, frame: Frame) -> None:
         worker, results, number = self.workers[peer], session.writer.result_sets[-1], next(self._tickets)
         try:
-            job = replace(session.writer.job(frame, results), prior=session.waiting.prior(frame))
+            job = replace(session.writer.folder.job(frame, results), prior=session.waiting.prior(frame))
             set_up = worker.session is session or self._deliver(
                 peer, Setup(recipe=results.recipe), pack_groups(job.calibrations.to_arrays())
             )

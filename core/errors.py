@@ -10,5 +10,9 @@ class UnfitData(FlimfuseError):
 
 
 def describe(error: Exception) -> str:
-    """A refusal's own message; for any other error, its type as well."""
+    """A refusal's own message, or the system's; for any other error, its type as well."""
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. {error}".strip()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
     return str(error) if isinstance(error, FlimfuseError) else repr(error)

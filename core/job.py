@@ -76,3 +76,4 @@ class Outcome:
     images: dict[str, np.ndarray]
     quality: dict[str, float] = field(default_factory=dict)
     prior: ArrayGroups = field(default_factory=dict)
+    sums: np.ndarray | None = None

@@ -9,7 +9,7 @@ from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import MoveCalibration, Registration
 from flimfuse.core.text import read_text
-from flimfuse.storage.run.zarr_io import write_file
+from flimfuse.storage.disk import rename, write_file
 
 Calibration = SpadCalibration | CameraCalibration | Registration | MoveCalibration
 FILES = {
@@ -43,7 +43,7 @@ def keep_calibration(folder: Path, step: str, calibration: Calibration) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     if path.exists():
         (folder / "earlier").mkdir(exist_ok=True)
-        path.rename(folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}-{path.name}")
+        rename(path, folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}-{path.name}")
     if isinstance(calibration, Registration | MoveCalibration):
         write_file(path, calibration.model_dump_json(indent=1).encode())
     else:

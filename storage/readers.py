@@ -1,6 +1,8 @@
 """Images and cubes from users' files. ``FILE:NAME`` picks one array of a file that holds several."""
 
+import errno
 import math
+import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -9,7 +11,7 @@ import numpy as np
 
 from flimfuse.core.checks import checked_image, checked_timing, real_array, shape_text
 from flimfuse.core.cube import Cube
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.limits import MAX_CUBE_VALUES, MAX_IMAGE_PIXELS
 from flimfuse.storage.formats.array_files import open_mat, open_npy, open_npz
 from flimfuse.storage.formats.axes import bins_last
@@ -144,10 +146,19 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except FlimfuseError:
         raise
-    except Exception as error:  # each library has its own errors for a damaged file
-        cause = str(error).partition(" [source locations")[0].partition(" [tensorstore_spec")[0]
-        kind = path.suffix or "Zarr"
-        raise FlimfuseError(f"{path} is damaged, cut short or not a {kind} file: {cause}") from error
+    except Exception as error:
+        raise FlimfuseError(_why_unread(path, error)) from error
+
+
+def _why_unread(path: Path, error: Exception) -> str:
+    """Each library has its own errors for a damaged file. The machine's and flimfuse's own are not those."""
+    *_, (raiser, _) = traceback.walk_tb(error.__traceback__)
+    ours = raiser.f_globals["__name__"].startswith("flimfuse.")
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
+        return f"Cannot read {path}. {describe(error)}"
+    if ours or isinstance(error, ImportError | NotImplementedError) or "imagecodecs" in str(error):
+        return f"flimfuse cannot read what {path} holds, though the file may be sound: {describe(error)}"
+    return f"{path} is damaged, cut short or not a {path.suffix or 'Zarr'} file: {error}"
 
 
 def _check_size(shape: tuple[int, ...], limit: int, what: str) -> None:

@@ -22,7 +22,7 @@ from flimfuse.cli import (
     upsample,
     view,
 )
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, describe
 
 app = typer.Typer(
     help="Widefield fluorescence lifetime imaging with a camera, a SPAD array and image-fusion upsampling.",
@@ -67,6 +67,6 @@ def main() -> None:
     """Run a command. A refusal is one line on standard error, and exit status 1."""
     try:
         app(prog_name="flimfuse")
-    except (FlimfuseError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except (FlimfuseError, MemoryError, OSError) as error:
+        typer.echo(f"Error: {describe(error)}", err=True)
         sys.exit(1)

@@ -17,6 +17,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.export.request import Request, has_lifetime, pixel_size_um
 from flimfuse.plotting.figures import display_weight, save_figure
 from flimfuse.plotting.painting import choose_limits, colour_map, grey_limits, paint, stretched
+from flimfuse.storage.disk import write_file
 from flimfuse.storage.run.reader import StoredFrame
 
 _WIDTH_IN, _BAR_IN = 5.0, 0.9
@@ -108,6 +109,7 @@ def write_movie(request: Request, path: Path) -> None:
     movie = cv2.VideoWriter(str(path), codec, request.fps, (width, height))
     try:
         if not movie.isOpened():
+            write_file(path, bytes(2**20))  # OpenCV gives no cause, so let a full disk name itself
             raise FlimfuseError(f"This build of OpenCV cannot write {path.suffix} movies. Try .mp4 or .avi.")
         for frame in request.each(frames):
             plate.show(frame)

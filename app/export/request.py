@@ -26,10 +26,8 @@ class Request:
     progress: Progress
 
     def __post_init__(self) -> None:
-        if self.frame is not None and not 0 <= self.frame < len(self.run):
-            raise FlimfuseError(
-                f"There is no frame {self.frame}: the run has {len(self.run)}, counted from 0."
-            )
+        if self.frame is not None and self.frame < 0:
+            raise FlimfuseError(f"There is no frame {self.frame}: they are counted from 0.")
         if not has_lifetime(self.results) and (self.low_ns, self.high_ns) != (None, None):
             raise FlimfuseError(f"{self.run.path} has no lifetimes, so there is no colour bar in ns to set.")
         if not self.frames:

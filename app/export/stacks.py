@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 from flimfuse.storage.run.records import Frame
 
+_AXES = "pgczt"  # position, tile, channel, depth and time point, as in a frame's step
+
 
 class Place(NamedTuple):
-    """Each counted from 0. A tile of a grid is a position of its own."""
+    """Each counted from 0. A tile of a grid, or a channel, is a position of its own."""
 
     position: int
     z: int
@@ -14,33 +16,49 @@ class Place(NamedTuple):
 
 
 class Stacks:
-    """``series`` lists the frames at each (position, z) in order of time, and ``places`` the reverse."""
+    """Places each frame by its step in the plan and its turn in that step, so a lost frame moves no other."""
 
     def __init__(self, frames: list[Frame]) -> None:
-        self.series: dict[tuple[int, int], list[int]] = {}
-        self.places: list[Place] = []
-        self._positions: dict[tuple[int, int], int] = {}
+        self._steps: dict[int, tuple[int, ...]] = {}
+        self._frames: dict[tuple[int, ...], int] = {}
+        self._series: dict[tuple[int, ...], list[int]] = {}
+        self._lengths = [1] * (len(_AXES) + 1)
+        self._latest = 0, 0
         self.take_in(frames)
 
     def take_in(self, frames: list[Frame]) -> None:
         """Add those of a growing run's frames that are new."""
-        for frame in frames[len(self.places) :]:
-            tile = frame.step.get("p", 0), frame.step.get("g", 0)
-            key = self._positions.setdefault(tile, len(self._positions)), frame.step.get("z", 0)
-            series = self.series.setdefault(key, [])
-            self.places.append(Place(*key, len(series)))
-            series.append(frame.index)
+        for frame in frames[len(self) :]:
+            step = tuple(frame.step.get(axis, 0) for axis in _AXES)
+            turn = frame.index - self._frames.get((*step, 0), frame.index) if frame.step else frame.index
+            self._steps[frame.index], self._frames[*step, turn] = (*step, turn), frame.index
+            self._series.setdefault(step[:-1], []).append(frame.index)
+            self._lengths = [max(n, i + 1) for n, i in zip(self._lengths, (*step, turn), strict=True)]
+            self._latest = max(self._latest, (step[-1], turn))
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __contains__(self, index: int) -> bool:
+        return index in self._steps
 
     @property
     def sizes(self) -> Place:
-        depth = max((z + 1 for _, z in self.series), default=0)
-        return Place(len(self._positions), depth, max(map(len, self.series.values()), default=0))
+        positions, tiles, channels, depth, _, turns = self._lengths
+        times = self._latest[0] * turns + self._latest[1] + 1
+        return Place(positions * tiles * channels, depth, times) if self._steps else Place(0, 0, 0)
+
+    def place_of(self, index: int) -> Place:
+        p, g, c, z, t, turn = self._steps[index]
+        _, tiles, channels, _, _, turns = self._lengths
+        return Place((p * tiles + g) * channels + c, z, t * turns + turn)
 
     def frame_at(self, place: Place) -> int | None:
-        """None where a frame has not been taken, or was dropped."""
-        series = self.series.get(place[:2], [])
-        return series[place.time] if 0 <= place.time < len(series) else None
+        """None where a frame has not been taken, or is lost."""
+        _, tiles, channels, _, _, turns = self._lengths
+        tile, channel = divmod(place.position, channels)
+        return self._frames.get((*divmod(tile, tiles), channel, place.z, *divmod(place.time, turns)))
 
     def through(self, index: int) -> list[int]:
-        """The frames at the same position and z as this one."""
-        return self.series[self.places[index][:2]]
+        """The frames at the same position and z as this one, in order of time."""
+        return self._series[self._steps[index][: _AXES.index("t")]]

@@ -61,7 +61,7 @@ def write_table(request: Request, path: Path) -> None:
     """One line for each frame and region. An unknown value is left empty."""
     from flimfuse.processing.analysis.inspection import Inspection
 
-    places, simulated = Stacks(request.run.frames).places, request.run.info.simulated
+    stacks, simulated = Stacks(request.run.frames), request.run.info.simulated
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel the encoding
         table = csv.writer(file)
         for done, frame in enumerate(request.each(request.frames)):
@@ -69,8 +69,8 @@ def write_table(request: Request, path: Path) -> None:
             when: Row = {
                 "frame": index,
                 "time_s": frame.time_s,
-                "position": places[index].position,
-                "z": places[index].z,
+                "position": stacks.place_of(index).position,
+                "z": stacks.place_of(index).z,
             }
             rows = [
                 when | row | {"simulated": int(simulated)}

@@ -17,7 +17,7 @@ from flimfuse.core.priors import key_frame, key_spacing
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings, load_settings
 from flimfuse.storage.run.reader import Run, open_run
-from flimfuse.storage.run.records import Failure, Frame, Result, ResultSet
+from flimfuse.storage.run.records import Failure, Frame, ResultSet
 from flimfuse.storage.run.writer import RunWriter
 
 if TYPE_CHECKING:
@@ -63,15 +63,14 @@ def process_run(
                 calibrations, files=run.calibrations(results.calibration if results else 0).files
             )
             if not (results and _made_with(run, results, recipe, registration, calibrations)):
-                results = writer.begin_results(recipe, (registration,), calibrations)
+                writer.begin_results(recipe, (registration,), calibrations)
         elif results is None:
             raise FlimfuseError(
                 f"{path} holds raw data only. {run.info.withheld} Then give the rig file (--rig)."
             )
         elif recipe != results.recipe:
-            results = writer.begin_results(recipe, results.registrations, images=images)
-        assert results
-        tried, failures = _process(writer, run, results, engine or Engine(), progress)
+            writer.begin_results(recipe, results.registrations, images=images)
+        tried, failures = _process(writer, run, engine or Engine(), progress)
     add_pyramids(path, progress)
     if failures:
         raise FlimfuseError(
@@ -129,14 +128,12 @@ def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
     return method_of(recipe)[1].images if run.camera_only else ()
 
 
-def _process(
-    writer: RunWriter, run: Run, results: ResultSet, engine: "Engine", progress: Progress
-) -> tuple[int, list[Failure]]:
+def _process(writer: RunWriter, run: Run, engine: "Engine", progress: Progress) -> tuple[int, list[Failure]]:
     """Try each frame that has no result, and return their number and the failures. Both are committed."""
     from flimfuse.processing.runtime.executors import ClusterLost
 
+    todo, results = writer.unfinished(), writer.result_sets[-1]
     spacing, learning = key_spacing(writer.info.interval_s, results.recipe), threading.Lock()
-    todo = [frame for frame in run.frames if not isinstance(run.outcome(frame, results), Result)]
     by_number: dict[int | None, Frame] = {frame.index: frame for frame in run.frames}  # damage leaves gaps
 
     @lru_cache(maxsize=8)
@@ -151,7 +148,7 @@ def _process(
 
     def work(frame: Frame, prior: ArrayGroups) -> Outcome | Failure:
         try:
-            job = replace(writer.job(frame, results), prior=prior)
+            job = replace(writer.folder.job(frame, results), prior=prior)
             return engine.reconstruct(job, results.recipe, progress if len(todo) == 1 else silent)
         except ClusterLost:
             raise

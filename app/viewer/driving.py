@@ -12,8 +12,8 @@ from flimfuse.core.plan import Plan
 from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions
 from flimfuse.registration.homography import from_points
 from flimfuse.storage.calibration_folder import keep_calibration
+from flimfuse.storage.disk import write_file
 from flimfuse.storage.run.reader import Run
-from flimfuse.storage.run.zarr_io import STORE_ERRORS, write_file
 
 
 class Order(Model):
@@ -70,5 +70,5 @@ def keep_regions(run: Run, regions: Regions) -> None:
         raise FlimfuseError(f"{run.path} is gone, so the regions cannot be kept.")
     try:
         write_file(run.path / REGIONS_FILE, regions.model_dump_json().encode())
-    except STORE_ERRORS as error:
-        raise FlimfuseError(f"The regions cannot be kept in {run.path}. Is it read-only, or full?") from error
+    except OSError as error:
+        raise FlimfuseError(f"The regions cannot be kept in {run.path}: {error.strerror}.") from error

@@ -112,7 +112,7 @@ def _picture(shown: Shown, wanted: Wanted) -> Response:
         try:
             picture = draw(shown, index, wanted.look)
         except FlimfuseError:  # a preview's last result may be gone already
-            picture = draw(shown, index := len(shown) - 1, wanted.look)
+            picture = draw(shown, index := shown.last(), wanted.look)
     else:
         index = shown.stacks.frame_at(wanted.place) if wanted.place else wanted.frame
         if index is None:
@@ -120,7 +120,7 @@ def _picture(shown: Shown, wanted: Wanted) -> Response:
         picture = draw(shown, index, wanted.look)
     frame = shown.frame(index)
     facts = picture.facts | {"frame": index, "layer": picture.layer, "shape": picture.shape}
-    facts |= {"place": shown.stacks.places[index]._asdict(), "time_s": frame.time_s}
+    facts |= {"place": shown.stacks.place_of(index)._asdict(), "time_s": frame.time_s}
     facts |= {"processed": frame.processed, "quality": frame.quality, "stage_um": frame.record.stage_um}
     kind = "image/png" if wanted.lossless else "image/jpeg"
     return Response(picture.encoded(wanted.lossless), headers={"X-Facts": json.dumps(facts)}, media_type=kind)

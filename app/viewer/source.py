@@ -37,17 +37,21 @@ class Shown:
             self.stacks.take_in(self.run.frames)
 
     def __len__(self) -> int:
-        return len(self.stacks.places)
+        return len(self.stacks)
 
     def frame(self, index: int) -> StoredFrame:
-        if not 0 <= index < len(self):
+        if index not in self.stacks:
             raise FlimfuseError(f"There is no frame {index}.")
         return self.run[index]
 
     def newest(self) -> int:
         """The latest frame with a result, or else the latest; -1 with none."""
-        recent = range(len(self))[::-1][:_SEARCHED_FOR_A_RESULT]
-        return next((index for index in recent if self.run[index].processed), len(self) - 1)
+        recent = self.run.frames[max(0, len(self) - _SEARCHED_FOR_A_RESULT) : len(self)]
+        return next((f.index for f in reversed(recent) if self.run[f.index].processed), self.last())
+
+    def last(self) -> int:
+        """The number of the latest frame; -1 with none."""
+        return self.run.frames[len(self) - 1].index if len(self) else -1
 
     def inspect(self, index: int) -> "Inspection":
         """A frame's samples and decays, kept while it is on show. Call it while holding ``analysing``."""

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from flimfuse.core.progress import Progress
 from flimfuse.processing.sri_flimnet.tau_setup import Setup
-from flimfuse.storage.run.zarr_io import STORE_ERRORS, write_file
+from flimfuse.storage.disk import write_file
 
 STEPS = 4000
 _VERSION = 1  # to be raised with any change to the setup, the inputs or the training
@@ -46,8 +46,9 @@ def _train(setup: Setup, path: Path, progress: Progress) -> dict[str, np.ndarray
     arrays = train_tau_net(setup, STEPS, progress)
     arrays["moments"] = setup.shares(setup.lifetimes_ns) @ setup.moments
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         write_file(path, safetensors.numpy.save(arrays))
-    except STORE_ERRORS:
+    except OSError:
         logging.getLogger(__name__).warning(
             "τ-Net cannot be kept in %s, so it will be trained again. Set FLIMFUSE_CACHE.", path.parent
         )

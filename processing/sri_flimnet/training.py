@@ -12,8 +12,7 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sri_flimnet.design import Design, Training, Weights, weight_bytes
 from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
 from flimfuse.simulators.semi_synthetic import checked_channels
-from flimfuse.storage.run.writer import refuse_existing
-from flimfuse.storage.run.zarr_io import write_file
+from flimfuse.storage.disk import refuse_existing, write_file
 
 _MOST_DRAWN = 600
 _LATER_RATE = 0.008  # the first rate would undo much of what the weights have learnt

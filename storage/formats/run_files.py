@@ -22,13 +22,11 @@ def run_datasets(path: Path) -> list[Dataset]:
         for name in run.results.outputs:
             images = _series(name, shape, "float32", partial(_image, run, name))
             found.append(replace(images, default_for="image" if name == "intensity" else None))
-    if exposures := run.exposures.get("camera"):
+    if exposures := run.lengths["camera"]:
         stream = run.info.streams["camera"]
-        images = _series(
-            "camera", (len(exposures), *stream.shape), stream.dtype, partial(run.exposure, "camera")
-        )
+        images = _series("camera", (exposures, *stream.shape), stream.dtype, partial(run.exposure, "camera"))
         found.append(images if found else replace(images, default_for="image"))
-    if "spad" in run.info.streams and len(run) == 1 and len(run[0].record.shots) == 1:
+    if "spad" in run.info.streams and len(run) == 1 and len(run.frames[0].shots) == 1:
         found.append(_photons(run))
     return found
 
@@ -46,7 +44,7 @@ def _series(name: str, shape: tuple[int, ...], dtype: str, read: Callable[[int],
 
 
 def _photons(run: Run) -> Dataset:
-    stream, shot = run.info.streams["spad"], run[0].record.shots[0]
+    stream, shot = run.info.streams["spad"], run.frames[0].shots[0]
     return Dataset(
         "spad",
         stream.shape,

@@ -1,20 +1,26 @@
 """Other programs' Zarr, v2 or v3: an array, an OME-Zarr image, or a group of those."""
 
-import json
+import itertools
+import math
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorstore as ts
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import spans
 from flimfuse.storage.formats.dataset import Dataset
 from flimfuse.storage.formats.run_files import run_datasets
 from flimfuse.storage.formats.volume import Volume, stack_shape
+from flimfuse.storage.run.folder import is_run
+
+if TYPE_CHECKING:
+    import zarr
 
 SLAB_BYTES = 2**28
 """The most of a volume that is kept in memory."""
@@ -22,79 +28,68 @@ SLAB_BYTES = 2**28
 
 @contextmanager
 def open_zarr(path: Path) -> Iterator[list[Dataset]]:
-    if (node := _node(path)) is None:
-        raise FlimfuseError(f"{path} is not a Zarr folder: it has no zarr.json, .zarray or .zgroup.")
-    yield run_datasets(path) if "flimfuse" in node.get("attributes", {}) else list(_datasets(path, ""))
+    yield run_datasets(path) if is_run(path) else _foreign(path)
 
 
-def _node(path: Path) -> dict[str, Any] | None:
-    """An array's or a group's metadata, with the attributes where version 3 keeps them."""
-    found = {
-        name: json.loads((path / name).read_bytes())
-        for name in ("zarr.json", ".zarray", ".zgroup", ".zattrs")
-        if (path / name).is_file()
-    }
-    attributes = {"attributes": found.pop(".zattrs", {})}
-    return next((attributes | node for node in found.values()), None)
+def _foreign(path: Path) -> list[Dataset]:
+    import zarr  # it takes a quarter of a second, which most commands need not spend
+
+    with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):  # of stray files
+        try:
+            return list(_datasets(zarr.open(path, mode="r")))
+        except zarr.errors.NodeNotFoundError:
+            raise FlimfuseError(
+                f"{path} is not a Zarr folder: it has no zarr.json, .zarray or .zgroup."
+            ) from None
 
 
-def _datasets(path: Path, name: str) -> Iterator[Dataset]:
-    if (node := _node(path)) is None:
-        return
-    images = node["attributes"].get("ome", node["attributes"]).get("multiscales")
-    if "shape" in node:
-        yield _dataset(path, name or "array", paged=False)
-    elif images:
-        yield _dataset(path / images[0]["datasets"][0]["path"], name or "image", paged=True)
+def _datasets(node: Any) -> Iterator[Dataset]:
+    if hasattr(node, "shape"):
+        yield _dataset(node, node.path or "array", paged=False)
+    elif images := node.attrs.get("ome", node.attrs).get("multiscales"):
+        yield _dataset(node[images[0]["datasets"][0]["path"]], node.path or "image", paged=True)
     else:
-        for member in sorted(path.iterdir()):
-            if member.is_dir() and not member.is_symlink():
-                yield from _datasets(member, f"{name}/{member.name}".lstrip("/"))
+        for name, member in sorted(node.members()):
+            if not (node.store.root / node.path / name).is_symlink():  # it could lead in a circle
+                yield from _datasets(member)
 
 
-def _dataset(path: Path, name: str, paged: bool) -> Dataset:
-    if (node := _node(path)) is None:
-        raise FlimfuseError(f"The array {path} is missing.")
-    driver = "zarr3" if node["zarr_format"] == 3 else "zarr"
-    spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{path.resolve().as_posix()}/"}}
+def _dataset(array: "zarr.Array", name: str, paged: bool) -> Dataset:
+    def volume() -> Volume:
+        return Volume(stack_shape(array.shape), array.dtype, partial(_slices, array))
 
-    def opened() -> ts.TensorStore:
-        return ts.open(spec, read=True).result()
-
-    return Dataset(
-        name,
-        tuple(node["shape"]),
-        lambda: opened().read().result(),
-        paged=paged,
-        volume=lambda: _volume(opened()),
-    )
+    return Dataset(name, array.shape, partial(np.asarray, array), paged=paged, volume=volume)
 
 
-def _volume(array: ts.TensorStore) -> Volume:
-    stack = array[tuple(slice(None) if length > 1 else 0 for length in array.shape)]
-    stack = stack if stack.ndim == 3 else stack[None]
-    return Volume(stack_shape(array.shape), array.dtype.numpy_dtype, partial(_slices, stack))
-
-
-def _slices(stack: ts.TensorStore) -> Iterator[np.ndarray]:
+def _slices(array: "zarr.Array") -> Iterator[np.ndarray]:
     """Each layer of chunks is decoded once."""
-    depth, rows, _ = (length or 1 for length in stack.chunk_layout.read_chunk.shape or ())
-    for first in range(0, stack.shape[0], depth):
-        slab = stack[first : min(first + depth, stack.shape[0])].translate_to[0]
-        if slab.size * slab.dtype.numpy_dtype.itemsize > SLAB_BYTES:
-            yield from _through_disk(slab, rows)
+    *depths, y_axis, x_axis = (axis for axis, length in enumerate(array.shape) if length > 1)
+    height, width = array.shape[y_axis], array.shape[x_axis]
+
+    def read(part: dict[int, slice]) -> np.ndarray:
+        values = np.asarray(array[tuple(part.get(axis, slice(None)) for axis in range(array.ndim))])
+        return values.reshape(-1, values.shape[y_axis], width)
+
+    steps = {axis: array.chunks[axis] if axis == depths[-1] else 1 for axis in depths}
+    for firsts in itertools.product(*(range(0, array.shape[axis], steps[axis]) for axis in depths)):
+        layer = {axis: slice(first, first + steps[axis]) for axis, first in zip(depths, firsts, strict=True)}
+        if math.prod(steps.values()) * height * width * array.dtype.itemsize <= SLAB_BYTES:
+            yield from map(np.copy, read(layer))  # a view would keep the whole layer alive
         else:
-            yield from map(np.copy, slab.read().result())  # a view would keep the whole slab alive
+            rows = spans(height, array.chunks[y_axis])
+            yield from _through_disk((read(layer | {y_axis: span}) for span in rows), height)
 
 
-def _through_disk(slab: ts.TensorStore, rows: int) -> Iterator[np.ndarray]:
-    """The slices of a layer that is too large for memory, unpacked into a temporary file by ``rows``."""
-    (depth, height, width), dtype = slab.shape, slab.dtype.numpy_dtype
+def _through_disk(strips: Iterator[np.ndarray], height: int) -> Iterator[np.ndarray]:
+    """The slices of a layer that is too large for memory, from its (z, rows, x) strips."""
     with tempfile.TemporaryFile() as file:
-        for y in range(0, height, rows):
-            for z, strip in enumerate(slab[:, y : min(y + rows, height)].read().result()):
-                file.seek((z * height + y) * width * dtype.itemsize)
-                file.write(strip)
+        y = 0
+        for strip in strips:
+            row_bytes = strip[0, 0].nbytes
+            for z, part in enumerate(strip):
+                file.seek((z * height + y) * row_bytes)
+                file.write(part.tobytes())
+            y += strip.shape[1]
         file.seek(0)
-        for _ in range(depth):
-            yield np.frombuffer(file.read(height * width * dtype.itemsize), dtype).reshape(height, width)
+        while data := file.read(height * row_bytes):
+            yield np.frombuffer(data, strip.dtype).reshape(height, -1)

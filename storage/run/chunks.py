@@ -1,104 +1,85 @@
-"""Writing one time point as its Zarr chunk, past the page cache.
+"""A chunk's bytes: Blosc with bit shuffle and LZ4, then a CRC-32C, as Zarr's codecs define them."""
 
-Through the cache, as tensorstore writes, a megabyte costs more processor time than compressing it does.
-"""
+import struct
+from itertools import pairwise
+from typing import Any
 
-import errno
-import os
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from queue import LifoQueue
-
-import blosc
 import google_crc32c
 import numpy as np
+from numcodecs import blosc
 
-from flimfuse.storage.run.zarr_io import blosc_settings
+blosc.use_threads = False  # chunks have a thread each, and Blosc's own would put blocks out of order
 
-_SECTOR = 4096
-_SHUFFLES = {"shuffle": blosc.SHUFFLE, "bitshuffle": blosc.BITSHUFFLE}
-blosc.set_releasegil(True)
-blosc.set_nthreads(1)  # the writer has a thread for each chunk
-
-
-class ChunkWriter:
-    """Writes many chunks at once, of which only ``compressing`` hold a processor and its working memory."""
-
-    def __init__(self, compressing: int) -> None:
-        self._threads = ThreadPoolExecutor(8, "chunks")
-        self._scratch: LifoQueue[np.ndarray] = LifoQueue()
-        for _ in range(compressing):
-            self._scratch.put(np.empty(0, np.uint8))
-
-    def start(self, array: Path, index: int, image: np.ndarray, dtype: np.dtype) -> Future[None]:
-        """The future is done once time point ``index`` of the ``array`` is on the disk itself."""
-
-        def write() -> None:
-            sectors, size = self._encoded(image, dtype)
-            _put(array.joinpath("c", str(index), *"0" * image.ndim), sectors, size, image.ndim + 2)
-
-        return self._threads.submit(write)
-
-    def close(self) -> None:
-        """Wait for the writes under way."""
-        self._threads.shutdown()
-        self._scratch = LifoQueue()
-
-    def _encoded(self, image: np.ndarray, dtype: np.dtype) -> tuple[memoryview, int]:
-        scratch, size = self._scratch.get(), image.size * dtype.itemsize
-        try:
-            if image.dtype != dtype or not image.flags.c_contiguous:
-                scratch = scratch if len(scratch) >= size else np.empty(size, np.uint8)
-                converted = scratch[:size].view(dtype).reshape(image.shape)
-                converted[:], image = image, converted
-            return _in_sectors(_compressed(image))
-        finally:
-            self._scratch.put(scratch)
+_LEVEL = 5
+_BLOCK = 2**17  # the values that Blosc puts in a block at this level, whatever their type
+_HEADER = struct.Struct("<4s3I")  # versions, flags and item size; the bytes held, in a block, and in all
 
 
-def _put(path: Path, sectors: memoryview, size: int, folders: int) -> None:
-    """Make a file appear whole, and sync so many ``folders`` above it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial")
-    try:
-        _write(partial, sectors, size, getattr(os, "O_DIRECT", 0))
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # how a file system refuses direct writes
-            raise
-        _write(partial, sectors, size, 0)
-    partial.replace(path)
-    if hasattr(os, "O_DIRECTORY"):  # Windows journals its folders by itself
-        for folder in path.parents[:folders]:
-            _sync_folder(folder)
+def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
+    """The same in the words of an array's metadata."""
+    how = {"cname": "lz4", "clevel": _LEVEL, "shuffle": "bitshuffle", "typesize": dtype.itemsize}
+    return [
+        {"name": "bytes", "configuration": {"endian": "little"}},
+        {"name": "blosc", "configuration": how | {"blocksize": 0}},
+        {"name": "crc32c"},
+    ]
 
 
-def _compressed(image: np.ndarray) -> bytes:
-    how, data = blosc_settings(image.dtype), image.data.cast("B")
-    return blosc.compress(data, how["typesize"], how["clevel"], _SHUFFLES[how["shuffle"]], how["cname"])
+def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
+    """The chunk that holds these values as ``dtype``, and the checksum that follows it."""
+    narrow = dtype.kind == "u" and dtype.itemsize > 1 and values.ndim == 4 and values.size >= 2 * _BLOCK
+    if narrow and (values.dtype == np.uint8 or values.max() <= np.iinfo(np.uint8).max):
+        body = _from_8_bits(values.astype(np.uint8, copy=False).ravel(), dtype)
+    else:
+        body = None
+    body = body or _compressed(np.ascontiguousarray(values, dtype))
+    return body, _checksum(body)
 
 
-def _in_sectors(body: bytes) -> tuple[memoryview, int]:
-    """The body and its checksum in a buffer that starts and ends on a sector, and their length."""
-    checksum = google_crc32c.value(body).to_bytes(4, "little")
-    size = len(body) + len(checksum)
-    room = np.empty(size + 2 * _SECTOR, np.uint8)
-    sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
-    sectors[: len(body)] = np.frombuffer(body, np.uint8)
-    sectors[len(body) : size], sectors[size:] = list(checksum), 0
-    return sectors.data, size
+def is_sound(body: bytes, checksum: bytes, size: int) -> bool:
+    """Whether a chunk is as it was written, and holds so many bytes."""
+    return len(body) >= _HEADER.size and checksum == _checksum(body) and _HEADER.unpack_from(body)[1] == size
 
 
-def _write(path: Path, data: memoryview, size: int, flags: int) -> None:
-    with open(path, "wb", 0, opener=lambda name, usual: os.open(name, usual | flags, 0o666)) as file:
-        while data:
-            data = data[file.write(data) :]
-        file.truncate(size)
-        os.fsync(file.fileno())
+def decode(body: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """The values of a sound chunk."""
+    values = np.empty(shape, dtype)
+    blosc.decompress(body, values.reshape(-1))
+    return values
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_DIRECTORY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _checksum(body: bytes) -> bytes:
+    return google_crc32c.value(body).to_bytes(4, "little")
+
+
+def _compressed(values: np.ndarray) -> bytes:
+    return blosc.compress(values, b"lz4", _LEVEL, blosc.BITSHUFFLE)
+
+
+def _from_8_bits(counts: np.ndarray, dtype: np.dtype) -> bytes | None:
+    """The chunk of a wider type, at the cost of an 8-bit one. The array keeps its type, so no count wraps.
+
+    Blosc compresses each byte of a block's values by itself, the lowest first. A block of the wide chunk is
+    therefore the 8-bit block, followed by a block of zeros for each higher byte. A last, short block is
+    laid out differently, so the end is compressed wide. None if Blosc did not cut its blocks like this.
+    """
+    end = (len(counts) // _BLOCK - 1) * _BLOCK
+    last = _compressed(counts[end:].astype(dtype))
+    pieces = _compressed(counts[:end]), _compressed(np.zeros(_BLOCK, np.uint8)), last
+    low, zeros, rest = map(_blocks, pieces)
+    if not (low and zeros and rest):
+        return None
+    blocks = [bytes(block) + bytes(zeros[0]) * (dtype.itemsize - 1) for block in low] + rest
+    starts = np.cumsum([_HEADER.size + 4 * len(blocks), *map(len, blocks)], dtype="<u4")
+    header = _HEADER.pack(last[:4], len(counts) * dtype.itemsize, _BLOCK * dtype.itemsize, starts[-1])
+    return b"".join([header, starts[:-1].tobytes(), *blocks])
+
+
+def _blocks(body: bytes) -> list[Any]:
+    """A chunk's compressed blocks. Empty if they are of another size, or are not split by byte."""
+    (_, _, flags, item_size), size, block_size, end = _HEADER.unpack_from(body)
+    copied_or_unsplit = 0x12
+    if flags & copied_or_unsplit or block_size != _BLOCK * item_size:
+        return []
+    starts = struct.unpack_from(f"<{-(-size // block_size)}I", body, _HEADER.size)
+    return [memoryview(body)[start:stop] for start, stop in pairwise([*starts, end])]

@@ -1,10 +1,11 @@
-"""The arrays in a run's folder, for its writer and its readers alike."""
+"""A run's arrays, for its writer and its readers alike, in memory that does not grow with the run."""
 
+import json
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,57 +14,85 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.registration.homography import no_picture, register
-from flimfuse.storage.run.journal import JOURNAL
-from flimfuse.storage.run.records import FORMAT_VERSION, Frame, ResultSet, RunInfo, Shot
-from flimfuse.storage.run.series import Series
-from flimfuse.storage.run.zarr_io import STORE_ERRORS, read_attributes, read_tree
+from flimfuse.storage.run import records
+from flimfuse.storage.run.arrays import Array
+from flimfuse.storage.run.calibrations import read_calibrations, record_from_metadata
+from flimfuse.storage.run.journal import JOURNAL, JournalReader
+from flimfuse.storage.run.places import SUMS, Places
+from flimfuse.storage.run.records import FORMAT_VERSION, Frame, Record, ResultSet, RunInfo, Shot
 
 
 class RunFolder:
-    """Reads what a record points to. It knows nothing of which records exist."""
+    """Reads what a record points to. Of the records, it keeps only what gives the arrays their shapes.
+
+    ``lengths`` counts each detector's exposures and the ``"frames"``. ``shots`` and ``summed`` are the most
+    shots and camera exposures in a frame.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
-        try:
-            attributes = read_attributes(self.path)["flimfuse"]
-            version = int(attributes["format"])
-        except (OSError, ValueError, KeyError, TypeError):
-            raise FlimfuseError(
-                f"{path} {'is not a flimfuse run' if self.path.exists() else 'does not exist'}."
-            ) from None
-        if version > FORMAT_VERSION:
-            raise FlimfuseError(
-                f"{path} has format {version}, and this flimfuse reads up to {FORMAT_VERSION}. Upgrade it."
+        self.info = _run_info(self.path)
+        self.journal, self.places = JournalReader(self.path), Places(self.path)
+        self.result_sets = self.places.sets
+        self.lengths: Counter[str] = Counter()
+        self.shots = self.summed = 1
+        self.sums_shapes: dict[int, tuple[int, int, int]] = {}
+        self.calibration_sets: dict[int, records.CalibrationSet] = {}
+        self.loaded: dict[int, Calibrations] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what has been committed since the run was opened."""
+        for record in self.journal.read():
+            self.note(record)
+
+    def note(self, record: Record) -> None:
+        self.places.note(record)
+        if isinstance(record, records.Exposure):
+            self.lengths[record.detector] = max(self.lengths[record.detector], record.index + 1)
+        elif isinstance(record, records.Burst):
+            self.shots = max(self.shots, record.shots)
+        elif isinstance(record, Frame):
+            self.lengths["frames"] = max(self.lengths["frames"], record.index + 1)
+            self.shots = max(self.shots, len(record.shots))
+            self.summed = max(
+                self.summed, sum(len(shot.exposures.get("camera", ())) for shot in record.shots)
             )
-        if not (self.path / JOURNAL).is_file():
-            raise FlimfuseError(f"{path} has lost {JOURNAL}, the list of its frames. Copy the whole folder.")
-        self.info = RunInfo.checked(attributes, str(path))
-        self._series: dict[Path, Series] = {}
-        self._calibrations: dict[int, Calibrations] = {}
+        elif isinstance(record, records.Result) and record.sums:
+            self.sums_shapes.setdefault(record.set, record.sums)
+        elif isinstance(record, records.CalibrationSet):
+            self.calibration_sets[record.number] = record
 
     @property
     def camera_only(self) -> bool:
         """Whether the run has neither photons nor samples, and so no lifetimes."""
         return self.info.streams.keys() == {"camera"}
 
+    def raw_array(self, detector: str) -> Array:
+        stream = self.info.streams[detector]
+        return Array.series(self.path / detector / "0", stream.shape, stream.dtype)
+
+    def result_array(self, results: ResultSet, name: str) -> Array:
+        shape = self.sums_shapes[results.number] if name == SUMS else results.shape
+        return Array.series(self.places.of(results, name) / "0", shape)
+
+    def array_names(self, results: ResultSet) -> tuple[str, ...]:
+        """A set's images, and its sums if it has any."""
+        return (*results.outputs, SUMS) if results.number in self.sums_shapes else results.outputs
+
     def exposure(self, detector: str, index: int) -> np.ndarray:
         """One raw exposure, as it was recorded."""
-        with self._intact(f"{detector} exposure {index}"):
-            return self.series(self.path / detector).read(index)
+        return self.raw_array(detector).read(index)[0]
 
     def image(self, results: ResultSet, name: str, frame: int) -> np.ndarray:
-        """One image of a result."""
-        kept = self.path / "earlier" / results.name / name
-        with self._intact(f"{name} of frame {frame}"):
-            return self.series(kept if kept.exists() else self.path / name).read(frame)
+        """One array of a result."""
+        return self.result_array(results, name).read(frame)[0]
 
     def calibrations(self, number: int) -> Calibrations:
-        if number not in self._calibrations:
-            with self._intact("calibration"):
-                self._calibrations[number] = Calibrations.from_arrays(
-                    read_tree(self.path / "calibration" / str(number))
-                )
-        return self._calibrations[number]
+        if number not in self.loaded:
+            record = self.calibration_sets.get(number) or record_from_metadata(self.path, number)
+            self.loaded[number] = read_calibrations(self.path, record)
+        return self.loaded[number]
 
     def camera(self, shot: Shot) -> np.ndarray:
         """A shot's camera frame, or the mean of them."""
@@ -107,9 +136,6 @@ class RunFolder:
         )
         return Job(pairs, registration, calibrations, exposures)
 
-    def series(self, path: Path) -> Series:
-        return self._series.get(path) or self._series.setdefault(path, Series(path))
-
     def _pair(self, shot: Shot, registration: Registration, calibrations: Calibrations) -> Pair:
         return Pair(
             register(self.camera(shot), registration, calibrations.camera)
@@ -128,9 +154,38 @@ class RunFolder:
             total = np.add(total, self.exposure(detector, index), dtype=wide)
         return total
 
-    @contextmanager
-    def _intact(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (*STORE_ERRORS, KeyError) as error:
-            raise FlimfuseError(f"The {what} in {self.path} is damaged or missing.") from error
+
+def is_run(path: Path) -> bool:
+    """Damaged ones too, so that they are reported."""
+    return (path / JOURNAL).is_file() or "flimfuse" in read_node(path).get("attributes", {})
+
+
+def read_node(folder: Path) -> dict[str, Any]:
+    """A group's or an array's ``zarr.json``; empty if it is missing or unreadable as such."""
+    try:
+        node = json.loads((folder / "zarr.json").read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return node if isinstance(node, dict) and isinstance(node.get("attributes", {}), dict) else {}
+
+
+def _run_info(path: Path) -> RunInfo:
+    """The journal's copy, which has a checksum, or else the root's."""
+    try:
+        root = read_node(path).get("attributes", {}).get("flimfuse")
+        if isinstance(root, dict) and isinstance(root.get("format"), int) and root["format"] > FORMAT_VERSION:
+            raise FlimfuseError(
+                f"{path} has format {root['format']}, and this flimfuse reads up to {FORMAT_VERSION}. "
+                "Upgrade it."
+            )
+        if not (path / JOURNAL).is_file():
+            lost = f"has lost {JOURNAL}, the list of its frames. Copy the whole folder"
+            absent = "is not a flimfuse run" if path.exists() else "does not exist"
+            raise FlimfuseError(f"{path} {lost if root else absent}.")
+        if isinstance(first := next(JournalReader(path).read(), None), RunInfo):
+            return first
+    except OSError as error:
+        raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
+    if not root:
+        raise FlimfuseError(f"{path / 'zarr.json'} is damaged or missing. Restore it from a copy.")
+    return RunInfo.checked(root, f"{path / 'zarr.json'} is damaged")

@@ -1,59 +1,78 @@
 """Reading a whole run back against its checksums."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_parallel
 from flimfuse.core.progress import Progress, silent
+from flimfuse.storage.run.journal import JOURNAL
+from flimfuse.storage.run.metadata import damaged_nodes
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Result
+from flimfuse.storage.run.result_sets import unlisted_images
 
 
 def find_damage(run: Run, progress: Progress = silent) -> dict[str, list[str]]:
     """What is wrong, by the frame or other part of the run that it spoils. Every committed file is read."""
+    damage = {"journal": problems} if (problems := list(_beyond_the_journal(run))) else {}
+    for line in run.journal.damaged:
+        damage[f"line {line}"] = [f"Line {line} of {run.path / JOURNAL} is damaged."]
+    parts, checks = [*zip(*_checks(run), strict=True)]
+    faults = in_parallel(lambda check: check(), checks, partial(progress, "Verifying"))
+    for part, fault in zip(parts, faults, strict=True):
+        if fault:
+            damage.setdefault(part, []).append(f"{part[0].upper()}{part[1:]}: {fault}")
+    for path in damaged_nodes(run):
+        damage[str(path)] = [f"{path} is damaged or missing. `flimfuse process` writes it again."]
+    return damage
+
+
+def _checks(run: Run) -> Iterator[tuple[str, Callable[[], str | None]]]:
+    """Each check, after the part of the run that it is about."""
     owners = {
+        (detector, exposure.index): f"unpaired {detector} exposure {exposure.index}"
+        for detector, exposures in run.exposures.items()
+        for exposure in exposures
+    } | {
         (detector, index): f"frame {frame.index}"
         for frame in run.frames
         for shot in frame.shots
         for detector, indices in shot.exposures.items()
         for index in indices
     }
-    exposures = {(detector, e.index) for detector, records in run.exposures.items() for e in records} | set(
-        owners
-    )
-    reads: list[tuple[str, Callable[[], object]]] = [
-        (owners.get(key, f"unpaired {key[0]} exposure {key[1]}"), partial(run.exposure, *key))
-        for key in sorted(exposures)
-    ]
+    raw = {detector: run.raw_array(detector) for detector in run.info.streams}
+    for (detector, index), owner in owners.items():
+        yield owner, partial(raw[detector].fault, index)
     for results in run.result_sets:
-        reads += [
-            (f"frame {frame.index}", partial(run.image, results, name, frame.index))
-            for frame in run.frames
-            if isinstance(run.outcome(frame, results), Result)
-            for name in results.outputs
-        ]
+        made = [result for frame in run.frames if isinstance(result := run.outcome(frame, results), Result)]
+        for name in run.array_names(results) if made else ():
+            array = run.result_array(results, name)
+            if not array.path.exists():
+                yield f"results {results.name}", partial(str, f"{array.path} is missing.")
+                continue
+            for result in made:
+                if result.sums or name in results.outputs:
+                    yield f"frame {result.frame}", partial(array.fault, result.frame)
     for number in {0} | {results.calibration for results in run.result_sets}:
-        reads.append(("calibration", partial(run.calibrations, number)))
-
-    damage = {
-        f"journal line {n + 1}": ["A line of the journal is damaged."] for n in range(run.journal.damaged)
-    }
-    with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(reads), 32):
-            batch = reads[start : start + 32]
-            for (owner, _), problem in zip(
-                batch, pool.map(_problem, [read for _, read in batch]), strict=True
-            ):
-                if problem:
-                    damage.setdefault(owner, []).append(problem)
-            progress("Verifying", (start + len(batch)) / len(reads))
-    return damage
+        yield f"calibration {number}", partial(_calibration_fault, run, number)
 
 
-def _problem(read: Callable[[], object]) -> str | None:
+def _calibration_fault(run: Run, number: int) -> str | None:
     try:
-        read()
+        run.calibrations(number)
     except FlimfuseError as error:
         return str(error)
     return None
+
+
+def _beyond_the_journal(run: Run) -> Iterator[str]:
+    """A result is written after the records of its frame and its set, so no crash leaves one without them."""
+    last = [run.result_array(results, results.outputs[0]) for results in run.result_sets[-1:]]
+    frames = max((index + 1 for array in last for index in array.on_disk()), default=0)
+    run.refresh()
+    if frames > run.lengths["frames"]:
+        yield f"{run.path} has results of {frames} frames, but its journal lists {run.lengths['frames']}."
+    if images := unlisted_images(run):
+        names = ", ".join(image.name for image in images)
+        yield f"The journal of {run.path} has lost the record of the newest results ({names})."

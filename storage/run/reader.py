@@ -1,6 +1,7 @@
 """A stored run, as its readers see it."""
 
-from collections.abc import Sequence
+from bisect import insort
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
@@ -11,8 +12,22 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.registration.fusion import interleave
 from flimfuse.storage.run.folder import RunFolder
-from flimfuse.storage.run.journal import JournalReader
-from flimfuse.storage.run.records import Dropped, Ended, Exposure, Failure, Frame, Result, ResultSet
+from flimfuse.storage.run.places import SUMS
+from flimfuse.storage.run.records import (
+    Dropped,
+    Ended,
+    Event,
+    Exposure,
+    Failure,
+    Frame,
+    Record,
+    Result,
+    ResultSet,
+)
+
+
+class NoSuchFrame(FlimfuseError, IndexError):
+    """The run has no frame of that number."""
 
 
 def open_run(path: str | Path, results: str | None = None) -> "Run":
@@ -21,39 +36,43 @@ def open_run(path: str | Path, results: str | None = None) -> "Run":
 
 
 class Run(RunFolder, Sequence["StoredFrame"]):
-    """The stored frames of a run, in order. Images are read when they are asked for."""
+    """The stored frames of a run, in order. Images are read when they are asked for.
+
+    ``run[i]`` is the frame numbered i, even if a damaged record has left a gap before it.
+    """
 
     def __init__(self, path: str | Path, results: str | None = None) -> None:
-        super().__init__(path)
         self.frames: list[Frame] = []
-        self.exposures: dict[str, list[Exposure]] = {name: [] for name in self.info.streams}
+        self.exposures: dict[str, list[Exposure]] = {}
         self.dropped: list[Dropped] = []
-        self.result_sets: list[ResultSet] = []
+        self.events: list[Event] = []
         self.ended: Ended | None = None
-        self.journal = JournalReader(self.path)
         self._wanted = results
+        self._by_number: dict[int, Frame] = {}
         self._outcomes: dict[tuple[int, int], Result | Failure] = {}
-        self.refresh()
+        super().__init__(path)
+        self.exposures = {name: [] for name in self.info.streams} | self.exposures
         if results is not None and self.results is None:
             names = ", ".join(kept.name for kept in self.result_sets) or "none"
             raise FlimfuseError(f"{path} has no results named {results!r}. It has: {names}.")
 
-    def refresh(self) -> None:
-        """Take in what has been committed since the run was opened."""
-        for record in self.journal.read():
-            if isinstance(record, Exposure):
-                self.exposures[record.detector].append(record)
-            elif isinstance(record, Frame):
-                self.frames.append(record)
-            elif isinstance(record, Result | Failure):
-                self._outcomes[record.set, record.frame] = record
-            elif isinstance(record, Dropped):
-                self.dropped.append(record)
-            elif isinstance(record, ResultSet):
-                self.result_sets.append(record)
-                self._series.clear()
-            elif isinstance(record, Ended):
-                self.ended = record
+    def note(self, record: Record) -> None:
+        super().note(record)
+        if isinstance(record, Exposure):
+            self.exposures.setdefault(record.detector, []).append(record)
+        elif isinstance(record, Frame) and record.index not in self._by_number:
+            self._by_number[record.index] = record
+            insort(self.frames, record, key=lambda frame: frame.index)
+        elif isinstance(record, Result | Failure):
+            key = record.set, record.frame
+            if not (isinstance(record, Failure) and isinstance(self._outcomes.get(key), Result)):
+                self._outcomes[key] = record  # failing to mend one image does not lose the others
+        elif isinstance(record, Dropped):
+            self.dropped.append(record)
+        elif isinstance(record, Event):
+            self.events.append(record)
+        elif isinstance(record, Ended):
+            self.ended = record
 
     @property
     def results(self) -> ResultSet | None:
@@ -64,17 +83,34 @@ class Run(RunFolder, Sequence["StoredFrame"]):
         """What became of a frame in one set of results; None while it waits."""
         return self._outcomes.get((results.number, frame.index)) if results else None
 
+    def faults(self, frame: Frame, results: ResultSet) -> list[str]:
+        """What is wrong with the files of a frame's result, if it has one."""
+        if not isinstance(result := self.outcome(frame, results), Result):
+            return []
+        names = (*results.outputs, SUMS) if result.sums else results.outputs
+        return [fault for name in names if (fault := self.result_array(results, name).fault(frame.index))]
+
     def __len__(self) -> int:
         return len(self.frames)
+
+    def __iter__(self) -> Iterator["StoredFrame"]:
+        return (StoredFrame(self, record) for record in self.frames)
+
+    def __reversed__(self) -> Iterator["StoredFrame"]:
+        return (StoredFrame(self, record) for record in reversed(self.frames))
 
     @overload
     def __getitem__(self, index: int) -> "StoredFrame": ...
     @overload
     def __getitem__(self, index: slice) -> list["StoredFrame"]: ...
     def __getitem__(self, index: int | slice) -> "StoredFrame | list[StoredFrame]":
+        end = self.frames[-1].index + 1 if self.frames else 0
         if isinstance(index, slice):
-            return [StoredFrame(self, record) for record in self.frames[index]]
-        return StoredFrame(self, self.frames[index])
+            return [self[number] for number in range(end)[index] if number in self._by_number]
+        if record := self._by_number.get(index + end if index < 0 else index):
+            return StoredFrame(self, record)
+        why = "its record is damaged" if -end <= index < end else f"the run has {end}, counted from 0"
+        raise NoSuchFrame(f"There is no frame {index}: {why}.")
 
 
 @dataclass(frozen=True)
@@ -98,6 +134,25 @@ class StoredFrame:
     def time_s(self) -> float:
         """Since the start of the run."""
         return self.record.time_s
+
+    @property
+    def channel(self) -> str | None:
+        """Its name in the plan."""
+        return self.record.channel
+
+    @property
+    def position(self) -> str | None:
+        """Its name in the plan."""
+        return self.record.position
+
+    @property
+    def sums(self) -> np.ndarray | None:
+        """Its own samples' photon sums as (rows, columns, planes), with the shots' rows stacked, if kept."""
+        results = self.run.results
+        result = self.run.outcome(self.record, results)
+        if not (results and isinstance(result, Result) and result.sums):
+            return None
+        return self.run.image(results, SUMS, self.record.index)[: result.sums_rows]
 
     @property
     def intensity(self) -> np.ndarray:

@@ -1,17 +1,32 @@
 """The entries of a run's journal. ``docs/run-format.md`` is their reference."""
 
-from typing import Annotated, Literal
+from itertools import groupby
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, BeforeValidator, Field, PlainSerializer
 
 from flimfuse.core.geometry import Circumstances, MoveCalibration, Registration
 from flimfuse.core.model import Model, Name
 from flimfuse.core.recipe import StoredRecipe
 from flimfuse.registration.layout import grid_shape
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 StagePosition = tuple[float | None, float | None, float | None]
 NOWHERE: StagePosition = (None, None, None)
+
+
+def _as_spans(numbers: tuple[int, ...]) -> list[tuple[int, int]]:
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0])]
+    return [(run[0], run[-1]) for run in runs]
+
+
+def _from_spans(items: Any) -> list[int]:
+    spans = (item if isinstance(item, list) else (item, item) for item in items)
+    return [number for first, last in spans for number in range(first, last + 1)]
+
+
+FrameNumbers = Annotated[tuple[int, ...], BeforeValidator(_from_spans), PlainSerializer(_as_spans)]
+"""Stored as the first and last of each unbroken span."""
 
 
 class Burst(Model):
@@ -68,13 +83,18 @@ class Shot(Model):
 
 
 class Frame(Model):
-    """A row of the frame table. ``gaps`` gives the cause for each of its pairs that was lost."""
+    """A row of the frame table. ``gaps`` gives the cause for each of its pairs that was lost.
+
+    ``channel`` and ``position`` are their names in the plan.
+    """
 
     kind: Literal["frame"] = "frame"
     index: int
     shots: tuple[Shot, ...]
     time_s: float = 0.0
     step: dict[str, int] = Field(default_factory=dict)
+    channel: str | None = None
+    position: str | None = None
     stage_um: StagePosition = NOWHERE
     registration: int = 0
     gaps: tuple[str, ...] = ()
@@ -94,6 +114,15 @@ class Dropped(Model):
     exposures: dict[str, tuple[int, ...]] = Field(default_factory=dict)
 
 
+class Event(Model):
+    """Something that the experimenter did. A mark has a ``text``."""
+
+    kind: Literal["event"] = "event"
+    what: Literal["mark", "pause", "resume"]
+    time_s: float
+    text: str = ""
+
+
 class Ended(Model):
     """Recording is over, and every exposure is accounted for."""
 
@@ -101,10 +130,19 @@ class Ended(Model):
     error: str | None = None
 
 
+class CalibrationSet(Model):
+    """The arrays under ``calibration/number/`` are on disk: the type and shape of each, by group and name."""
+
+    kind: Literal["calibration"] = "calibration"
+    number: int
+    arrays: dict[str, dict[str, tuple[str, tuple[int, ...]]]]
+
+
 class ResultSet(Model):
     """Results from here on are made this way. ``calibration`` numbers a group under ``calibration/``.
 
     ``images`` are their names, if not the recipe's. ``caveat`` is what a reader should know of the method.
+    ``format`` is that of the release that began the set; it is absent before format 3.
     """
 
     kind: Literal["result-set"] = "result-set"
@@ -116,6 +154,7 @@ class ResultSet(Model):
     software: dict[str, str]
     images: tuple[Name, ...] = ()
     caveat: str | None = None
+    format: int | None = None
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -127,14 +166,20 @@ class ResultSet(Model):
 
 
 class Result(Model):
-    """The commit record of a frame's images. ``prior`` is the key frame whose prior it was given."""
+    """The commit record of a frame's images.
+
+    It drew on the photons of the ``pooled`` frames, and on what its ``key_frame`` taught. If it has photon
+    sums, they are the first ``sums_rows`` of an array of shape ``sums``.
+    """
 
     kind: Literal["result"] = "result"
     set: int
     frame: int
     quality: dict[str, float] = Field(default_factory=dict)
-    pooled: tuple[int, ...] = ()
-    prior: int | None = None
+    pooled: FrameNumbers = ()
+    key_frame: int | None = Field(None, validation_alias=AliasChoices("key_frame", "prior"))
+    sums: tuple[int, int, int] | None = None
+    sums_rows: int = 0
 
 
 class Failure(Model):
@@ -144,12 +189,6 @@ class Failure(Model):
     set: int
     frame: int
     error: str
-
-
-Record = Annotated[
-    Burst | BurstEnd | Exposure | Frame | Dropped | Ended | ResultSet | Result | Failure,
-    Field(discriminator="kind"),
-]
 
 
 class Stream(Model):
@@ -166,6 +205,7 @@ class Stream(Model):
 class RunInfo(Model):
     """What is fixed when a run is made. ``withheld`` says why it was recorded without results."""
 
+    kind: Literal["run"] = "run"
     format: int = FORMAT_VERSION
     created: str
     software: dict[str, str]
@@ -176,3 +216,7 @@ class RunInfo(Model):
     circumstances: Circumstances | None = None
     stage: MoveCalibration | None = None
     withheld: str | None = None
+
+
+_RawRecord = RunInfo | Burst | BurstEnd | Exposure | Frame | Dropped | Event | Ended
+Record = Annotated[_RawRecord | CalibrationSet | ResultSet | Result | Failure, Field(discriminator="kind")]

@@ -68,7 +68,7 @@ def test_a_preview_keeps_only_its_latest_frames_and_goes_with_the_next_run(servi
     path = Path(client.wait(client.acquire(26, preview=True, fps=100)).path)
     assert rig.settings.data_folder not in path.parents
     assert flimfuse.open_run(path)[-1].camera.any()
-    assert len(list(path.glob("*/0/c/*"))) <= 2 * 21
+    assert len(list(path.glob("*/0/c.*"))) <= 2 * 21
     take(client, 1)
     assert not path.exists()
 

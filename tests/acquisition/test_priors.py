@@ -51,7 +51,7 @@ def test_a_streams_results_are_those_that_process_makes(tmp_path):
         path = client.wait(client.acquire(30)).path
     run = flimfuse.open_run(path)
     streamed = [frame.lifetime for frame in run]
-    keys = [run.outcome(frame, run.results).prior for frame in run.frames]
+    keys = [run.outcome(frame, run.results).key_frame for frame in run.frames]
     assert keys == [None] * 6 + [0] * 14 + [None] + [0] * 5 + [20] * 4
     journal = run.path / "records/journal.jsonl"
     journal.write_text("".join(x for x in journal.read_text().splitlines(True) if '"kind":"result"' not in x))

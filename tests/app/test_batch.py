@@ -28,7 +28,7 @@ def journal(path):
 def test_a_folder_of_runs_gets_past_bad_ones_and_resumes(tmp_path):
     runs = [recorded(tmp_path, {"frames": 3}, f"day/{name}.ome.zarr").path for name in "abc"]
     (tmp_path / "day/0.ome.zarr").mkdir()
-    chunk = runs[1] / "spad/0/c/1/0/0/0"
+    chunk = runs[1] / "spad/0/c.1.0.0.0"
     whole = chunk.read_bytes()
     chunk.write_bytes(whole[:-9])
     done = process(tmp_path / "day", runs[0], "--preset", "live")

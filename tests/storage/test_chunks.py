@@ -1,5 +1,6 @@
 import errno
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,16 +8,21 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flimfuse.storage.run.chunks import ChunkWriter
-from flimfuse.storage.run.records import Stream
-from flimfuse.storage.run.series import Series
+from flimfuse.storage import disk
+from flimfuse.storage.run import chunks
+from flimfuse.storage.run.arrays import Array
+from flimfuse.storage.run.metadata import write_nodes
 
 
-def written(path, image, dtype):
-    series = Series.create(path, Stream(shape=image.shape, dtype=dtype), None)
-    series.make_room(2)
-    ChunkWriter(1).start(path / "0", 2, image, series.dtype).result()
-    return series
+def read_back(path, image, dtype):
+    """By flimfuse and by plain zarr, which must agree."""
+    array = Array.series(path, image.shape, dtype)
+    write_nodes([(path, array.metadata(3))])
+    array.write(2, image[None])
+    ours, plain = array.read(2)[0], zarr.open(path, mode="r")[2]
+    np.testing.assert_array_equal(np.moveaxis(plain, 0, -1) if image.ndim == 3 else plain, ours)
+    assert ours.dtype == plain.dtype == dtype
+    return ours
 
 
 @given(
@@ -24,12 +30,26 @@ def written(path, image, dtype):
     st.sampled_from(["uint8", "uint16", "uint32", "float32"]),
     st.booleans(),
 )
-def test_tensorstore_and_zarr_both_read_a_chunk_back(tmp_path_factory, shape, dtype, mirrored):
+def test_a_chunk_reads_back(tmp_path_factory, shape, dtype, mirrored):
     path, image = tmp_path_factory.mktemp("series"), np.random.default_rng(0).integers(0, 9, shape, np.uint8)
     image = image[:, ::-1] if mirrored else image
-    np.testing.assert_array_equal(written(path, image, dtype).read(2), image)
-    plain = zarr.open(path / "0", mode="r")[2]
-    np.testing.assert_array_equal(np.moveaxis(plain, 0, -1) if image.ndim == 3 else plain, image)
+    np.testing.assert_array_equal(read_back(path, image, dtype), image)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+@pytest.mark.parametrize("shape", [(32, 32, 256), (64, 64, 128), (33, 31, 327), (48, 64, 326)])
+@pytest.mark.parametrize("counts", ["dark", "sparse", "noise", "some noise", "one over 255"])
+def test_counts_compressed_as_8_bits_keep_their_type_and_never_wrap(tmp_path, shape, dtype, counts):
+    rng = np.random.default_rng(0)
+    cube = rng.poisson(0.5 * (counts != "dark"), shape).astype(dtype)
+    if "noise" in counts:
+        noisy = cube[: shape[0] // 4] if "some" in counts else cube
+        noisy[:] = rng.integers(0, 256, noisy.shape)
+    if counts == "one over 255":
+        cube[1, 2, 3] = 256
+    np.testing.assert_array_equal(read_back(tmp_path, cube, dtype), cube)
+    if counts in ("dark", "sparse", "some noise"):
+        assert chunks._from_8_bits(cube.astype(np.uint8).ravel(), cube.dtype)
 
 
 @pytest.mark.skipif(not hasattr(os, "O_DIRECT"), reason="this system has no direct writes")
@@ -40,4 +60,18 @@ def test_a_file_system_without_direct_writes_is_written_to_plainly(tmp_path, mon
         return usual(path, flags, *rest)
 
     monkeypatch.setattr(os, "open", refusing)
-    np.testing.assert_array_equal(written(tmp_path, np.eye(5), "float32").read(2), np.eye(5))
+    disk.write_file(tmp_path / "a", bytes(2**17), b"end")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [bytes(2**17) + b"end"]
+
+
+def test_a_rename_is_tried_again_while_another_program_holds_the_file(tmp_path, monkeypatch):
+    refusals = [PermissionError(errno.EACCES, "Access is denied")] * 2
+
+    def held(source, target, usual=Path.replace):
+        if refusals:
+            raise refusals.pop()
+        return usual(source, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    disk.write_file(tmp_path / "a", b"new")
+    assert (tmp_path / "a").read_bytes() == b"new"

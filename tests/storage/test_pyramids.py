@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -7,13 +6,15 @@ import zarr
 from rigs import recorded
 
 import flimfuse
+from flimfuse.storage.run import pyramids
 from flimfuse.storage.run.pyramids import add_pyramids, halved
 from flimfuse.storage.run.writer import RunWriter
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
     """Its results are 432 × 576, which takes two halvings."""
+    monkeypatch.setattr(pyramids, "LARGEST_PLAIN_SIDE", 500)
     return flimfuse.process_run(
         recorded(tmp_path, {"frames": 2}, "run.ome.zarr", registration__factor=9).path, "live"
     )
@@ -44,9 +45,9 @@ def test_ome_zarr_reads_the_levels_scales_and_display_range(run):
 
 def test_a_second_call_writes_only_what_a_crash_left_out(run):
     group = run.path / "lifetime"
-    described, kept = json.loads((group / "zarr.json").read_text()), group / "1/c/0/0/0"
+    described, kept = json.loads((group / "zarr.json").read_text()), group / "1/c.0.0.0"
     written = kept.stat().st_mtime_ns
-    shutil.rmtree(group / "2/c/1")
+    (group / "2/c.1.0.0").unlink()
     add_pyramids(run.path)
     assert (json.loads((group / "zarr.json").read_text()), kept.stat().st_mtime_ns) == (described, written)
     np.testing.assert_allclose(zarr.open(group / "2")[1], block_means(run[1].lifetime, 4), rtol=1e-5)

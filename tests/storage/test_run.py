@@ -76,10 +76,10 @@ def flip_a_bit(file, place):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda path: flip_a_bit(path / "camera/0/c/1/0/0", 20),
-        lambda path: flip_a_bit(path / "spad/0/c/2/0/0/0", -9),
-        lambda path: flip_a_bit(path / "lifetime_std/0/c/2/0/0", 17),
-        lambda path: (path / "camera/0/c/0/0/0").unlink(),
+        lambda path: flip_a_bit(path / "camera/0/c.1.0.0", 20),
+        lambda path: flip_a_bit(path / "spad/0/c.2.0.0.0", -9),
+        lambda path: flip_a_bit(path / "lifetime_std/0/c.2.0.0", 17),
+        lambda path: (path / "camera/0/c.0.0.0").unlink(),
         lambda path: flip_a_bit(path / "records/journal.jsonl", -30),
     ],
 )
@@ -88,14 +88,17 @@ def test_verify_finds_a_flipped_bit_and_a_lost_dark_frame(path, damage):
     damage(path)
     verdict = flimfuse.verify_run(path)
     assert (verdict.corrupt, verdict.acquired) == (1, 3)
-    assert "damaged" in verdict.problems[0]
+    assert verdict.problems[0].endswith(("is damaged.", "is missing."))
 
 
 def test_a_frame_whose_record_is_damaged_keeps_its_place(path):
     journal = path / "records/journal.jsonl"
     flip_a_bit(journal, journal.read_bytes().index(b'"kind":"frame","index":1') + 3)
     assert [frame.record.index for frame in flimfuse.open_run(path)] == [0, 2]
-    assert flimfuse.open_run(path)[1].lifetime[0, 0] == 2
+    run = flimfuse.open_run(path)
+    assert run[2].lifetime[0, 0] == run[-1].lifetime[0, 0] == run[1:][0].lifetime[0, 0] == 2
+    with pytest.raises(FlimfuseError, match="no frame 1: its record is damaged"):
+        run[1]
     assert flimfuse.verify_run(path).corrupt == 1
 
 
@@ -149,7 +152,7 @@ def test_a_newer_format_and_other_folders_are_refused(path):
     group["attributes"]["flimfuse"]["format"] += 1
     (path / "zarr.json").write_text(json.dumps(group))
     for target, words in (
-        (path, "has format 3"),
+        (path, "has format 4"),
         (path / "camera", "not a flimfuse run"),
         (path / "x", "not exist"),
     ):
@@ -172,7 +175,7 @@ def test_a_run_of_format_2_still_opens_whole_and_can_be_redone(tmp_path):
     zipfile.ZipFile(Path(__file__).with_name("format-2.zip")).extractall(tmp_path)
     verdict, run = flimfuse.verify_run(tmp_path), flimfuse.open_run(tmp_path, "0-live")
     assert (verdict.stored, verdict.processed, verdict.corrupt) == (4, 4, 0)
-    assert [run.outcome(frame, run.results).prior for frame in run.frames] == [None, None, None, 0]
+    assert [run.outcome(frame, run.results).key_frame for frame in run.frames] == [None, None, None, 0]
     assert np.median(run[3].lifetime) == pytest.approx(2.0, abs=0.1)
     assert "invent" in flimfuse.open_run(tmp_path).results.caveat
     redone = flimfuse.process_run(tmp_path, "live", reconstruction="sisifus")

@@ -125,8 +125,8 @@ def test_a_run_gives_what_its_journal_has_committed(tmp_path):
     assert json.loads(lines[-2])["record"]["kind"] == "result"
     (run / JOURNAL).write_text("".join(lines[:-2]))
     np.testing.assert_array_equal(read_image(run), STACK[0])
-    (run / "intensity/0/c/0/0/0").unlink()
-    with pytest.raises(FlimfuseError, match="damaged or missing"):
+    (run / "intensity/0/c.0.0.0").unlink()
+    with pytest.raises(FlimfuseError, match="is missing"):
         read_image(run)
 
 

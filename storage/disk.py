@@ -1,0 +1,116 @@
+"""Files that appear whole and survive a power cut, and errors that name their cause."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from flimfuse.core.errors import FlimfuseError
+
+_SECTOR = 4096
+_DIRECT = getattr(os, "O_DIRECT", 0)
+_DIRECT_FROM = 2**16  # smaller files cost the same through the page cache
+_RETRIES_S = (0.01, 0.03, 0.1, 0.3, 1.0, 2.0)  # a virus scanner or a reader lets go within this
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal into one that names the path and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise FlimfuseError(f"Cannot write to {path}: {error.strerror or error}.") from error
+
+
+def refuse_existing(path: Path) -> None:
+    """Stop before any work if an output is in the way."""
+    with writing(path):
+        try:
+            path.lstat()
+        except FileNotFoundError:
+            return
+    raise FlimfuseError(f"{path} already exists, and is never overwritten. Choose another name.")
+
+
+def write_file(path: Path, *parts: bytes) -> None:
+    """Replace a file with these parts. Its folder must exist, so one that was moved is never made again."""
+    draft = path.with_name(f"{os.urandom(4).hex()}.partial")  # two may replace one file at once
+    try:
+        if not (_DIRECT and sum(map(len, parts)) >= _DIRECT_FROM and _write_directly(draft, parts)):
+            with draft.open("wb") as file:
+                file.writelines(parts)
+                file.flush()
+                sync(file.fileno())
+        rename(draft, path)
+    except OSError:
+        draft.unlink(missing_ok=True)  # it holds space that a full disk needs
+        raise
+
+
+def make_folder(path: Path) -> None:
+    """Make a folder inside one that exists, unless it is there."""
+    if not path.is_dir():
+        path.mkdir(exist_ok=True)
+        _sync_folder(path.parent)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Move a file or a folder. Windows refuses while another program has it open, so this tries again."""
+    for wait_s in _RETRIES_S:
+        try:
+            source.replace(target)
+            break
+        except PermissionError:
+            time.sleep(wait_s)
+    else:
+        source.replace(target)
+    for folder in {target.parent, source.parent}:
+        _sync_folder(folder)
+
+
+def sync(descriptor: int) -> None:
+    """Return once a file is on the drive itself. On macOS, ``fsync`` stops at the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL):  # as network shares refuse it
+                raise
+    os.fsync(descriptor)
+
+
+def _write_directly(path: Path, parts: tuple[bytes, ...]) -> bool:
+    """Write past the page cache, at a quarter of the processor time. False if the file system cannot."""
+    size = sum(map(len, parts))
+    room = np.empty(size + 2 * _SECTOR, np.uint8)
+    sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
+    np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=sectors[:size])
+    sectors[size:], left = 0, sectors.data
+    try:
+        with open(path, "wb", 0, opener=lambda name, flags: os.open(name, flags | _DIRECT, 0o666)) as file:
+            while left:
+                left = left[file.write(left) :]
+            file.truncate(size)
+            sync(file.fileno())
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return False
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    if hasattr(os, "O_DIRECTORY"):  # Windows journals its folders by itself
+        descriptor = os.open(folder, os.O_DIRECTORY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
