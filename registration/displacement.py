@@ -1,0 +1,79 @@
+"""Flows as coarse fields: reading them, chaining them and reversing them.
+
+A flow is (rows, columns, 2): the move (y, x) at the middle of each block of ``NODE`` × ``NODE`` SPAD pitches.
+It is linear between these nodes, and constant beyond them. Lengths are in pitches.
+"""
+
+from functools import lru_cache
+
+import numba
+import numpy as np
+
+NODE = 4
+
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "reassoc"})
+"""Compiles a loop in which NaN keeps its meaning."""
+
+
+def at_rest(shape: tuple[int, ...]) -> np.ndarray:
+    """No motion, over a field of ``shape`` pitches."""
+    return np.zeros((-(-shape[0] // NODE), -(-shape[1] // NODE), 2), np.float32)
+
+
+def composed(first: np.ndarray, then: np.ndarray) -> np.ndarray:
+    """One flow after another: u(x) + v(x + u(x))."""
+    return first + _read(then, _nodes(first.shape) + first)
+
+
+def inverted(flow: np.ndarray) -> np.ndarray:
+    """The way back, v(x) = −u(x + v(x)). Each turn shrinks the error by the strain, which is slight."""
+    back = -flow
+    for _ in range(2):
+        back = -_read(flow, _nodes(flow.shape) + back)
+    return back
+
+
+@kernel
+def carry(rows: np.ndarray, columns: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """Where a flow takes the points on these rows and columns, as (2, rows, columns)."""
+    along = np.empty((2, len(flow), len(columns)), np.float32)
+    for j in range(len(columns)):
+        left, right, share = _between(columns[j], flow.shape[1])
+        for node in range(len(flow)):
+            for axis in range(2):
+                before, after = flow[node, left, axis], flow[node, right, axis]
+                along[axis, node, j] = before + share * (after - before)
+    places = np.empty((2, len(rows), len(columns)), np.float32)
+    for i in range(len(rows)):
+        up, down, share = _between(rows[i], len(flow))
+        for j in range(len(columns)):
+            places[0, i, j] = rows[i] + along[0, up, j] + share * (along[0, down, j] - along[0, up, j])
+        for j in range(len(columns)):
+            places[1, i, j] = columns[j] + along[1, up, j] + share * (along[1, down, j] - along[1, up, j])
+    return places
+
+
+@kernel
+def _read(flow: np.ndarray, points: np.ndarray) -> np.ndarray:
+    moves = np.empty(points.shape, np.float32)
+    for i in range(points.shape[0]):
+        for j in range(points.shape[1]):
+            up, down, lower = _between(points[i, j, 0], flow.shape[0])
+            left, right, further = _between(points[i, j, 1], flow.shape[1])
+            for axis in range(2):
+                top = flow[up, left, axis] + further * (flow[up, right, axis] - flow[up, left, axis])
+                bottom = flow[down, left, axis] + further * (flow[down, right, axis] - flow[down, left, axis])
+                moves[i, j, axis] = top + lower * (bottom - top)
+    return moves
+
+
+@kernel
+def _between(place: float, nodes: int) -> tuple[np.uint32, np.uint32, np.float32]:
+    """The nodes on either side of a place, and the second one's share."""
+    at = min(max(np.float32(place / NODE - 0.5), np.float32(0)), np.float32(nodes - 1))
+    return np.uint32(at), np.uint32(min(int(at) + 1, nodes - 1)), at - np.floor(at)
+
+
+@lru_cache(maxsize=2)
+def _nodes(shape: tuple[int, ...]) -> np.ndarray:
+    return NODE * (np.stack(list(np.indices(shape[:2], np.float32)), axis=-1) + 0.5)

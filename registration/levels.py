@@ -1,0 +1,45 @@
+"""Camera pictures on a common scale, on which they can be compared from frame to frame.
+
+The scale is (√(value − dark + floor) − mean) · scale. The root evens out shot noise. The levels come from
+the picture itself, which takes out the camera's offset and gain, and bleaching.
+"""
+
+import cv2
+import numpy as np
+
+_FLOOR = 0.1  # of the mean light, so that the root does not magnify read noise
+_FLAT = 1e-4  # of the mean: a smaller spread is rounding, not structure
+_SOME = 4000
+_MEDIAN_CHI_SQUARE = 0.455
+
+
+def levels_of(picture: np.ndarray) -> np.ndarray:
+    """The (dark, floor, mean, scale) that give a picture mean 0 and variance 1."""
+    values = some(picture)
+    dark = _ranked(values, 0.01)
+    floor = _FLOOR * max(values.mean() - dark, 0) + 1e-20
+    roots = np.sqrt(np.maximum(values - dark, 0) + floor)
+    return np.array([dark, floor, roots.mean(), 1 / (roots.std() + _FLAT * roots.mean())], np.float32)
+
+
+def levelled(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    dark, floor, mean, scale = levels
+    return (np.sqrt(np.maximum(values - dark, 0) + floor) - mean) * scale
+
+
+def noise_variance(picture: np.ndarray) -> float:
+    """From the second difference along both axes, in which little of the structure is left."""
+    taps = np.array([1, -2, 1]) / np.sqrt(6)
+    return _ranked(some(cv2.sepFilter2D(picture, -1, taps, taps)) ** 2, 0.5) / _MEDIAN_CHI_SQUARE
+
+
+def some(image: np.ndarray) -> np.ndarray:
+    """A few thousand of an image's finite values, or one zero if it has none."""
+    values = image.ravel()[:: image.size // _SOME | 1]
+    values = values[np.isfinite(values)]
+    return values if len(values) else np.zeros(1, np.float32)
+
+
+def _ranked(values: np.ndarray, share: float) -> float:
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank])
