@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from flimfuse.acquisition.drain import Drain
 from flimfuse.acquisition.framing import NAMES
+from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import ExposureLost, Request
 from flimfuse.storage.run.records import Burst, BurstEnd, Record
-from flimfuse.storage.run.writer import RunWriter
 
 _EMPTY_BURSTS = 3
 _STOPPED = "Recording was stopped between the two exposures."
@@ -22,7 +22,11 @@ class BurstTaker:
     """``commit`` puts a record in the journal; ``interrupted`` says when to end a burst early."""
 
     def __init__(
-        self, rig: Rig, run: RunWriter, commit: Callable[[Record], None], interrupted: Callable[[], bool]
+        self,
+        rig: Rig,
+        run: RecentExposures,
+        commit: Callable[[Record], None],
+        interrupted: Callable[[], bool],
     ) -> None:
         self._rig, self._run, self._commit, self._interrupted = rig, run, commit, interrupted
         self._origin = time.monotonic()

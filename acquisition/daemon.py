@@ -16,9 +16,10 @@ from flimfuse.acquisition.recorder import Recorder
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.job import Arrays
 from flimfuse.core.messages import Acquire, Command, Done, Message, Ready, Refusal, Status
 from flimfuse.core.settings import Recipe
-from flimfuse.core.wire import Arrays, decode
+from flimfuse.core.wire import decode
 from flimfuse.storage.run.space import free_gb
 
 _CLOSED_RUNS_SHOWN = 10
@@ -53,6 +54,7 @@ class Daemon:
                 for session in active:
                     session.close_if_done()
         finally:
+            self._dispatcher.close()
             for session in self._sessions:
                 session.recorder.stopping.set()
                 session.recorder.join()
@@ -79,7 +81,7 @@ class Daemon:
 
     def _handle(self, peer: bytes, message: Message, arrays: Arrays) -> Message | None:
         if isinstance(message, Ready):
-            self._dispatcher.welcome(peer, message.credit)
+            self._dispatcher.welcome(peer, message)
         elif isinstance(message, Done):
             self._dispatcher.collect(peer, message, arrays)
         elif isinstance(message, Acquire):
@@ -126,7 +128,7 @@ class Daemon:
         elif command in ("pause", "resume"):
             if not recorder:
                 raise FlimfuseError("Nothing is being recorded.")
-            (recorder.paused.set if command == "pause" else recorder.paused.clear)()
+            (recorder.pause if command == "pause" else recorder.paused.clear)()
 
 
 def _run_path(folder: Path, name: str | None) -> Path:

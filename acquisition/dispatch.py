@@ -1,20 +1,24 @@
-"""Handing frames to workers, which come and go, and hold nothing that matters."""
+"""Handing jobs to workers, which come and go, and hold nothing that matters.
+
+Jobs are read, registered and packed on a thread of their own, so the control loop only sends them.
+"""
 
 import itertools
 import logging
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 
-import numpy as np
 import zmq
 
+from flimfuse.acquisition.schedule import Task
 from flimfuse.acquisition.session import Session
-from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import Outcome
-from flimfuse.core.messages import Done, Message, Ping, Setup
-from flimfuse.core.wire import PRIOR, Arrays, encode, pack_groups, pack_job, unpack_groups
-from flimfuse.storage.run.records import Frame
+from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.job import Arrays, Job
+from flimfuse.core.job_wire import JOB_FORMAT, pack_groups, pack_job, without_held
+from flimfuse.core.messages import Done, Message, Ping, Ready, Setup, Work
+from flimfuse.core.wire import encode
 
 _PING_S = 0.5
 _LIVE_TIMEOUT_S, _SLOW_TIMEOUT_S = 60.0, 3600.0
@@ -24,14 +28,18 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Ticket:
     session: Session
-    frame: Frame
-    intensity: np.ndarray
+    task: Task
+    packed: Future[tuple[Job, Work, Arrays]]
+    sent: bool = False
 
 
 @dataclass
 class _Worker:
+    """``held`` are the frames of the last window that it was sent."""
+
     credit: int
     session: Session | None = None
+    held: tuple[int, ...] = ()
     tickets: dict[int, _Ticket] = field(default_factory=dict)
     busy_since: float = 0.0
 
@@ -43,7 +51,11 @@ class Dispatcher:
         self._socket, self._job_timeout_s = socket, job_timeout_s
         self.workers: dict[bytes, _Worker] = {}
         self._tickets = itertools.count()
+        self._packing = ThreadPoolExecutor(2, "pack")
         self._pinged = 0.0
+
+    def close(self) -> None:
+        self._packing.shutdown(cancel_futures=True)
 
     def send(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
         """False if the peer is gone, or has stopped reading. Neither ever blocks the daemon."""
@@ -53,64 +65,73 @@ class Dispatcher:
             return False
         return True
 
-    def welcome(self, peer: bytes, credit: int) -> None:
+    def welcome(self, peer: bytes, ready: Ready) -> None:
+        if ready.job_format != JOB_FORMAT:
+            raise FlimfuseError(
+                "It is of another release than the daemon. Install the same flimfuse on both."
+            )
         if peer not in self.workers:
-            self.workers[peer] = _Worker(credit)
+            self.workers[peer] = _Worker(ready.credit)
             log.info("A worker joined.")
 
     def collect(self, peer: bytes, done: Done, arrays: Arrays) -> None:
-        """Take a worker's answer. One that comes after the frame has gone to another worker is ignored."""
+        """Take a worker's answer. One that comes after the task has gone to another worker is ignored."""
         worker = self.workers.get(peer)
-        if not worker or not (ticket := worker.tickets.pop(done.ticket, None)):
-            return
-        worker.busy_since = time.monotonic()
-        images = {name: array for name, array in arrays.items() if not name.startswith(PRIOR)}
-        images.setdefault("intensity", ticket.intensity)  # sent back only if the worker moved it
-        wanted = dict.fromkeys(ticket.session.recorder.recipe.outputs, (ticket.intensity.shape, np.float32))
-        if done.error or {name: (image.shape, image.dtype) for name, image in images.items()} != wanted:
-            ticket.session.retry(ticket.frame, done.error or "The worker's result has the wrong images.")
-        else:
-            ticket.session.finish(ticket.frame, Outcome(images, done.quality, unpack_groups(arrays, PRIOR)))
+        if worker and (ticket := worker.tickets.get(done.ticket)) and ticket.sent:
+            del worker.tickets[done.ticket]
+            worker.busy_since = time.monotonic()
+            ticket.session.answer(ticket.task, ticket.packed.result()[0], done, arrays)
 
     def tend(self, sessions: Iterable[Session]) -> None:
         """Drop dead and hung workers, and give the others work from the first session that has any."""
         if time.monotonic() - self._pinged > _PING_S:
             self._pinged = time.monotonic()
             for peer, worker in list(self.workers.items()):
-                if worker.tickets and self._pinged - worker.busy_since > self._timeout_s(worker):
+                busy_s = self._pinged - worker.busy_since
+                if any(ticket.sent for ticket in worker.tickets.values()) and busy_s > self._timeout_s(
+                    worker
+                ):
                     self._drop(peer, f"The worker gave no answer in {self._timeout_s(worker):g} s.")
-                elif not worker.tickets or self._pinged - worker.busy_since > _PING_S:
+                elif not worker.tickets or busy_s > _PING_S:
                     self._deliver(peer, Ping())
         for session in sessions:
-            while (free := self._least_busy()) and (frame := session.next_frame()):
-                self._assign(free, session, frame)
+            while (free := self._least_busy()) and (task := session.next_task()):
+                number = next(self._tickets)
+                free.tickets[number] = _Ticket(
+                    session, task, self._packing.submit(_pack, number, session, task)
+                )
+        for peer, worker in list(self.workers.items()):
+            for number, ticket in list(worker.tickets.items()):
+                if not ticket.sent and ticket.packed.done() and peer in self.workers:
+                    self._hand_over(peer, worker, number)
 
-    def _least_busy(self) -> bytes | None:
-        free = [peer for peer, worker in self.workers.items() if len(worker.tickets) < worker.credit]
-        return min(free, key=lambda peer: len(self.workers[peer].tickets), default=None)
+    def _least_busy(self) -> _Worker | None:
+        free = [worker for worker in self.workers.values() if len(worker.tickets) < worker.credit]
+        return min(free, key=lambda worker: len(worker.tickets), default=None)
 
     def _timeout_s(self, worker: _Worker) -> float:
         live = all(ticket.session.recorder.recipe.label == "live" for ticket in worker.tickets.values())
         return self._job_timeout_s or (_LIVE_TIMEOUT_S if live else _SLOW_TIMEOUT_S)
 
-    def _assign(self, peer: bytes, session: Session, frame: Frame) -> None:
-        worker, results, number = self.workers[peer], session.writer.result_sets[-1], next(self._tickets)
+    def _hand_over(self, peer: bytes, worker: _Worker, number: int) -> None:
+        ticket = worker.tickets[number]
         try:
-            job = replace(session.writer.folder.job(frame, results), prior=session.waiting.prior(frame))
-            set_up = worker.session is session or self._deliver(
-                peer, Setup(recipe=results.recipe), pack_groups(job.calibrations.to_arrays())
-            )
-            worker.session = session
-            sent = set_up and self._deliver(peer, *pack_job(number, job))
-        except FlimfuseError as error:
-            session.retry(frame, str(error))
+            job, work, arrays = ticket.packed.result()
+            if worker.session is not ticket.session:
+                setup = Setup(recipe=ticket.session.recorder.recipe)
+                if not self._deliver(peer, setup, pack_groups(job.calibrations.to_arrays())):
+                    return
+                worker.session, worker.held = ticket.session, ()
+            if not self._deliver(peer, work, without_held(arrays, worker.held)):
+                return
+        except Exception as error:  # whatever is wrong with one frame, the recording goes on
+            del worker.tickets[number]
+            ticket.session.retry(ticket.task, describe(error))
             return
-        if not sent:
-            session.retry(frame, "", charge=False)
-            return
-        if not worker.tickets:
+        if not any(other.sent for other in worker.tickets.values()):
             worker.busy_since = time.monotonic()
-        worker.tickets[number] = _Ticket(session, frame, job.pairs[0].intensity)
+        ticket.sent, worker.held = True, work.window or worker.held
+        worker.tickets[number] = worker.tickets.pop(number)  # so that they are in the order sent
 
     def _deliver(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
         if not (delivered := self.send(peer, message, arrays)):
@@ -118,8 +139,14 @@ class Dispatcher:
         return delivered
 
     def _drop(self, peer: bytes, problem: str) -> None:
-        """Only the frame that it was working on can be to blame."""
+        """Only the job that it was working on can be to blame."""
         tickets = self.workers.pop(peer).tickets.values()
-        log.log(logging.WARNING if tickets else logging.INFO, "%s", problem if tickets else "A worker left.")
-        for place, ticket in enumerate(tickets):
-            ticket.session.retry(ticket.frame, problem, charge=place == 0)
+        blamed = next((ticket for ticket in tickets if ticket.sent), None)
+        log.log(logging.WARNING if blamed else logging.INFO, "%s", problem if blamed else "A worker left.")
+        for ticket in tickets:
+            ticket.session.retry(ticket.task, problem, charge=ticket is blamed)
+
+
+def _pack(number: int, session: Session, task: Task) -> tuple[Job, Work, Arrays]:
+    job = session.job(task)
+    return job, *pack_job(number, job)

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import wait
 
 from flimfuse.acquisition.framing import NAMES
+from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import Detector, ExposureLost, Reading, Request
 from flimfuse.storage.run.records import Burst, Exposure, Record
-from flimfuse.storage.run.writer import RunWriter, Write
+from flimfuse.storage.run.writer import Write
 
 TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""
@@ -23,7 +24,13 @@ class Drain:
     """``reached`` counts the triggers that the detector has answered or skipped."""
 
     def __init__(
-        self, name: str, detector: Detector, burst: Burst, request: Request, run: RunWriter, origin: float
+        self,
+        name: str,
+        detector: Detector,
+        burst: Burst,
+        request: Request,
+        run: RecentExposures,
+        origin: float,
     ) -> None:
         self.name, self.detector = name, detector
         self._burst, self._request, self._run, self._origin = burst, request, run, origin

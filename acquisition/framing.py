@@ -87,6 +87,7 @@ class Framer:
                     step=burst.step,
                     stage_um=burst.stage_um,
                     gaps=gaps,
+                    pauses=burst.pauses,
                 )
             )
             self._frames += 1

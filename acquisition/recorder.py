@@ -14,6 +14,7 @@ from flimfuse.acquisition.burst import BurstTaker
 from flimfuse.acquisition.framing import Framer
 from flimfuse.acquisition.motion import Motion
 from flimfuse.acquisition.readiness import assess, move_calibration
+from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.steps import Step, plan_steps
 from flimfuse.core.errors import FlimfuseError, describe
@@ -58,19 +59,24 @@ class Recorder(threading.Thread):
         self.recipe = settings.processing.changed(preset=plan.preset)
         self.writer = self._create(path)
         self.frames: deque[tuple[Frame, float]] = deque()
-        self.stored = self.dropped = 0
+        self.stored = self.dropped = self.pauses = 0
         self.recording_s = 0.0
         self.problem: str | None = None
         self.error: str | None = None
         self.stopping, self.paused = threading.Event(), threading.Event()
         self._framer, self._framing = Framer(), threading.Lock()
         self._bursts = itertools.count()
-        self._taker = BurstTaker(rig, self.writer, self._commit, self._interrupted)
+        self.recent = RecentExposures(self.writer)
+        self._taker = BurstTaker(rig, self.recent, self._commit, self._interrupted)
         self._space_checked = 0.0
 
     @property
     def behind(self) -> bool:
         return self.is_alive() and self._taker.behind
+
+    def pause(self) -> None:
+        self.pauses += not self.paused.is_set()
+        self.paused.set()
 
     def run(self) -> None:
         self._attempt(self._follow_plan)
@@ -152,6 +158,7 @@ class Recorder(threading.Thread):
                 shift=shift,
                 camera_moved=self._motion.camera_moves,
                 step=step.index,
+                pauses=self.pauses,
                 stage_um=rig.microscope.position(),
             )
             triggers = plan.sum if shots > 1 else frames and frames * plan.sum

@@ -1,4 +1,8 @@
-"""What the pipeline takes and gives, in whichever process it runs."""
+"""What the pipeline takes and gives, in whichever process it runs.
+
+A frame goes through it twice: it is measured, and then reconstructed from its own and its neighbours'
+measurements.
+"""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +13,8 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.decay import Response
 from flimfuse.core.geometry import Registration
 
-ArrayGroups = dict[str, dict[str, np.ndarray]]
+Arrays = dict[str, np.ndarray]
+ArrayGroups = dict[str, Arrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,40 +45,84 @@ class Calibrations:
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
-    """The camera's picture on the output grid, and what the SPAD array measured at the same time.
+class FittedMap:
+    """Lifetimes that come already fitted, and their errors, which are NaN if unknown.
 
-    ``spad`` is a cube, or samples that are already fitted, as planes: lifetimes, their errors and, if
-    they do not lie on the sensor's pixels, their y and x on the grid. ``shift`` is how far the pixels were
-    meant to move over the specimen, (y, x) in pitches; with ``camera_moved``, the camera's view went along.
+    ``positions`` are their (y, x) on the grid, if they do not lie on the sensor's pixels.
+    """
+
+    lifetime: np.ndarray
+    lifetime_std: np.ndarray
+    positions: np.ndarray | None = None
+
+    def to_planes(self) -> np.ndarray:
+        """As a run stores it: (y, x, plane), in the order of the fields."""
+        planes = self.lifetime, self.lifetime_std, self.positions
+        return np.dstack([plane for plane in planes if plane is not None]).astype(np.float32)
+
+    @classmethod
+    def from_planes(cls, planes: np.ndarray) -> "FittedMap":
+        positions = planes[..., 2:]
+        return cls(planes[..., 0], planes[..., 1], positions if positions.size else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The camera's picture on the output grid, and what the SPAD array saw at the same time.
+
+    ``spad`` is left out once the frame is measured. ``shift`` is how far the pixels were meant to move over
+    the specimen, (y, x) in pitches; with ``camera_moved``, the camera's view went along.
     """
 
     intensity: np.ndarray
-    spad: Cube | np.ndarray
+    spad: Cube | FittedMap | None
     shift: tuple[float, float] = (0.0, 0.0)
     camera_moved: bool = False
 
 
 @dataclass(frozen=True, eq=False)
+class Measurement:
+    """A frame's samples and its motion, as arrays that only the pipeline reads, and figures about them.
+
+    ``memory`` is what a key frame passes on.
+    """
+
+    arrays: Arrays
+    quality: dict[str, float] = field(default_factory=dict)
+    memory: ArrayGroups = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
-    """One frame's shots, and all that is needed to make its result.
+    """One frame's shots, and all that it needs from other frames.
+
+    To be measured, it brings a key frame's ``memory``, to which it adds if it is to ``learn``, and the
+    ``previous`` frame's thumbnail. To be reconstructed, it brings the ``window``: the measurements of an
+    unbroken run of frames, by number and in order, among them its own under ``frame``.
 
     Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
-    calibration. A run from a camera alone has no ``pairs``. ``prior`` is what the key frame taught.
+    calibration. A run from a camera alone has no ``pairs``.
     """
 
     pairs: list[Pair]
     registration: Registration
     calibrations: Calibrations
     exposures: tuple[np.ndarray, ...] = ()
-    prior: ArrayGroups = field(default_factory=dict)
+    frame: int = 0
+    memory: ArrayGroups = field(default_factory=dict)
+    learn: bool = False
+    previous: np.ndarray | None = None
+    window: dict[int, Measurement] = field(default_factory=dict)
+
+    @property
+    def to_measure(self) -> bool:
+        return bool(self.pairs) and not self.window
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A frame's images by name, figures about them, and what was learnt for other frames."""
+    """A frame's images by name, and figures about them. ``sums`` are its own photons, for regions."""
 
-    images: dict[str, np.ndarray]
+    images: Arrays
     quality: dict[str, float] = field(default_factory=dict)
-    prior: ArrayGroups = field(default_factory=dict)
     sums: np.ndarray | None = None

@@ -56,10 +56,14 @@ class Status(Model):
 
 
 class Ready(Model):
-    """A worker takes up to ``credit`` jobs at a time. It says so again whenever it is idle."""
+    """A worker takes up to ``credit`` jobs at a time. It says so again whenever it is idle.
+
+    ``job_format`` must be the daemon's. Clients do not depend on it, so it is not the protocol's version.
+    """
 
     kind: Literal["ready"] = "ready"
     credit: int = Field(ge=1, le=4)
+    job_format: int = 1
 
 
 class Ping(Model):
@@ -73,28 +77,39 @@ class Setup(Model):
     recipe: Recipe
 
 
+class CubeHeader(Model):
+    bin_width_ns: float
+    period_ns: float
+    exposure_ms: float | None
+    readouts: int | None
+    start_ns: float
+    gate_ns: float | None
+
+
 class PairHeader(Model):
     shift: tuple[float, float]
     camera_moved: bool
-    bin_width_ns: float
-    period_ns: float
-    start_ns: float
-    gate_ns: float | None
-    exposure_ms: float | None
-    readouts: int | None
+    cube: CubeHeader | None
 
 
 class Work(Model):
-    """A frame to process. Shot ``i`` travels as ``intensity/i``, ``counts/i`` and perhaps ``exposures/i``."""
+    """A frame to measure or, with the numbers of the frames in its ``window``, to reconstruct.
+
+    ``quality`` is that of its own measurement.
+    """
 
     kind: Literal["work"] = "work"
     ticket: int
+    frame: int
     registration: Registration
     pairs: tuple[PairHeader, ...]
+    learn: bool
+    window: tuple[int, ...]
+    quality: dict[str, float]
 
 
 class Done(Model):
-    """A frame's result, whose images travel as arrays, or the reason why there is none."""
+    """A frame's measurement or images, which travel as arrays, or the reason why there are none."""
 
     kind: Literal["done"] = "done"
     ticket: int

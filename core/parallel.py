@@ -6,8 +6,9 @@ Work is always cut into the same pieces, so a result never depends on the number
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -59,6 +60,33 @@ def in_blocks(
     return in_parallel(
         work, (slice(size * i // count, size * (i + 1) // count) for i in range(count)), report
     )
+
+
+def as_finished(
+    work: Callable[[Item], Result],
+    take: Callable[[], Item | None],
+    width: int,
+    threads: ThreadPoolExecutor | None = None,
+) -> Iterator[tuple[Item, Result]]:
+    """``work`` on whatever ``take`` gives, ``width`` items at a time, each with its result as it ends.
+
+    ``take`` is asked again after each result, so one item can lead to others. With a width of one, all is
+    done on the caller's thread. Several callers can share ``threads``, which then bounds them together.
+    """
+    if width == 1:
+        yield from ((item, work(item)) for item in iter(take, None))
+        return
+    running: dict[Future[Result], Item] = {}
+    with ExitStack() as stack:
+        threads = threads or stack.enter_context(ThreadPoolExecutor(width, "flimfuse"))
+        stack.callback(lambda: [future.cancel() for future in running])
+        while True:
+            while len(running) < width and (item := take()) is not None:
+                running[threads.submit(work, item)] = item
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
 
 
 def spans(length: int, size: int) -> list[slice]:

@@ -1,20 +1,20 @@
-"""From one frame's pairs to its result.
+"""From a frame's pairs to its result, in two steps: ``measure``, then ``reconstruct``.
 
 The worker, the command line and reprocessing all come through here.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import ArrayGroups, Calibrations, Job, Outcome, Pair
-from flimfuse.core.priors import Memory
+from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measurement, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
+from flimfuse.core.stream import Memory
 from flimfuse.processing import lifetime, sisifus
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.method import method_of
@@ -22,7 +22,7 @@ from flimfuse.registration.tracking import Placement, place_samples
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
+class PlacedMaps:
     """Fitted maps as (value, standard error), at ``positions`` on the ``guide``.
 
     NaN marks a missing sample. ``photons`` has each shot's photon image, unless it came already fitted.
@@ -32,8 +32,6 @@ class Samples:
     positions: np.ndarray
     maps: Maps
     photons: list[np.ndarray | None]
-    quality: dict[str, float] = field(default_factory=dict)
-    prior: ArrayGroups = field(default_factory=dict)
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -67,38 +65,66 @@ def check_recipe(recipe: Recipe, exposures: int | None = None) -> None:
         )
 
 
-def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
-    """A frame's result by the recipe's reconstruction. One with no signal at all gives NaN throughout."""
-    method, options = method_of(recipe)
-    return method.reconstruct(job, recipe, options, progress)
+def work(job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement | Outcome:
+    """Whichever step a scheduled job is ready for."""
+    return (measure if job.to_measure else reconstruct)(job, recipe, progress)
 
 
-def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Samples:
-    """Each shot's fitted maps, placed where they were taken."""
+def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement:
+    """Each shot's fitted maps, placed where they were taken, with the shots' rows stacked."""
     check_recipe(recipe)
-    prior = _copied(job.prior)
-    fits = [
-        _fit(pair, job.calibrations, recipe, prior[f"fit{shot}"], progress)
-        for shot, pair in enumerate(job.pairs)
-    ]
+    memory = _copied(job.memory)
+    fits = [_fit(pair, job.calibrations, recipe, memory["fit"], progress) for pair in job.pairs]
     first, photons = job.pairs[0], [light for _, light in fits]
-    if isinstance(first.spad, np.ndarray) and len(first.spad) == 4:
-        placed = Placement(first.intensity, np.moveaxis(first.spad[2:], 0, -1), {})
+    if isinstance(first.spad, FittedMap) and first.spad.positions is not None:
+        placed = Placement(first.intensity, first.spad.positions, {})
     else:
-        placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, prior["drift"])
-    maps = {
-        name: (
-            np.concatenate([fit[name][0] for fit, _ in fits]),
-            np.concatenate([fit[name][1] for fit, _ in fits]),
-        )
-        for name in recipe.upsampled
-    }
-    return Samples(placed.guide, placed.positions, maps, photons, placed.measured, prior)
+        placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, memory["drift"])
+    arrays = {"positions": placed.positions}
+    arrays |= {} if placed.guide is first.intensity else {"guide": placed.guide}
+    arrays |= {} if photons[0] is None else {"photons": np.vstack(np.array(photons))}
+    for name in recipe.upsampled:
+        arrays[name], arrays[f"{name}_std"] = np.concatenate([maps[name] for maps, _ in fits], axis=1)
+    return Measurement(arrays, placed.measured, memory if job.learn else {})
 
 
-def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = silent) -> Outcome:
+def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+    """A frame's result by the recipe's reconstruction. One with no signal at all gives NaN throughout.
+
+    A job that stands alone is measured first.
+    """
+    method, options = method_of(recipe)
+    job = measured(job, recipe, progress)
+    outcome = method.reconstruct(job, recipe, options, progress)
+    return (
+        replace(outcome, quality=job.window[job.frame].quality | outcome.quality) if job.window else outcome
+    )
+
+
+def measured(job: Job, recipe: Recipe, progress: Progress = silent) -> Job:
+    """The job with at least its own measurement."""
+    return replace(job, window={job.frame: measure(job, recipe, progress)}) if job.to_measure else job
+
+
+def own_samples(job: Job, recipe: Recipe) -> PlacedMaps:
+    """The frame's samples, with nothing from its neighbours."""
+    arrays, shots = measured(job, recipe).window[job.frame].arrays, len(job.pairs)
+    return PlacedMaps(
+        arrays.get("guide", job.pairs[0].intensity),
+        arrays["positions"],
+        {name: (arrays[name], arrays[f"{name}_std"]) for name in recipe.upsampled},
+        [*np.split(arrays["photons"], shots)] if "photons" in arrays else [None] * shots,
+    )
+
+
+def upsample_job(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+    """SiSIFUS, guided by the job's pictures."""
+    return upsample_samples(own_samples(job, recipe), recipe, progress)
+
+
+def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:
     """Every map of the recipe on the guide's grid."""
-    guide, quality, prior = samples.guide, dict(samples.quality), _copied(samples.prior)
+    guide, quality = samples.guide, dict[str, float]()
     images = {"intensity": guide}
     for name in recipe.upsampled:
         value, error = samples.inside(name), samples.maps[name][1]
@@ -107,19 +133,12 @@ def upsample_samples(samples: Samples, recipe: Recipe, progress: Progress = sile
             images[name] = images[f"{name}_std"] = np.full(guide.shape, np.nan, np.float32)
             continue
         result = sisifus.upsample(
-            guide,
-            value,
-            error,
-            samples.on_grid,
-            recipe.preset,
-            recipe.seed,
-            memory=prior[f"map-{name}"],
-            progress=progress,
+            guide, value, error, samples.on_grid, recipe.preset, recipe.seed, progress=progress
         )
         images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
         quality.setdefault("held_out_error", result.held_out_error)
         quality.setdefault("interpolation_error", result.interpolation_error)
-    return Outcome(images, quality, prior)
+    return Outcome(images, quality)
 
 
 def fit_cube(
@@ -153,18 +172,19 @@ def warm_up() -> None:
     sisifus.warm_up("live")
 
 
-def _copied(prior: ArrayGroups) -> ArrayGroups:
-    """A prior that the stages can learn into."""
-    return defaultdict(dict, {stage: dict(memory) for stage, memory in prior.items()})
+def _copied(memory: ArrayGroups) -> ArrayGroups:
+    """A memory that the stages can learn into."""
+    return defaultdict(dict, {stage: dict(part) for stage, part in memory.items()})
 
 
 def _fit(
     pair: Pair, calibrations: Calibrations, recipe: Recipe, memory: Memory, progress: Progress
 ) -> tuple[Maps, np.ndarray | None]:
     """A shot's maps, and its photon image if it has photons."""
-    if not isinstance(pair.spad, Cube):
+    assert pair.spad
+    if isinstance(pair.spad, FittedMap):
         if recipe.upsampled != ("lifetime",):
             raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
-        return {"lifetime": (pair.spad[0], pair.spad[1])}, None
+        return {"lifetime": (pair.spad.lifetime, pair.spad.lifetime_std)}, None
     fit = fit_cube(pair.spad, calibrations, recipe, progress, memory)
     return fit.maps, np.where(fit.photons > 0, fit.incident_photons, np.nan)

@@ -9,7 +9,7 @@ from flimfuse.core.job import Calibrations, Job, Outcome
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.method import Method, Options
-from flimfuse.processing.pipeline import measure, upsample_samples
+from flimfuse.processing.pipeline import upsample_job
 from flimfuse.registration.homography import register, under_finer_camera
 
 
@@ -34,7 +34,7 @@ def sharpening_method(
             replace(pair, intensity=register(picture, registration))
             for pair, picture in zip(job.pairs, pictures, strict=True)
         ]
-        guided = upsample_samples(measure(replace(job, pairs=pairs), recipe, progress), recipe, progress)
+        guided = upsample_job(replace(job, pairs=pairs), recipe, progress)
         return replace(guided, quality=guided.quality | sharp[0].quality)
 
     return Method(options, reconstruct, files)

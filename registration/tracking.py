@@ -7,7 +7,7 @@ import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Pair
-from flimfuse.core.priors import Memory
+from flimfuse.core.stream import Memory
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.registration.homography import shifted, warp
 from flimfuse.registration.layout import sample_positions

@@ -56,7 +56,7 @@ def write_report(request: Request, path: Path) -> None:
 
 
 def _regions(request: Request, frame: StoredFrame) -> str:
-    from flimfuse.processing.analysis.inspection import Inspection
+    from flimfuse.runs.inspection import Inspection
 
     rows = region_rows(Inspection(frame), request.regions)
     header = ["", *(name.replace("_", " ") for name in rows[0])]

@@ -13,7 +13,7 @@ from flimfuse.processing.analysis.regions import Region, frame_means
 from flimfuse.registration.layout import grid_shape
 
 if TYPE_CHECKING:
-    from flimfuse.processing.analysis.inspection import Inspection
+    from flimfuse.runs.inspection import Inspection
 
 Row = dict[str, str | int | float]
 
@@ -59,7 +59,7 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
 
 def write_table(request: Request, path: Path) -> None:
     """One line for each frame and region. An unknown value is left empty."""
-    from flimfuse.processing.analysis.inspection import Inspection
+    from flimfuse.runs.inspection import Inspection
 
     stacks, simulated = Stacks(request.run.frames), request.run.info.simulated
     with path.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel the encoding

@@ -49,7 +49,7 @@ def write_images(request: Request, path: Path) -> None:
 
 def write_phasors(request: Request, path: Path) -> None:
     """One frame's intensity and calibrated first harmonic, under the names that phasorpy looks for."""
-    from flimfuse.processing.analysis.inspection import Inspection
+    from flimfuse.runs.inspection import Inspection
 
     frame = request.frames[-1]
     real, imag = Inspection(frame).phasor

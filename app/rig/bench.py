@@ -9,18 +9,21 @@ import numpy as np
 import psutil
 
 from flimfuse.acquisition.client import Client
+from flimfuse.acquisition.schedule import Schedule
 from flimfuse.core.calibration import CameraCalibration
-from flimfuse.core.job import ArrayGroups, Calibrations, Job, Pair
+from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.messages import RunStatus
-from flimfuse.core.priors import key_frame
 from flimfuse.core.settings import Recipe, RigSettings
-from flimfuse.processing.pipeline import reconstruct
+from flimfuse.core.stream import reach
+from flimfuse.processing.pipeline import measure, reconstruct
 from flimfuse.processing.runtime.worker import set_up_process
+from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import register
 from flimfuse.rig.children import Child
 from flimfuse.rig.demo import follow
 from flimfuse.rig.wiring import simulated_timing
 from flimfuse.simulators.rig import SimulatedRig
+from flimfuse.storage.run.records import Frame
 
 POOL = 4
 READOUT_HZ = 75_000.0
@@ -43,21 +46,23 @@ class Rates:
 
 def worker_times_ms(size: str, photons: float, repeats: int) -> np.ndarray:
     """How long the worker takes for each frame of a stream at 30 a second, key frames included."""
-    jobs, recipe, priors, times = (
-        simulated_jobs(size, photons)[1],
-        Recipe(),
-        dict[int | None, ArrayGroups](),
-        [],
-    )
+    jobs, recipe, times = simulated_jobs(size, photons)[1], Recipe(), []
+    schedule, pictures = Schedule(reach(recipe), live=True), [job.pairs[0].intensity for job in jobs]
+    thumbnails = [thumbnail(picture, jobs[0].registration.factor) for picture in pictures]
     set_up_process()
-    for index in range(repeats):
-        job = replace(jobs[index % POOL], prior=priors.get(key_frame(index, 30), {}))
-        start = time.perf_counter()
-        outcome = reconstruct(job, recipe)
+    for index in range(reach(recipe).back + repeats):
+        schedule.add(Frame(index=index, shots=(), time_s=index / 30))
+        start, job = time.perf_counter(), replace(jobs[index % POOL], frame=index)
+        while task := schedule.take():
+            if task.reconstruct:
+                reconstruct(replace(job, window=task.window), recipe)
+                schedule.close(task)
+            else:
+                previous = thumbnails[(index - 1) % POOL] if index else None
+                given = replace(job, memory=task.memory, learn=task.link.is_key, previous=previous)
+                schedule.measured(task.link, measure(given, recipe))
         times.append(1000 * (time.perf_counter() - start))
-        if index % 30 == 0:
-            priors[index] = outcome.prior
-    return np.array(times[1:])  # the first works out the geometry
+    return np.array(times[-repeats:])  # those with a full window
 
 
 def simulated_jobs(size: str, photons: float) -> tuple[SimulatedRig, list[Job]]:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from flimfuse.acquisition.client import Client
+from flimfuse.acquisition.jobs import Jobs
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.settings import RigSettings, load_settings
-from flimfuse.processing.pipeline import measure
+from flimfuse.processing.pipeline import own_samples
 from flimfuse.processing.sisifus import interpolate
 from flimfuse.rig.children import Child, service
 from flimfuse.simulators.rig import SimulatedRig
@@ -87,7 +88,7 @@ def score(run: Run) -> Score:
         number = exposure.burst * run.info.settings["plan"]["sum"] + (exposure.counter or 0)
         number = number % settings.simulation.pool if settings.simulation.pool else number
         truth = rig.truth(results.registrations[0], number / settings.acquisition.fps)
-        samples = measure(run.job(frame.record, results), results.recipe)
+        samples = own_samples(Jobs(run, results).alone(frame.record), results.recipe)
         if not np.isfinite(samples.maps["lifetime"][0]).any():
             raise FlimfuseError(f"Frame {index} has too few photons for any lifetime.")
         plain = interpolate(samples.inside("lifetime"), samples.guide.shape, samples.on_grid)

@@ -96,7 +96,7 @@ def process_all(
         return
     with ExitStack() as stack:
         engine = stack.enter_context(cluster(scheduler, progress))
-        pool = ThreadPoolExecutor(engine.width)
+        pool = ThreadPoolExecutor(engine.runs_at_once)
         stack.callback(pool.shutdown, wait=False, cancel_futures=True)
         yield from (
             done.result() for done in as_completed([pool.submit(attempt, name, engine) for name in tasks])

@@ -13,10 +13,10 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Circumstances, Registration
-from flimfuse.core.job import Calibrations, Job, Outcome, Pair
+from flimfuse.core.job import Calibrations, FittedMap, Job, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings
-from flimfuse.processing.pipeline import check_recipe
+from flimfuse.processing.pipeline import check_recipe, reconstruct
 from flimfuse.processing.runtime.executors import Engine
 from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points, register, with_factor
@@ -171,9 +171,12 @@ def upsample_files(
 
     A refusal leaves nothing behind.
     """
-    pair = Pair(register(image, registration, calibrations.camera), spad)
-    job, where = Job([pair], registration, replace(calibrations, camera=None)), engine or Engine()
-    outcome = next(where.map(lambda job: where.reconstruct(job, recipe, progress), [job]))
+    pair = Pair(
+        register(image, registration, calibrations.camera),
+        spad if isinstance(spad, Cube) else FittedMap(*spad),
+    )
+    job = Job([pair], registration, replace(calibrations, camera=None))
+    outcome = reconstruct(job, recipe, progress)
     if not outcome.quality["samples"]:
         raise FlimfuseError(f"No pixel has a lifetime: {sources['lifetime_or_cube']} holds no decay.")
     store_run(out, [(Raw(image[None], spad), outcome)], registration, calibrations, recipe, sources)

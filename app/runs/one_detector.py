@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from flimfuse.core.cube import Cube
-from flimfuse.core.job import Calibrations, Job, Outcome, Pair
+from flimfuse.core.job import Calibrations, FittedMap, Job, Outcome, Pair
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import reconstruct
@@ -35,7 +35,11 @@ def reconstruct_file(
     else:
         shape = raw.spad.counts.shape if isinstance(raw.spad, Cube) else np.shape(raw.spad[0])
         grid = own_grid(shape, factor, pixel_um)
-        job = Job([Pair(no_picture(grid), raw.spad)], grid, calibrations)
+        job = Job(
+            [Pair(no_picture(grid), raw.spad if isinstance(raw.spad, Cube) else FittedMap(*raw.spad))],
+            grid,
+            calibrations,
+        )
     outcome = reconstruct(job, recipe, progress)
     store_run(out, [(raw, outcome)], grid, calibrations, recipe, sources)
     add_pyramids(out, progress)

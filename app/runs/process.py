@@ -1,8 +1,6 @@
 """Making, finishing or redoing a stored run's results."""
 
-import threading
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,14 +8,13 @@ import numpy as np
 
 from flimfuse.acquisition.framing import unfinished_records
 from flimfuse.acquisition.readiness import assess
-from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
-from flimfuse.core.job import ArrayGroups, Calibrations, Outcome
-from flimfuse.core.priors import key_frame, key_spacing
+from flimfuse.core.job import Calibrations
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe, RigSettings, load_settings
 from flimfuse.storage.run.reader import Run, open_run
-from flimfuse.storage.run.records import Failure, Frame, ResultSet
+from flimfuse.storage.run.records import ResultSet
 from flimfuse.storage.run.writer import RunWriter
 
 if TYPE_CHECKING:
@@ -48,6 +45,7 @@ def process_run(
     Raises FlimfuseError, after doing the others, if any frame fails.
     """
     from flimfuse.processing.runtime.executors import Engine
+    from flimfuse.runs.frames import process_frames
     from flimfuse.storage.run.pyramids import add_pyramids
 
     with RunWriter(path) as writer:
@@ -70,7 +68,7 @@ def process_run(
             )
         elif recipe != results.recipe:
             writer.begin_results(recipe, results.registrations, images=images)
-        tried, failures = _process(writer, run, engine or Engine(), progress)
+        tried, failures = process_frames(writer, run, engine or Engine(), progress)
     add_pyramids(path, progress)
     if failures:
         raise FlimfuseError(
@@ -126,46 +124,6 @@ def _checked_images(run: Run, recipe: Recipe) -> tuple[str, ...]:
     shots = (len(shot.exposures.get("camera", ())) for frame in run.frames for shot in frame.shots)
     check_recipe(recipe, max(shots, default=None))
     return method_of(recipe)[1].images if run.camera_only else ()
-
-
-def _process(writer: RunWriter, run: Run, engine: "Engine", progress: Progress) -> tuple[int, list[Failure]]:
-    """Try each frame that has no result, and return their number and the failures. Both are committed."""
-    from flimfuse.processing.runtime.executors import ClusterLost
-
-    todo, results = writer.unfinished(), writer.result_sets[-1]
-    spacing, learning = key_spacing(writer.info.interval_s, results.recipe), threading.Lock()
-    by_number: dict[int | None, Frame] = {frame.index: frame for frame in run.frames}  # damage leaves gaps
-
-    @lru_cache(maxsize=8)
-    def prior_of(key: int | None) -> ArrayGroups:
-        outcome = work(by_number[key], {}) if key in by_number else None
-        return outcome.prior if isinstance(outcome, Outcome) else {}
-
-    def attempt(frame: Frame) -> tuple[Outcome | Failure, int | None]:
-        with learning:
-            prior = prior_of(key := key_frame(frame.index, spacing))
-        return work(frame, prior), key if prior else None
-
-    def work(frame: Frame, prior: ArrayGroups) -> Outcome | Failure:
-        try:
-            job = replace(writer.folder.job(frame, results), prior=prior)
-            return engine.reconstruct(job, results.recipe, progress if len(todo) == 1 else silent)
-        except ClusterLost:
-            raise
-        except Exception as error:  # one bad frame must not hold up the rest
-            problem = describe(error)
-            return Failure(set=results.number, frame=frame.index, error=problem)
-
-    failures, step = [], f"Processing with {results.recipe.label}"
-    progress(step, 0.0)
-    for done, (frame, (outcome, key)) in enumerate(zip(todo, engine.map(attempt, todo), strict=True)):
-        if isinstance(outcome, Failure):
-            failures.append(outcome)
-            writer.commit(outcome)
-        else:
-            writer.commit_result(frame.index, outcome, key)
-        progress(step, (done + 1) / len(todo))
-    return len(todo), failures
 
 
 def _made_with(

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from flimfuse.acquisition.jobs import Jobs
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.pipeline import check_recipe, measure
+from flimfuse.processing.pipeline import check_recipe, own_samples
 from flimfuse.registration.homography import aligned
 from flimfuse.registration.layout import grid_shape
 from flimfuse.registration.mosaic import blend, canvas_shape
@@ -50,7 +51,7 @@ def stitch_run(
         writer.begin_results(recipe.changed(reconstruction="sisifus"), (whole,))
         for index, (tiles, planned) in enumerate(zip(mosaics, corners, strict=True)):
             progress("Joining tiles", index / len(mosaics))
-            parts = [measure(run.job(tile, results), recipe) for tile in tiles]
+            parts = [own_samples(Jobs(run, results).alone(tile), recipe) for tile in tiles]
             mosaic, placed = blend([part.guide for part in parts], planned, shape, pitch)
             samples = np.concatenate(
                 [

@@ -12,7 +12,7 @@ from flimfuse.export.stacks import Stacks
 from flimfuse.storage.run.reader import StoredFrame, open_run
 
 if TYPE_CHECKING:
-    from flimfuse.processing.analysis.inspection import Inspection
+    from flimfuse.runs.inspection import Inspection
 
 _INSPECTIONS_KEPT = 2
 _SEARCHED_FOR_A_RESULT = 2000
@@ -55,7 +55,7 @@ class Shown:
 
     def inspect(self, index: int) -> "Inspection":
         """A frame's samples and decays, kept while it is on show. Call it while holding ``analysing``."""
-        from flimfuse.processing.analysis.inspection import Inspection
+        from flimfuse.runs.inspection import Inspection
 
         key = len(self.run.result_sets), index
         if key not in self._inspections:

@@ -11,8 +11,8 @@ from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.checks import checked_counts, checked_timing
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.parallel import in_blocks
-from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
+from flimfuse.core.stream import Memory
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.lifetime import double, linear, scoring
 from flimfuse.processing.lifetime.gated import fit_gated

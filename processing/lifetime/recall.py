@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flimfuse.core.decay import Response
-from flimfuse.core.priors import Memory
+from flimfuse.core.stream import Memory
 from flimfuse.processing.lifetime.instrument import Instrument
 from flimfuse.processing.lifetime.response import Estimated, Measured
 from flimfuse.processing.lifetime.sensor import Sensor

@@ -6,8 +6,8 @@ import numpy as np
 
 from flimfuse.core.decay import Response
 from flimfuse.core.parallel import in_blocks
-from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
+from flimfuse.core.stream import Memory
 from flimfuse.processing.lifetime import scoring
 from flimfuse.processing.lifetime.first_guess import first_guess
 from flimfuse.processing.lifetime.hot_pixels import suspect_pixels

@@ -2,24 +2,22 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import Job, Outcome
+from flimfuse.core.job import Job, Measurement, Outcome
+from flimfuse.core.parallel import THREADS
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
-from flimfuse.processing.pipeline import reconstruct
+from flimfuse.processing.pipeline import work
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 _CONNECT_S = 10
 _MOST_IN_FLIGHT = 128
 
@@ -29,26 +27,32 @@ class ClusterLost(FlimfuseError):
 
 
 class Engine:
-    """This process, one frame after another. ``width`` is how many frames are under way at once."""
+    """This process. An engine that takes several runs at once has ``threads`` for them to share."""
 
-    width = 1
+    threads: ThreadPoolExecutor | None = None
+    runs_at_once = 1
 
-    def reconstruct(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
-        return reconstruct(job, recipe, progress)
+    def width(self, recipe: Recipe, frames: int) -> int:
+        """How many jobs to keep under way. All but ``live`` fill the cores with one."""
+        return THREADS + 1 if recipe.label == "live" and frames > 1 else 1
 
-    def map(self, work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-        """The results of work that calls ``reconstruct``, in order."""
-        return map(work, items)
+    def work(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement | Outcome:
+        return work(job, recipe, progress)
 
 
 class _Cluster(Engine):
     """Frames travel with their jobs, so the workers need not see the run's folder."""
 
-    def __init__(self, client: "Client", width: int) -> None:
-        self._client, self.width, self._version = client, width, version("flimfuse")
-        self.pool = ThreadPoolExecutor(width)  # shared by all runs, which bounds the frames in memory
+    threads: ThreadPoolExecutor
 
-    def reconstruct(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
+    def __init__(self, client: "Client", width: int) -> None:
+        self._client, self.runs_at_once, self._version = client, width, version("flimfuse")
+        self.threads = ThreadPoolExecutor(width)  # which bounds the frames in memory
+
+    def width(self, recipe: Recipe, frames: int) -> int:
+        return self.runs_at_once
+
+    def work(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement | Outcome:
         from distributed import KilledWorker
 
         try:
@@ -61,19 +65,6 @@ class _Cluster(Engine):
                     "The cluster was lost. The same command resumes where it stopped."
                 ) from error
             raise
-
-    def map(self, work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-        ahead: deque[Future[_Out]] = deque()
-        try:
-            for item in items:
-                ahead.append(self.pool.submit(work, item))
-                if len(ahead) > self.width:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
-        finally:
-            for future in ahead:
-                future.cancel()
 
 
 @contextmanager
@@ -102,10 +93,10 @@ def cluster(address: str, progress: Progress = silent) -> Iterator[Engine]:
             try:
                 yield engine
             finally:
-                engine.pool.shutdown(wait=False, cancel_futures=True)
+                engine.threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _on_worker(job: Job, recipe: Recipe, wanted: str) -> Outcome:
+def _on_worker(job: Job, recipe: Recipe, wanted: str) -> Measurement | Outcome:
     if (own := version("flimfuse")) != wanted:
         raise ClusterLost(f"A worker has flimfuse {own}, and this machine {wanted}. Install the same on all.")
-    return reconstruct(job, recipe)
+    return work(job, recipe)

@@ -9,7 +9,7 @@ from operator import call
 import numpy as np
 
 from flimfuse.core.parallel import in_parallel
-from flimfuse.core.priors import Memory
+from flimfuse.core.stream import Memory
 from flimfuse.processing.sisifus.compute import regress, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import Misses, darkness_variance

@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import check_seed, checked_image
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.priors import Memory
 from flimfuse.core.progress import Progress, silent
+from flimfuse.core.stream import Memory
 from flimfuse.processing.sisifus.live import upsample_live
 from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import checked_samples

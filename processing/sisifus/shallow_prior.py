@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.core.priors import Memory
+from flimfuse.core.stream import Memory
 from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, quantiles, scattered, weighted_sum
 from flimfuse.processing.sisifus.guide import COARSE_FEATURES
 from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean

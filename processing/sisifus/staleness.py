@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flimfuse.core.priors import Memory
+from flimfuse.core.stream import Memory
 from flimfuse.processing.sisifus.compute import quantiles
 from flimfuse.processing.sisifus.neighbours import neighbour_mean
 from flimfuse.processing.sisifus.noise import misfit

@@ -7,7 +7,7 @@ from flimfuse.core.options.base import TorchOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.method import Method
-from flimfuse.processing.pipeline import Samples, measure
+from flimfuse.processing.pipeline import PlacedMaps, own_samples
 from flimfuse.processing.sri_flimnet.design import FACTORS, weight_bytes
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
 from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
@@ -19,10 +19,10 @@ def _reconstruct(job: Job, recipe: Recipe, options: TorchOptions, progress: Prog
     factor = int(np.clip(max(registration.factor), FACTORS[0], FACTORS[-1]))
     check_size(field_shape(registration.layout, registration.sensor_shape), factor)
     weights = weight_bytes(files["weights"].tobytes() if "weights" in files else None, factor)
-    samples = measure(job, recipe, progress)
+    samples = own_samples(job, recipe)
     photons = _photons(samples, files.get("photons"))
     centred = bool(np.isfinite(samples.guide).any())
-    images, quality = {"intensity": samples.guide}, dict(samples.quality)
+    images, quality = {"intensity": samples.guide}, dict[str, float]()
     for name in recipe.upsampled:
         values, errors = samples.maps[name]
         values = np.where(np.isfinite(values) & ((values > 0) | (name != "lifetime")), values, np.nan)
@@ -41,7 +41,7 @@ def _reconstruct(job: Job, recipe: Recipe, options: TorchOptions, progress: Prog
     return Outcome(images, quality)
 
 
-def _photons(samples: Samples, given: np.ndarray | None) -> np.ndarray:
+def _photons(samples: PlacedMaps, given: np.ndarray | None) -> np.ndarray:
     """The samples' photons, scaled to the first shot's to take out bleaching. A map's are those ``given``."""
     if not (lights := [light for light in samples.photons if light is not None]):
         lifetime = samples.maps["lifetime"][0]

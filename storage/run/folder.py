@@ -3,7 +3,6 @@
 import json
 import math
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,7 @@ import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.geometry import Registration
-from flimfuse.core.job import Calibrations, Job, Pair
-from flimfuse.registration.homography import no_picture, register
+from flimfuse.core.job import Calibrations
 from flimfuse.storage.run import records
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import read_calibrations, record_from_metadata
@@ -118,34 +115,6 @@ class RunFolder:
             shot.readouts,
             stream.start_ns,
             stream.gate_ns,
-        )
-
-    def job(self, frame: Frame, results: ResultSet) -> Job:
-        """A frame's shots, registered and ready for the pipeline."""
-        registration = results.registrations[frame.registration]
-        calibrations = self.calibrations(results.calibration)
-        shots = () if self.camera_only else frame.shots
-        pairs = [self._pair(shot, registration, calibrations) for shot in shots]
-        if not results.recipe.files:
-            calibrations = replace(calibrations, files={})
-        if not results.recipe.traits.sharpens:
-            return Job(pairs, registration, replace(calibrations, camera=None))  # large, and already applied
-        exposures = tuple(
-            np.stack([self.exposure("camera", index) for index in shot.exposures["camera"]])
-            for shot in frame.shots
-        )
-        return Job(pairs, registration, calibrations, exposures)
-
-    def _pair(self, shot: Shot, registration: Registration, calibrations: Calibrations) -> Pair:
-        return Pair(
-            register(self.camera(shot), registration, calibrations.camera)
-            if "camera" in shot.exposures
-            else no_picture(registration),
-            self.cube(shot)
-            if "spad" in shot.exposures
-            else np.moveaxis(self.exposure("samples", shot.exposures["samples"][0]), 2, 0),
-            shot.shift,
-            shot.camera_moved,
         )
 
     def _total(self, detector: str, indices: tuple[int, ...], wide: type) -> np.ndarray:

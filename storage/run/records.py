@@ -30,7 +30,7 @@ FrameNumbers = Annotated[tuple[int, ...], BeforeValidator(_from_spans), PlainSer
 
 
 class Burst(Model):
-    """Both detectors start counting triggers from zero, at one stage position."""
+    """Both detectors start counting triggers from zero, at one stage position, after so many ``pauses``."""
 
     kind: Literal["burst"] = "burst"
     number: int
@@ -43,6 +43,7 @@ class Burst(Model):
     camera_moved: bool = False
     step: dict[str, int] = Field(default_factory=dict)
     stage_um: StagePosition = NOWHERE
+    pauses: int = 0
 
 
 class BurstEnd(Model):
@@ -98,6 +99,7 @@ class Frame(Model):
     stage_um: StagePosition = NOWHERE
     registration: int = 0
     gaps: tuple[str, ...] = ()
+    pauses: int = 0
 
 
 class Dropped(Model):

@@ -12,6 +12,7 @@ from rigs import flimfuse_command, latest, rig_settings, serving, until, worker_
 import flimfuse
 from flimfuse import FlimfuseError
 from flimfuse.acquisition.client import Client
+from flimfuse.core.job_wire import JOB_FORMAT
 from flimfuse.core.messages import Done, Ready, Status, Work
 from flimfuse.core.sockets import connected, listening
 from flimfuse.core.wire import decode, encode
@@ -47,14 +48,15 @@ def test_bad_messages_are_refused_without_harming_a_run(rig):
 def test_a_frame_that_always_fails_is_given_up_and_the_others_are_kept(rig):
     with serving(rig) as client, connected(client.address, None) as peer:
         started = client.wait(client.acquire(3))
-        peer.send_multipart(encode(Ready(credit=1)))
+        peer.send_multipart(encode(Ready(credit=1, job_format=JOB_FORMAT)))
         image = np.ones((192, 256), np.float32)
-        answers = [("Out of memory", {}), (None, {"lifetime": image[1:]}), ("Out of memory", {})]
-        answers += [(None, {"lifetime": image, "lifetime_std": image})] * 2
-        while answers:
+        whole = None, {"lifetime": image, "lifetime_std": image}
+        bad = [("Out of memory", {}), (None, {"lifetime": image[1:]}), ("Out of memory", {})]
+        answers = {0: bad, 1: [whole], 2: [whole]}
+        while any(answers.values()):
             if isinstance(work := decode(peer.recv_multipart())[0], Work):
-                error, images = answers.pop(0)
-                peer.send_multipart(encode(Done(ticket=work.ticket, error=error), images))
+                error, arrays = answers[work.frame].pop(0) if work.window else (None, {"samples": image})
+                peer.send_multipart(encode(Done(ticket=work.ticket, error=error), arrays))
         with pytest.raises(FlimfuseError, match="Frame 0 failed: Out of memory"):
             client.wait(started)
     verdict = flimfuse.verify_run(started.path)
@@ -65,13 +67,37 @@ def test_a_frame_that_always_fails_is_given_up_and_the_others_are_kept(rig):
 
 def test_a_stalled_worker_is_sent_no_more_than_its_credit(rig):
     with serving(rig) as client, connected(client.address, None) as peer:
-        peer.send_multipart(encode(Ready(credit=2)))
+        peer.send_multipart(encode(Ready(credit=2, job_format=JOB_FORMAT)))
         client.acquire(12)
         until(lambda: latest(client).state == "processing")
         kinds = []
         while peer.poll(100):
-            kinds.append(decode(peer.recv_multipart())[0].kind)
-    assert (kinds.count("setup"), kinds.count("work")) == (1, 2)
+            kinds.append((message := decode(peer.recv_multipart())[0]).kind)
+            if isinstance(message, Work) and kinds.count("work") == 1:  # the others wait for this key frame
+                peer.send_multipart(encode(Done(ticket=message.ticket), {"samples": np.ones(1)}))
+                peer.poll(5000)
+    assert (kinds.count("setup"), kinds.count("work")) == (1, 1 + 2)
+
+
+def test_a_worker_of_another_release_is_told_so(rig):
+    with serving(rig) as client, connected(client.address, None) as peer:
+        peer.send_multipart(encode(Ready(credit=2)))
+        assert "Install the same flimfuse" in decode(peer.recv_multipart())[0].error
+        assert client.status().workers == 0
+
+
+def test_an_exception_in_making_a_job_fails_its_frame_and_not_the_recording(rig, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("flimfuse.acquisition.jobs.register", out_of_memory)
+    with serving(rig) as client, connected(client.address, None) as peer:
+        peer.send_multipart(encode(Ready(credit=2, job_format=JOB_FORMAT)))
+        client.acquire(10)
+        until(lambda: (peer.poll(0) and not peer.recv_multipart()) or latest(client).state == "closed")
+        status = latest(client)
+    assert (status.stored, status.dropped, status.failed, status.error) == (10, 0, 10, None)
+    assert "memory" in status.problem.lower()
 
 
 def test_a_worker_reports_a_frame_that_raises_and_goes_on(tmp_path):

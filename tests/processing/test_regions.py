@@ -9,8 +9,8 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.analysis.decays import FittedShot, pooled_decay
-from flimfuse.processing.analysis.inspection import Inspection
 from flimfuse.processing.analysis.regions import SHARED_VARIANCE, Region, frame_means, region_mean
+from flimfuse.runs.inspection import Inspection
 from flimfuse.simulators.rig import SimulatedRig
 
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 import flimfuse
 from flimfuse.cli import app
 from flimfuse.core.geometry import Registration
-from flimfuse.core.job import Calibrations, Job, Pair
+from flimfuse.core.job import Calibrations, FittedMap, Job, Pair
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.layout import double_scan_shifts, grid_shape, sample_positions
@@ -60,7 +60,7 @@ def test_a_ramp_lands_where_it_was_sampled(layout, factor, shots):
     pairs = []
     for shift in double_scan_shifts(layout, (24, 16))[:shots]:
         lifetime = 2 + (sample_positions(grid) + np.multiply(shift, factor)) @ slope
-        pairs.append(Pair(guide, np.float32([lifetime, lifetime / 1000]), shift))
+        pairs.append(Pair(guide, FittedMap(*np.float32([lifetime, lifetime / 1000])), shift))
     images = reconstruct(Job(pairs, grid, Calibrations()), Recipe(reconstruction="sri-net")).images
     assert {name: (image.shape, image.dtype) for name, image in images.items()} == dict.fromkeys(
         Recipe().outputs, (guide.shape, np.float32)

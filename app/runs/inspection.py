@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from flimfuse.acquisition.jobs import Jobs
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Job
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.analysis.decays import Decay, FittedShot, pooled_decay
-from flimfuse.processing.pipeline import Samples, measure, upsample_samples
+from flimfuse.processing.pipeline import PlacedMaps, own_samples, upsample_samples
 from flimfuse.storage.run.reader import StoredFrame
 
 PHASOR = ("phasor_g", "phasor_s")
@@ -28,10 +29,10 @@ class Inspection:
     def job(self) -> Job:
         if self.frame.run.info.streams.keys() == {"camera"}:
             raise FlimfuseError(f"{self.frame.run.path} comes from a camera alone, and has no lifetimes.")
-        return self.frame.run.job(self.frame.record, self.results)
+        return Jobs(self.frame.run, self.results).alone(self.frame.record)
 
     @cached_property
-    def samples(self) -> Samples:
+    def samples(self) -> PlacedMaps:
         return self._measured(self.results.recipe)
 
     @cached_property
@@ -81,9 +82,9 @@ class Inspection:
         images = upsample_samples(self._measured(recipe), recipe).images
         return images[PHASOR[0]], images[PHASOR[1]]
 
-    def _measured(self, recipe: Recipe) -> Samples:
+    def _measured(self, recipe: Recipe) -> PlacedMaps:
         """With no camera, the result's intensity is the guide, and a sample lies amid its pixels."""
-        samples = measure(self.job, recipe)
+        samples = own_samples(self.job, recipe)
         if "camera" in self.frame.run.info.streams:
             return samples
         middle = (np.array(self.job.registration.factor) - 1) / 2

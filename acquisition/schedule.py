@@ -1,0 +1,150 @@
+"""In what order a run's frames are measured and reconstructed, for the daemon and for ``process`` alike.
+
+A result needs the measurements of its window, and each of those needs its key frame's memory. Both are
+functions of the raw data, so they are only cached: one that was let go is made again, and the order changes
+no result.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from flimfuse.acquisition.streams import FrameStream, Link, Streams
+from flimfuse.core.job import ArrayGroups, Arrays, Measurement
+from flimfuse.core.stream import Reach
+from flimfuse.storage.run.records import Frame
+
+_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**27, 2**25
+_SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """To measure a frame with a key frame's ``memory`` or, given its ``window``, to ``reconstruct`` it."""
+
+    link: Link
+    reconstruct: bool
+    memory: ArrayGroups = field(default_factory=dict)
+    window: dict[int, Measurement] = field(default_factory=dict)
+
+
+class Schedule:
+    """A live one begins the newest frame first, so the display keeps up, and then fills in from the oldest.
+
+    ``reach`` is None for a run with nothing to measure.
+    """
+
+    def __init__(self, reach: Reach | None, live: bool) -> None:
+        self._measures, self._reach, self._live = reach is not None, reach or Reach(0, 0), live
+        self._streams = Streams()
+        self._waiting: OrderedDict[Link, None] = OrderedDict()
+        self._unready: dict[FrameStream, list[Link]] = {}
+        self._targets: dict[Link, dict[Link, Measurement]] = {}
+        self._running: set[tuple[Link, bool]] = set()
+        self._newest = -1
+        self._measurements: LRUCache[Link, Measurement] = LRUCache(
+            _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), _MEASUREMENT_BYTES)
+        )
+        self._memories: LRUCache[Link, ArrayGroups] = LRUCache(
+            _MEMORY_BYTES, lambda memory: min(sum(map(_size, memory.values())) + 1000, _MEMORY_BYTES)
+        )
+
+    def add(self, frame: Frame, wanted: bool = True) -> Link:
+        """The run's next frame. One whose result is not ``wanted`` can still serve its neighbours."""
+        before, link = self._streams.at(frame), self._streams.add(frame)
+        link.settled = not wanted
+        self._unready.setdefault(link.stream, []).append(link)
+        for stream in filter(None, (before, link.stream)):
+            self._admit(stream)
+        return link
+
+    def end(self) -> None:
+        """No more frames will come, so the last ones stop waiting for them."""
+        while self._streams.open:
+            _, stream = self._streams.open.popitem()
+            stream.ended = True
+            self._admit(stream)
+        if not self._live:  # one stream after another, so that each frame is measured once
+            self._waiting = OrderedDict.fromkeys(sorted(self._waiting, key=lambda link: link.stream.first))
+
+    def take(self) -> Task | None:
+        """Work that can start now. It is answered with ``measured``, ``close`` or ``put_back``."""
+        for target in self._targets:
+            if task := self._task_for(target):
+                return task
+        while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
+            newest = next(reversed(self._waiting))
+            target, _ = self._waiting.popitem(last=self._live and newest.frame.index > self._newest)
+            self._newest, self._targets[target] = max(self._newest, target.frame.index), {}
+            if task := self._task_for(target):
+                return task
+        return None
+
+    def measured(self, link: Link, measurement: Measurement) -> None:
+        self._running.discard((link, False))
+        if link.is_key:
+            self._memories[link] = measurement.memory
+        if link.place in link.stream.links:
+            self._measurements[link] = measurement
+        for target, gathered in self._targets.items():
+            if target.stream is link.stream:
+                gathered[link] = measurement
+
+    def put_back(self, task: Task) -> None:
+        """It will be handed out again."""
+        self._running.discard((task.link, task.reconstruct))
+
+    def close(self, task: Task) -> None:
+        """A result is made, or a task given up. The others do without a frame that cannot be measured."""
+        task.link.lost |= not task.reconstruct
+        self.put_back(task)
+        self.settle(task.link)
+
+    def settle(self, link: Link) -> None:
+        """The frame wants no result any more."""
+        link.settled = True
+        self._waiting.pop(link, None)
+        self._targets.pop(link, None)
+        self._release(link.stream)
+
+    def _admit(self, stream: FrameStream) -> None:
+        """Queue the frames whose later neighbours are all there."""
+        unready = self._unready.pop(stream, [])
+        count = len(unready) if stream.ended else max(len(unready) - self._reach.ahead, 0)
+        self._waiting |= {link: None for link in unready[:count] if not link.settled}
+        if unready[count:]:
+            self._unready[stream] = unready[count:]
+        self._release(stream)
+
+    def _release(self, stream: FrameStream) -> None:
+        for link in stream.release(self._reach):
+            self._measurements.pop(link, None)
+
+    def _task_for(self, target: Link) -> Task | None:
+        if (target, True) in self._running:
+            return None
+        window, gathered = target.window(self._reach) if self._measures else [], self._targets[target]
+        gathered |= {
+            link: self._measurements[link]
+            for link in window
+            if link not in gathered and link in self._measurements
+        }
+        if missing := [link for link in window if link not in gathered]:
+            idle = next((link for link in missing if (link, False) not in self._running), None)
+            return self._measuring(idle) if idle else None
+        self._running.add((target, True))
+        return Task(target, True, window={link.frame.index: gathered[link] for link in window})
+
+    def _measuring(self, link: Link) -> Task | None:
+        """The task of measuring this frame or, if it has to wait for a key frame, that one."""
+        while (key := link.usable_key) and key not in self._memories:
+            link = key
+        if (link, False) in self._running:
+            return None
+        self._running.add((link, False))
+        return Task(link, False, memory=self._memories[key] if key else {})
+
+
+def _size(arrays: Arrays) -> int:
+    return sum(array.nbytes for array in arrays.values())

@@ -1,0 +1,51 @@
+"""The loop that gives a stored run's frames their results."""
+
+from flimfuse.acquisition.jobs import Jobs
+from flimfuse.acquisition.results import commit_failure, commit_outcome
+from flimfuse.acquisition.schedule import Task
+from flimfuse.core.errors import describe
+from flimfuse.core.job import Measurement
+from flimfuse.core.parallel import as_finished
+from flimfuse.core.progress import Progress, silent
+from flimfuse.processing.runtime.executors import ClusterLost, Engine
+from flimfuse.storage.run.reader import Run
+from flimfuse.storage.run.records import Failure
+from flimfuse.storage.run.writer import RunWriter
+
+
+def process_frames(
+    writer: RunWriter, run: Run, engine: Engine, progress: Progress
+) -> tuple[int, list[Failure]]:
+    """Try each frame that has no result, and return their number and the failures. Both are committed."""
+    unfinished = {frame.index for frame in writer.unfinished()}
+    jobs, recipe = Jobs(writer.folder, writer.result_sets[-1]), writer.result_sets[-1].recipe
+    schedule, wanted = jobs.schedule(), len(unfinished)
+    for frame in run.frames:
+        schedule.add(frame, frame.index in unfinished)
+    schedule.end()
+
+    def attempt(task: Task) -> Measurement | str | None:
+        """A measurement, the cause of a failure, or nothing once the result is stored."""
+        try:
+            result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
+        except ClusterLost:
+            raise
+        except Exception as error:  # one bad frame must not hold up the rest
+            return describe(error)
+        if isinstance(result, Measurement):
+            return result
+        commit_outcome(writer, task, result)
+        return None
+
+    failures, done, step = [], 0, f"Processing with {recipe.label}"
+    progress(step, 0.0)
+    for task, result in as_finished(attempt, schedule.take, engine.width(recipe, wanted), engine.threads):
+        if isinstance(result, Measurement):
+            schedule.measured(task.link, result)
+            continue
+        if not task.link.settled:
+            failures += [] if result is None else [commit_failure(writer, task, result)]
+            done += 1
+            progress(step, done / wanted)
+        schedule.close(task)
+    return wanted, sorted(failures, key=lambda failure: failure.frame)

@@ -1,0 +1,114 @@
+"""What a result is made from follows from the frame table, whatever the order of events."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flimfuse.acquisition import schedule as scheduling
+from flimfuse.acquisition.schedule import Schedule
+from flimfuse.core.job import Measurement
+from flimfuse.core.stream import Reach
+from flimfuse.storage.run.records import Frame
+
+
+def frames_at(times, steps=None, pauses=None):
+    return [
+        Frame(index=i, shots=(), time_s=t, step=steps[i] if steps else {}, pauses=pauses[i] if pauses else 0)
+        for i, t in enumerate(times)
+    ]
+
+
+def played(frames, reach, seed=None, credit=1, unreadable=()):
+    """Each result's window, with the chain of key frames behind each measurement; and the measurements made.
+
+    With a seed, frames arrive, and workers take, finish and die, in a random order.
+    """
+    rng, schedule = np.random.default_rng(seed), Schedule(reach, live=seed is not None)
+    coming, out, done, count = list(frames), [], {}, 0
+    while len(done) < len(frames):
+        event = rng.random()
+        if coming and (seed is None or event < 0.3):
+            schedule.add(coming.pop(0))
+            if not coming:
+                schedule.end()
+        elif len(out) < credit and event < 0.7 and (task := schedule.take()):
+            out.append(task)
+        elif out:
+            task = out.pop(rng.integers(len(out)))
+            index = task.link.frame.index
+            if seed is not None and event > 0.96:
+                schedule.put_back(task)
+            elif task.reconstruct or index in unreadable:
+                assert index not in done
+                done[index] = {n: made.arrays["keys"].tolist() for n, made in task.window.items()}
+                schedule.close(task)
+            else:
+                keys, count = task.memory["fit"]["keys"] if task.memory else np.zeros(0, int), count + 1
+                memory = {"fit": {"keys": np.append(keys, index)}} if task.link.is_key else {}
+                schedule.measured(task.link, Measurement({"keys": keys, "bulk": np.zeros(10)}, {}, memory))
+    assert schedule.take() is None
+    assert not schedule._measurements
+    return done, count
+
+
+@given(
+    st.integers(0, 999),
+    st.sampled_from([Reach(0, 0), Reach(6, 0), Reach(5, 3)]),
+    st.integers(1, 6),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_no_order_of_events_and_no_loss_from_the_caches_changes_a_result(seed, reach, credit, places, tiny):
+    rng = np.random.default_rng(seed)
+    steps = [{"t": i // places, "p": i % places} for i in range(70)]
+    frames = frames_at(np.arange(70) / 12, steps, np.cumsum(rng.random(70) < 0.03).tolist())
+    unreadable = set(rng.integers(0, 70, 2).tolist())
+    expected, _ = played(frames, reach, unreadable=unreadable)
+    with pytest.MonkeyPatch.context() as patch:
+        if tiny:
+            patch.setattr(scheduling, "_MEASUREMENT_BYTES", 300)
+            patch.setattr(scheduling, "_MEMORY_BYTES", 4500)
+        assert played(frames, reach, seed, credit, unreadable)[0] == expected
+
+
+def test_stored_frames_are_measured_once_each():
+    steps = [{"t": i // 3, "p": i % 3} for i in range(90)]
+    assert played(frames_at(np.arange(90) / 30, steps), Reach(8, 8), credit=3)[1] == 90
+
+
+@pytest.mark.parametrize("axis", ["p", "z", "c", "g"])
+def test_a_window_keeps_to_one_position_depth_channel_and_tile(axis):
+    done, _ = played(frames_at(range(8), [{"t": i // 2, axis: i % 2} for i in range(8)]), Reach(2, 1))
+    assert [list(done[index]) for index in (0, 5, 7)] == [[0, 2], [1, 3, 5, 7], [3, 5, 7]]
+
+
+@pytest.mark.parametrize(
+    ("times", "pauses", "window"),
+    [
+        ([0, 1, 2, 3, 4], [0, 0, 0, 1, 1], [3, 4]),
+        ([0, 1, 2, 30, 31], None, [3, 4]),
+        ([0, 1, 2, 5, 6], None, [0, 1, 2, 3, 4]),
+    ],
+)
+def test_a_pause_or_an_outage_ends_a_window_and_a_dropped_frame_does_not(times, pauses, window):
+    assert list(played(frames_at(times, pauses=pauses), Reach(9, 9))[0][4]) == window
+
+
+def test_key_frames_form_a_chain_that_each_frame_joins_a_little_later():
+    done, _ = played(frames_at(np.arange(70) / 20), Reach(0, 0))
+    assert [done[index][index] for index in (0, 8, 9, 20, 43, 44)] == [
+        [],
+        [0],
+        [0, 5],
+        [0, 5, 10, 15],
+        [0, 5, 10, 15, 20],
+        [0, 5, 10, 15, 20, 40],
+    ]
+
+
+def test_a_live_schedule_begins_with_the_newest_frame():
+    schedule = Schedule(None, live=True)
+    for frame in frames_at(range(5)):
+        schedule.add(frame)
+    assert [schedule.take().link.frame.index for _ in range(5)] == [4, 0, 1, 2, 3]
