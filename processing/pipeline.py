@@ -18,6 +18,7 @@ from flimfuse.core.stream import Memory
 from flimfuse.processing import lifetime, sisifus
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.method import method_of
+from flimfuse.processing.photon_sums import region_planes, to_stored
 from flimfuse.registration.tracking import Placement, place_samples
 
 
@@ -26,12 +27,14 @@ class PlacedMaps:
     """Fitted maps as (value, standard error), at ``positions`` on the ``guide``.
 
     NaN marks a missing sample. ``photons`` has each shot's photon image, unless it came already fitted.
+    ``sums`` are then None too, and otherwise each sample's ``region_planes``.
     """
 
     guide: np.ndarray
     positions: np.ndarray
     maps: Maps
     photons: list[np.ndarray | None]
+    sums: np.ndarray | None = None
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -74,18 +77,27 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
     """Each shot's fitted maps, placed where they were taken, with the shots' rows stacked."""
     check_recipe(recipe)
     memory = _copied(job.memory)
-    fits = [_fit(pair, job.calibrations, recipe, memory["fit"], progress) for pair in job.pairs]
-    first, photons = job.pairs[0], [light for _, light in fits]
+    cubes, first = [pair.spad for pair in job.pairs if isinstance(pair.spad, Cube)], job.pairs[0]
+    fits = [fit_cube(cube, job.calibrations, recipe, progress, memory["fit"], job.learn) for cube in cubes]
+    shots = [fit.maps for fit in fits] or [_given(pair, recipe) for pair in job.pairs]
+    photons: list[np.ndarray | None] = [
+        np.where(fit.photons > 0, fit.incident_photons, np.nan) for fit in fits
+    ]
+    photons = photons or [None] * len(shots)
     if isinstance(first.spad, FittedMap) and first.spad.positions is not None:
         placed = Placement(first.intensity, first.spad.positions, {})
     else:
         placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, memory["drift"])
     arrays = {"positions": placed.positions}
     arrays |= {} if placed.guide is first.intensity else {"guide": placed.guide}
-    arrays |= {} if photons[0] is None else {"photons": np.vstack(np.array(photons))}
+    if fits:
+        arrays["photons"] = np.vstack(np.array(photons))
+        arrays["sums"] = np.vstack([region_planes(fit) for fit in fits])
     for name in recipe.upsampled:
-        arrays[name], arrays[f"{name}_std"] = np.concatenate([maps[name] for maps, _ in fits], axis=1)
-    return Measurement(arrays, placed.measured, memory if job.learn else {})
+        arrays[name], arrays[f"{name}_std"] = np.concatenate([maps[name] for maps in shots], axis=1)
+    return Measurement(
+        arrays, (fits[0].quality if fits else {}) | placed.measured, memory if job.learn else {}
+    )
 
 
 def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
@@ -114,12 +126,15 @@ def own_samples(job: Job, recipe: Recipe) -> PlacedMaps:
         arrays["positions"],
         {name: (arrays[name], arrays[f"{name}_std"]) for name in recipe.upsampled},
         [*np.split(arrays["photons"], shots)] if "photons" in arrays else [None] * shots,
+        arrays.get("sums"),
     )
 
 
 def upsample_job(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
     """SiSIFUS, guided by the job's pictures."""
-    return upsample_samples(own_samples(job, recipe), recipe, progress)
+    own = own_samples(job, recipe)
+    sums = None if own.sums is None else to_stored(own.sums, own.positions, job.registration)
+    return replace(upsample_samples(own, recipe, progress), sums=sums)
 
 
 def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:
@@ -147,6 +162,7 @@ def fit_cube(
     recipe: Recipe,
     progress: Progress = silent,
     memory: Memory | None = None,
+    learn: bool = True,
 ) -> lifetime.LifetimeFit:
     """The lifetime fit, with all that the cube and the calibrations know."""
     irf = calibrations.irf
@@ -162,6 +178,7 @@ def fit_cube(
         gate_ns=cube.gate_ns,
         **dict(recipe.fit),
         memory=memory,
+        learn=learn,
         progress=progress,
     )
 
@@ -177,14 +194,9 @@ def _copied(memory: ArrayGroups) -> ArrayGroups:
     return defaultdict(dict, {stage: dict(part) for stage, part in memory.items()})
 
 
-def _fit(
-    pair: Pair, calibrations: Calibrations, recipe: Recipe, memory: Memory, progress: Progress
-) -> tuple[Maps, np.ndarray | None]:
-    """A shot's maps, and its photon image if it has photons."""
-    assert pair.spad
-    if isinstance(pair.spad, FittedMap):
-        if recipe.upsampled != ("lifetime",):
-            raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
-        return {"lifetime": (pair.spad.lifetime, pair.spad.lifetime_std)}, None
-    fit = fit_cube(pair.spad, calibrations, recipe, progress, memory)
-    return fit.maps, np.where(fit.photons > 0, fit.incident_photons, np.nan)
+def _given(pair: Pair, recipe: Recipe) -> Maps:
+    """The one map of a shot that came already fitted."""
+    assert isinstance(pair.spad, FittedMap)
+    if recipe.upsampled != ("lifetime",):
+        raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
+    return {"lifetime": (pair.spad.lifetime, pair.spad.lifetime_std)}
