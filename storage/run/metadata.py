@@ -3,8 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +39,13 @@ def damaged_nodes(run: RunFolder) -> Iterator[Path]:
 
     Those that earlier formats wrote are worded differently, and need only be readable.
     """
-    current = 0 in run.calibration_sets
     for folder, node in all_nodes(run, room=1):
         found = read_node(folder)
-        if (not found or (current and _lasting(found, node) != _lasting(node, node))) and _holds_data(folder):
+        sound = _says(found, node) if 0 in run.calibration_sets else found
+        data = (
+            path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".json", ".partial")
+        )
+        if not sound and (folder.name == "OME" or any(data)):  # a crash can leave a new folder bare
             yield folder / "zarr.json"
 
 
@@ -85,7 +87,7 @@ def root_node(run: RunFolder) -> Nodes:
 def image_nodes(run: RunFolder, name: str, results: ResultSet | None, room: int = 0) -> Nodes:
     """An OME-Zarr image: raw, or of a set of results. It is never shorter than the chunks that it has.
 
-    While it grows, it has ``room`` for so many time points, and no display range.
+    While it grows, it has ``room`` for so many time points, and no pyramid or display range.
     """
     array = run.result_array(results, name) if results else run.raw_array(name)
     present = array.on_disk()
@@ -96,12 +98,9 @@ def image_nodes(run: RunFolder, name: str, results: ResultSet | None, room: int 
         axes.append(_axis("h", "microtime" if width_ns else "value", "nanosecond", width_ns))
     pixel_um = results.registrations[0].pixel_um if results and name != SUMS else None
     axes += [_axis(letter, "space", "micrometer", pixel_um) for letter in "yx"]
-    levels = [array]
-    for number in count(1):
-        if not (level := coarser(array, number)).path.is_dir():
-            break
-        levels.append(level)
-    whole = next((n for n, level in enumerate(levels) if n and level.on_disk() < present), len(levels))
+    pyramid = takewhile(lambda level: not room and level.path.is_dir(), (coarser(array, n) for n in count(1)))
+    levels = [array, *pyramid]
+    whole = next((n for n, level in enumerate(levels) if n and present - level.on_disk()), len(levels))
     datasets = [_dataset(number, [step for _, step in axes]) for number in range(whole)]
     image = {"name": name, "axes": [axis for axis, _ in axes], "datasets": datasets}
     ome = {"version": "0.5", "multiscales": [image | ({"type": "mean"} if whole > 1 else {})]}
@@ -123,21 +122,16 @@ def group(**attributes: Any) -> dict[str, Any]:
     return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
-def _lasting(node: dict[str, Any], model: dict[str, Any]) -> str:
-    """What a node says of the things in ``model``, less what changes as a run grows."""
-    attributes = {key: node.get("attributes", {}).get(key) for key in model.get("attributes", {})}
-    with suppress(AttributeError, KeyError, IndexError, TypeError):
-        image = attributes["ome"]["multiscales"][0]
-        attributes["ome"] = [attributes["ome"]["version"], image["axes"], image["datasets"][0]]
-    with suppress(KeyError, TypeError):
-        attributes["ome"] = attributes["ome"]["version"]
-    shape = node.get("shape")
-    return json.dumps(node | {"attributes": attributes, "shape": isinstance(shape, list) and shape[1:]})
-
-
-def _holds_data(folder: Path) -> bool:
-    """A crash can leave a folder that is new without its metadata."""
-    return any(path.name != "zarr.json" and path.is_file() for path in folder.rglob("*"))
+def _says(found: Any, model: Any) -> bool:
+    """Whether a node says all that the model does, but for what changes as a run grows."""
+    if isinstance(model, dict) and isinstance(found, dict):
+        model = {key: value for key, value in model.items() if key != "series"}
+        if "shape" in model and isinstance(found.get("shape"), list):
+            model["shape"] = found["shape"][:1] + model["shape"][1:]
+        return all(_says(found.get(key), value) for key, value in model.items())
+    if isinstance(model, list) and isinstance(found, list):
+        return len(found) >= len(model) and all(map(_says, found, model))
+    return found == model
 
 
 def _axis(name: str, kind: str, unit: str, step: float | None) -> tuple[dict[str, Any], float]:
