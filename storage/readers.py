@@ -113,8 +113,9 @@ def split_source(source: str | Path) -> tuple[Path, str | None]:
     """The file or Zarr folder, and the name after its colon if there is one."""
     path = Path(source).expanduser()
     file, _, name = str(path).rpartition(":")
-    if file and not path.exists() and (Path(file).suffix.lower() in OPENERS or Path(file).is_dir()):
-        return Path(file), name.replace("\\", "/")
+    with _reading(path):
+        if file and not path.exists() and (Path(file).suffix.lower() in OPENERS or Path(file).is_dir()):
+            return Path(file), name.replace("\\", "/")
     return path, None
 
 

@@ -49,6 +49,5 @@ def _slice(stack: Dataset, index: int, path: Path) -> Dataset:
     depth, *shape = stack_shape(stack.shape)
     if index >= depth:
         raise FlimfuseError(f"{path} has no slice {index}: {stack.name} has {depth}, counted from 0.")
-    return Dataset(
-        f"{stack.name}@{index}", tuple(shape), lambda: next(islice(stack.as_volume(), index, None))
-    )
+    read = stack.slice_at or (lambda number: next(islice(stack.as_volume(), number, None)))
+    return Dataset(f"{stack.name}@{index}", tuple(shape), lambda: read(index))

@@ -14,8 +14,8 @@ class Dataset:
     """One array in a file, not yet loaded, with what the file says about it.
 
     ``bin_axis`` is set where the format fixes it. ``paged`` marks a stack of pages, which programs
-    fill in either order. ``volume`` is there if it can be read a slice at a time. ``default_for`` is
-    "image" or "cube" if it is the one to take for that when none is named.
+    fill in either order. ``volume`` is there if it can be read a slice at a time, and ``slice_at``
+    if in any order. ``default_for`` is "image" or "cube" if it is the one to take for that when none is named.
     """
 
     name: str
@@ -31,6 +31,7 @@ class Dataset:
     gate_ns: float | None = None
     volume: Callable[[], Volume] | None = None
     default_for: str | None = None
+    slice_at: Callable[[int], np.ndarray] | None = None
 
     @property
     def rank(self) -> int:

@@ -40,7 +40,9 @@ def _series(name: str, shape: tuple[int, ...], dtype: str, read: Callable[[int],
         return map(read, range(shape[0]))
 
     volume = Volume(shape, np.dtype(dtype), slices)
-    return Dataset(name, shape, lambda: np.stack(list(volume)), paged=True, volume=lambda: volume)
+    return Dataset(
+        name, shape, lambda: np.stack(list(volume)), paged=True, volume=lambda: volume, slice_at=read
+    )
 
 
 def _photons(run: Run) -> Dataset:

@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from flimfuse.storage.disk import make_folder, rename
+from flimfuse.storage.disk import rename
 from flimfuse.storage.run.folder import RunFolder, read_node
+from flimfuse.storage.run.metadata import group, write_nodes
 from flimfuse.storage.run.places import SUMS
 from flimfuse.storage.run.records import FORMAT_VERSION
 
@@ -44,6 +45,5 @@ def move_unlisted_set(run: RunFolder) -> None:
 
 
 def _move(image: Path, folder: Path) -> None:
-    make_folder(folder.parent)
-    make_folder(folder)
+    write_nodes((path, group()) for path in (folder.parent, folder))
     rename(image, folder / image.name)

@@ -1,3 +1,6 @@
+import errno
+from unittest.mock import Mock
+
 import h5py
 import numpy as np
 import ptufile
@@ -143,3 +146,25 @@ def test_the_real_pair_reads_from_a_tiff_in_either_order(data_file, tmp_path):
     for stack in (counts, np.moveaxis(counts, 2, 0)):
         tifffile.imwrite(tmp_path / "a.tif", stack)
         np.testing.assert_array_equal(read_cube(tmp_path / "a.tif", 12.5, 0.047).counts, counts)
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (MemoryError("Unable to allocate 9 GiB"), "not enough memory"),
+        (OSError(errno.ENOSPC, "No space left on device"), "No space left"),
+        (NotImplementedError("this compression"), "may be sound"),
+    ],
+)
+def test_a_sound_file_is_not_called_damaged_for_another_cause(tmp_path, monkeypatch, error, words):
+    np.save(tmp_path / "a.npy", np.ones((8, 8)))
+    monkeypatch.setattr(np, "load", Mock(side_effect=error))
+    with pytest.raises(FlimfuseError, match=words) as refusal:
+        read_image(tmp_path / "a.npy")
+    assert "damaged" not in str(refusal.value).replace(str(tmp_path), "")
+
+
+def test_nor_for_the_readers_own_mistake(tmp_path):
+    np.savez(tmp_path / "a.npz", image=np.ones((8, 8)), period_ns=np.zeros(0))
+    with pytest.raises(FlimfuseError, match="may be sound"):
+        read_image(tmp_path / "a.npz")

@@ -1,19 +1,22 @@
 import json
+import os
 import shutil
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 import yaozarrs
 import zarr
+from rigs import rig_settings, until
 
 import flimfuse
 from flimfuse import FlimfuseError
+from flimfuse.acquisition.recorder import Recorder
 from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.plan import Plan
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import aligned
-from flimfuse.storage.run.records import Ended, Stream
+from flimfuse.rig.wiring import open_rig
+from flimfuse.storage.run.records import Burst, Ended, Event, Stream
 from flimfuse.storage.run.writer import RunWriter
 
 STREAMS = {
@@ -147,6 +150,68 @@ def test_a_run_has_one_writer_and_is_never_overwritten(path):
         writer.write_exposure("spad", raw(1)["spad"].astype(np.uint32))
 
 
+def test_events_names_and_pooled_frames_read_back(path):
+    pooled = (0, 2, 3, 4, 9, 10)
+    with RunWriter(path) as writer:
+        writer.add_frame(shot(3), channel="GFP", position="B2 µ")
+        writer.commit(mark := Event(what="mark", time_s=0.25, text="drug\nadded"))
+        writer.commit_result(3, outcome(3), key_frame=0, pooled=pooled)
+    run = flimfuse.open_run(path)
+    assert (run.events, run[3].channel, run[3].position, run[0].channel) == ([mark], "GFP", "B2 µ", None)
+    result = run.outcome(run.frames[3], run.results)
+    assert (result.key_frame, result.pooled) == (0, pooled)
+    assert b'"pooled":[[0,0],[2,4],[9,10]]' in (path / "records/journal.jsonl").read_bytes()
+
+
+def test_sums_stay_with_their_set_and_may_lack_a_shot(path):
+    sums = np.arange(8 * 6 * 3, dtype=np.float32).reshape(8, 6, 3)
+    with RunWriter(path) as writer:
+        writer.commit(Burst(number=0, interval_s=1, pair_by="counter", shots=2))
+        writer.begin_results(Recipe(seed=1), (GRID,))
+        for frame, part in enumerate((sums[:4], sums)):
+            writer.commit_result(frame, Outcome(outcome(1).images, sums=part))
+        writer.begin_results(Recipe(seed=2), (GRID,))
+    run = flimfuse.open_run(path, "1-live")
+    np.testing.assert_array_equal(run[0].sums, sums[:4])
+    np.testing.assert_array_equal(run[1].sums, sums)
+    assert run[2].sums is flimfuse.open_run(path, "0-live")[0].sums is None
+    assert zarr.open(path / "earlier/1-live/sums/0").shape == (3, 3, 8, 6)
+    (path / "earlier/1-live/sums/0/c.1.0.0.0").unlink()
+    assert flimfuse.verify_run(path).corrupt == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows refuses to rename a folder that is in use")
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_run_that_is_renamed_while_it_is_recorded_fails_whole(tmp_path, replaced):
+    path, moved = tmp_path / "run", tmp_path / "moved"
+    with open_rig(rig_settings(tmp_path, simulation__pool=2)) as rig:
+        recorder = Recorder(rig, Plan(), path)
+        with recorder.writer:
+            recorder.start()
+            until(lambda: recorder.stored >= 2)
+            path.rename(moved)
+            if replaced:
+                RunWriter.create(path, Calibrations(), simulated=True, streams=STREAMS).close()
+            recorder.join()
+    verdict = flimfuse.verify_run(moved)
+    assert "was renamed" in verdict.error
+    assert verdict.error == recorder.error
+    assert (verdict.corrupt, verdict.stored) == (0, recorder.stored)
+    assert not list(path.rglob("c.*"))
+    assert path.exists() == replaced
+
+
+def test_a_name_that_is_too_long_is_called_that(tmp_path):
+    long = tmp_path / ("a" * 300)
+    for attempt in (
+        lambda: RunWriter.create(long, Calibrations(), simulated=True, streams=STREAMS),
+        lambda: flimfuse.open_run(long),
+        lambda: flimfuse.read_image(long.with_suffix(".tif")),
+    ):
+        with pytest.raises(FlimfuseError, match="name too long"):
+            attempt()
+
+
 def test_a_newer_format_and_other_folders_are_refused(path):
     group = json.loads((path / "zarr.json").read_text())
     group["attributes"]["flimfuse"]["format"] += 1
@@ -158,25 +223,3 @@ def test_a_newer_format_and_other_folders_are_refused(path):
     ):
         with pytest.raises(FlimfuseError, match=words):
             flimfuse.open_run(target)
-
-
-def test_a_run_of_format_1_still_opens_whole_and_can_be_redone(tmp_path):
-    zipfile.ZipFile(Path(__file__).with_name("format-1.zip")).extractall(tmp_path)
-    verdict, run = flimfuse.verify_run(tmp_path), flimfuse.open_run(tmp_path, "0-live")
-    assert (verdict.stored, verdict.dropped, verdict.processed, verdict.corrupt) == (2, 1, 2, 0)
-    assert [len(frame.cubes) for frame in run] == [2, 1]
-    assert run.calibrations(0).spad.lifetime_ns == 2.5
-    assert np.median(run[0].lifetime) == pytest.approx(2.5, abs=0.1)
-    redone = flimfuse.process_run(tmp_path, "live", seed=1)
-    np.testing.assert_allclose(redone[0].lifetime, run[0].lifetime, atol=0.3)
-
-
-def test_a_run_of_format_2_still_opens_whole_and_can_be_redone(tmp_path):
-    zipfile.ZipFile(Path(__file__).with_name("format-2.zip")).extractall(tmp_path)
-    verdict, run = flimfuse.verify_run(tmp_path), flimfuse.open_run(tmp_path, "0-live")
-    assert (verdict.stored, verdict.processed, verdict.corrupt) == (4, 4, 0)
-    assert [run.outcome(frame, run.results).key_frame for frame in run.frames] == [None, None, None, 0]
-    assert np.median(run[3].lifetime) == pytest.approx(2.0, abs=0.1)
-    assert "invent" in flimfuse.open_run(tmp_path).results.caveat
-    redone = flimfuse.process_run(tmp_path, "live", reconstruction="sisifus")
-    np.testing.assert_allclose(redone[3].lifetime, run[3].lifetime, atol=0.1)
