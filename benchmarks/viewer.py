@@ -24,7 +24,6 @@ from flimfuse.rig.children import VIEWER_AT, Child
 from flimfuse.rig.demo import simulated_service
 from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig
-from flimfuse.storage.run.records import Result
 from flimfuse.storage.run.writer import RunWriter
 
 FLAGS = (
@@ -133,13 +132,13 @@ def lengthen(run, frames):
     """Repeat a run's one frame, with a full journal and its images as hard links."""
     records = []
     for index in range(1, frames):
-        for name in (*run.info.streams, *run.results.outputs):
-            chunks = run.path / name / "0/c"
-            shutil.copytree(chunks / "0", chunks / str(index), copy_function=os.link)
+        for name in (*run.info.streams, *run.array_names(run.results)):
+            first = next((run.path / name / "0").glob("c.0.*"))
+            os.link(first, first.with_name(first.name.replace("c.0", f"c.{index}", 1)))
         shot = run.frames[0].shots[0].changed(exposures=dict.fromkeys(run.exposures, (index,)))
         records += [exposures[0].changed(index=index) for exposures in run.exposures.values()]
         records.append(run.frames[0].changed(index=index, shots=(shot,), time_s=index / 10))
-        records.append(Result(set=run.results.number, frame=index, quality=run[0].quality))
+        records.append(run.outcome(run.frames[0], run.results).changed(frame=index))
     with RunWriter(run.path) as writer:
         writer.commit(*records)
 

@@ -15,7 +15,8 @@ class Dataset:
 
     ``bin_axis`` is set where the format fixes it. ``paged`` marks a stack of pages, which programs
     fill in either order. ``volume`` is there if it can be read a slice at a time, and ``slice_at``
-    if in any order. ``default_for`` is "image" or "cube" if it is the one to take for that when none is named.
+    if in any order. ``default_for`` is "image" or "cube" if it is the one to take for that when none
+    is named.
     """
 
     name: str

@@ -10,7 +10,7 @@ from flimfuse.storage.run.journal import JOURNAL
 from flimfuse.storage.run.metadata import damaged_nodes
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Result
-from flimfuse.storage.run.result_sets import unlisted_images
+from flimfuse.storage.run.result_sets import frames_beyond_the_journal, unlisted_images
 
 
 def find_damage(run: Run, progress: Progress = silent) -> dict[str, list[str]]:
@@ -67,12 +67,8 @@ def _calibration_fault(run: Run, number: int) -> str | None:
 
 
 def _beyond_the_journal(run: Run) -> Iterator[str]:
-    """A result is written after the records of its frame and its set, so no crash leaves one without them."""
-    last = [run.result_array(results, results.outputs[0]) for results in run.result_sets[-1:]]
-    frames = max((index + 1 for array in last for index in array.on_disk()), default=0)
-    run.refresh()
-    if frames > run.lengths["frames"]:
-        yield f"{run.path} has results of {frames} frames, but its journal lists {run.lengths['frames']}."
+    if lost := frames_beyond_the_journal(run):
+        yield f"The journal of {run.path} is cut short: {lost} later frames have results but no records."
     if images := unlisted_images(run):
         names = ", ".join(image.name for image in images)
         yield f"The journal of {run.path} has lost the record of the newest results ({names})."

@@ -83,12 +83,19 @@ class Run(RunFolder, Sequence["StoredFrame"]):
         """What became of a frame in one set of results; None while it waits."""
         return self._outcomes.get((results.number, frame.index)) if results else None
 
-    def faults(self, frame: Frame, results: ResultSet) -> list[str]:
-        """What is wrong with the files of a frame's result, if it has one."""
-        if not isinstance(result := self.outcome(frame, results), Result):
-            return []
-        names = (*results.outputs, SUMS) if result.sums else results.outputs
-        return [fault for name in names if (fault := self.result_array(results, name).fault(frame.index))]
+    def unfinished(self) -> list[Frame]:
+        """The frames whose result is absent, failed or damaged. It reads every file of the set."""
+        results = self.results
+        arrays = (
+            {name: self.result_array(results, name) for name in self.array_names(results)} if results else {}
+        )
+
+        def whole(frame: Frame) -> bool:
+            return isinstance(result := self.outcome(frame, results), Result) and not any(
+                array.fault(frame.index) for name, array in arrays.items() if name != SUMS or result.sums
+            )
+
+        return [frame for frame in self.frames if not whole(frame)]
 
     def __len__(self) -> int:
         return len(self.frames)

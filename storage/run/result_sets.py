@@ -17,6 +17,14 @@ def can_add_results(run: RunFolder) -> bool:
     return on_top and last.number == run.places.newest and last.format == FORMAT_VERSION
 
 
+def frames_beyond_the_journal(run: RunFolder) -> int:
+    """How many frames have a result but no record. A result is written after that, so no crash leaves any."""
+    arrays = [run.result_array(last, last.outputs[0]) for last in run.result_sets[-1:]]
+    on_disk = [index for array in arrays for index in array.on_disk()]
+    run.refresh()  # after the listing, in case the run is growing
+    return sum(index >= run.lengths["frames"] for index in on_disk)
+
+
 def move_earlier_sets(run: RunFolder) -> None:
     """Move what is left at the top of the sets before the last. It can be repeated after a crash."""
     for results in run.result_sets[-2:-1]:

@@ -191,7 +191,7 @@ def test_a_journal_cut_short_is_noticed_and_trims_no_array(path):
     lines = (path / JOURNAL).read_bytes().splitlines(True)
     (path / JOURNAL).write_bytes(b"".join(lines[:6]))
     problems = " ".join(flimfuse.verify_run(path).problems)
-    assert "results of 2 frames, but its journal lists 1" in problems
+    assert "1 later frames have results but no records" in problems
     assert "lost the record of the newest results" in problems
     flimfuse.process_run(path, "live")
     assert [zarr.open(path / name).shape[0] for name in ("spad/0", "earlier/1-live/lifetime/0")] == [2, 2]
