@@ -1,6 +1,6 @@
-"""The viewer's speed and cost at full size, how fast a long run opens, and how well region errors hold.
+"""The viewer's speed and cost at full size, and how fast a long run opens.
 
-Run ``python benchmarks/viewer.py [stream] [open] [regions]``. The first two need Chromium on PATH.
+Run ``python benchmarks/viewer.py [stream] [open]``. Both need Chromium on PATH.
 """
 
 import os
@@ -19,7 +19,6 @@ import flimfuse
 from flimfuse.acquisition.recorder import record
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
-from flimfuse.processing.analysis.regions import frame_means
 from flimfuse.rig.children import VIEWER_AT, Child
 from flimfuse.rig.demo import simulated_service
 from flimfuse.rig.wiring import open_rig
@@ -160,38 +159,8 @@ def opening(folder):
     print_table(["Frames", "From the command to the first picture (s)"], rows)
 
 
-def regions(folder):
-    """Discs of 3 to 60 pixels' radius, on seeds that played no part in choosing the error model."""
-    rng, (y, x), rows = np.random.default_rng(0), np.indices((192, 256)), []
-    for scene in ("membranes", "fret-cells", "beads", "unrelated", "uniform"):
-        shares = []
-        for photons in (40, 150, 1000):
-            covered = []
-            for seed in range(11, 16):
-                light = {"photons": photons, "readout_hz": 400_000, "motion_px_s": 0}
-                run, rig = simulated_run(
-                    folder / f"{scene}{photons}-{seed}", 1, scene=scene, seed=seed, **light
-                )
-                truth, weight = (
-                    rig.truth(run.results.registrations[0], 0.0).lifetime,
-                    run[0].intensity.clip(1e-9),
-                )
-                discs = zip(
-                    rng.uniform(0, 192, 60), rng.uniform(0, 256, 60), np.geomspace(3, 60, 60), strict=True
-                )
-                masks = [np.hypot(y - cy, x - cx) < radius for cy, cx, radius in discs]
-                for mask, mean in zip(masks, frame_means(run[0], masks), strict=True):
-                    miss = mean.lifetime - np.average(truth[mask], weights=weight[mask])
-                    covered.append(abs(miss) < 1.96 * mean.lifetime_std)
-            shares.append(np.mean(covered))
-        rows.append([scene, *shares, np.mean(shares)])
-    rows.append(["all", *np.mean([row[1:] for row in rows], axis=0)])
-    header = ["Scene", "40 photons", "150 photons", "1,000 photons", "all"]
-    print_table(header, [[name, *(f"{share:.0%}" for share in shares)] for name, *shares in rows])
-
-
 if __name__ == "__main__":
-    parts = {"stream": stream, "open": opening, "regions": regions}
+    parts = {"stream": stream, "open": opening}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(prefix="flimfuse-") as temporary:
             parts[name](Path(temporary))

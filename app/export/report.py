@@ -15,7 +15,6 @@ from flimfuse.export.pictures import Plate
 from flimfuse.export.request import Request, has_lifetime
 from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
-from flimfuse.processing.analysis.regions import frame_means
 from flimfuse.storage.run.reader import StoredFrame
 from flimfuse.storage.run.records import Failure
 
@@ -67,7 +66,7 @@ def _regions(request: Request, frame: StoredFrame) -> str:
         return table
     shape = frame.lifetime.shape
     masks = [region.mask(shape) for region in request.regions] or [np.ones(shape, bool)]
-    means = [frame_means(other, masks) for other in request.each(series)]
+    means = [Inspection(other).means(masks) for other in request.each(series)]
     figure, times = Figure(figsize=(8, 3), layout="constrained"), [other.time_s for other in series]
     axes = figure.add_subplot(xlabel="Time (s)", ylabel="Mean lifetime (ns), 95% interval")
     for number, course in enumerate(zip(*means, strict=True)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from flimfuse.export.request import Request, has_lifetime, pixel_size_um
 from flimfuse.export.stacks import Stacks
-from flimfuse.processing.analysis.regions import Region, frame_means
+from flimfuse.processing.analysis.regions import Region
 from flimfuse.registration.layout import grid_shape
 
 if TYPE_CHECKING:
@@ -28,32 +28,32 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
     names = [region.name for region in regions] or ["whole field"]
     masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
 
-    def plain(name: str, pixels: int, intensity: float) -> Row:
-        return {"region": name, "pixels": pixels, "area_um2": pixels * pixel_um2, "mean_intensity": intensity}
-
-    if not has_lifetime(inspection.results):
-        image = inspection.frame.intensity
-        known = (image[mask & np.isfinite(image)].astype(float) for mask in masks)
-        return [
-            plain(name, values.size, values.mean() if values.size else math.nan)
-            for name, values in zip(names, known, strict=True)
-        ]
+    image, fitted = inspection.frame.intensity, has_lifetime(inspection.results)
+    known = np.isfinite(image) & np.isfinite(inspection.frame.lifetime if fitted else image)
     rows: list[Row] = []
-    for name, mask, mean in zip(names, masks, frame_means(inspection.frame, masks), strict=True):
-        chosen = inspection.within(mask)
-        pooled = inspection.decay(chosen)
+    for name, mask in zip(names, masks, strict=True):
+        light = image[mask & known]
         rows.append(
-            plain(name, mean.pixels, mean.intensity)
-            | {
-                "lifetime_ns": mean.lifetime,
-                "lifetime_std_ns": mean.lifetime_std,
-                "spad_samples": int(chosen.sum()),
-                "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
-                "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
-                "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
-                "pooled_chi_square": pooled.chi_square if pooled else math.nan,
+            {
+                "region": name,
+                "pixels": light.size,
+                "area_um2": light.size * pixel_um2,
+                "mean_intensity": float(light.mean(dtype=float)) if light.size else math.nan,
             }
         )
+    for row, mask in zip(rows, masks if fitted else (), strict=False):
+        mean = inspection.own_photons.mean(mask)
+        chosen = inspection.within(mask)
+        pooled = inspection.decay(chosen)
+        row |= {
+            "lifetime_ns": mean.lifetime,
+            "lifetime_std_ns": mean.lifetime_std,
+            "spad_samples": mean.samples,
+            "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
+            "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
+            "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
+            "pooled_chi_square": pooled.chi_square if pooled else math.nan,
+        }
     return rows
 
 

@@ -11,6 +11,8 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Job
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.analysis.decays import Decay, FittedShot, pooled_decay
+from flimfuse.processing.analysis.means import OwnPhotons, RegionMean
+from flimfuse.processing.photon_sums import from_stored
 from flimfuse.processing.pipeline import PlacedMaps, own_samples, upsample_samples
 from flimfuse.storage.run.reader import StoredFrame
 
@@ -18,7 +20,7 @@ PHASOR = ("phasor_g", "phasor_s")
 
 
 class Inspection:
-    """Each part is worked out again from the raw data, by the pipeline, when it is first asked for."""
+    """What is not stored is worked out again from the raw data when it is first asked for."""
 
     def __init__(self, frame: StoredFrame) -> None:
         if frame.run.results is None:
@@ -34,6 +36,21 @@ class Inspection:
     @cached_property
     def samples(self) -> PlacedMaps:
         return self._measured(self.results.recipe)
+
+    @cached_property
+    def own_photons(self) -> OwnPhotons:
+        """As stored with the result, if it has them."""
+        registration = self.results.registrations[self.frame.record.registration]
+        if (sums := self.frame.sums) is not None:
+            return OwnPhotons.from_planes(*from_stored(sums, registration), self.results.shape)
+        samples = self.samples
+        if samples.sums is not None:
+            return OwnPhotons.from_planes(samples.sums, samples.positions, self.results.shape)
+        return OwnPhotons.from_map(*samples.maps["lifetime"], samples.positions, samples.guide)
+
+    def means(self, masks: list[np.ndarray]) -> list[RegionMean]:
+        """The lifetime in each mask of the image."""
+        return [self.own_photons.mean(mask) for mask in masks]
 
     @cached_property
     def lifetimes(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.export.request import has_lifetime
 from flimfuse.export.table import region_rows
 from flimfuse.plotting.painting import thinned
-from flimfuse.processing.analysis.regions import Region, frame_means
+from flimfuse.processing.analysis.regions import Region
 from flimfuse.viewer.source import Shown
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ def region_figures(shown: Shown, index: int, regions: tuple[Region, ...], select
 
 def courses(shown: Shown, index: int, regions: tuple[Region, ...]) -> dict[str, Any]:
     """Each region's mean over time, at this frame's position and z. Ask again until it is ``complete``."""
+    from flimfuse.runs.inspection import Inspection
+
     shape, series = shown.frame(index).lifetime.shape, shown.stacks.through(index)
     step = 2 ** max(
         0, math.ceil(math.log2(len(series) / _POINTS_IN_TIME))
@@ -61,7 +63,7 @@ def courses(shown: Shown, index: int, regions: tuple[Region, ...]) -> dict[str, 
     for frame in reversed(frames):
         if frame.record.index not in known and time.monotonic() < deadline:
             try:
-                known[frame.record.index] = frame_means(frame, masks)
+                known[frame.record.index] = Inspection(frame).means(masks)
             except FlimfuseError:  # a preview's older frames are gone
                 known[frame.record.index] = None
     ready = [(frame.time_s, means) for frame in frames if (means := known.get(frame.record.index))]

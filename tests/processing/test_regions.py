@@ -9,7 +9,8 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.analysis.decays import FittedShot, pooled_decay
-from flimfuse.processing.analysis.regions import SHARED_VARIANCE, Region, frame_means, region_mean
+from flimfuse.processing.analysis.means import OwnPhotons
+from flimfuse.processing.analysis.regions import Region
 from flimfuse.runs.inspection import Inspection
 from flimfuse.simulators.rig import SimulatedRig
 
@@ -30,17 +31,26 @@ def test_a_mask_holds_the_pixels_whose_centres_are_inside():
     np.testing.assert_array_equal(Region(name="", corners=corners.tolist()).mask((30, 40)), inside)
 
 
-def test_the_error_is_the_sum_over_all_pairs_of_pixels():
-    light, lifetime, std = np.random.default_rng(0).uniform(0.1, 2, (3, 20, 24))
-    mask = light > 0.7
-    lifetime[mask & (std > 1.8)] = np.nan
-    found, used = region_mean(light, lifetime, std, mask, (2, 3)), mask & np.isfinite(lifetime)
-    places, share = np.argwhere(used) / (2, 3), light[used] / light[used].sum()
-    near = np.exp(-((places[:, None] - places) ** 2).sum(axis=-1) / 2)
-    variance = share * std[used] @ (SHARED_VARIANCE + (1 - SHARED_VARIANCE) * near) @ (share * std[used])
-    assert (found.pixels, found.lifetime) == pytest.approx((used.sum(), share @ lifetime[used]))
-    assert found.lifetime_std == pytest.approx(np.sqrt(variance), rel=1e-4)
-    assert np.isnan(region_mean(light, lifetime, std, mask & False, (2, 3)).lifetime)
+def test_a_maps_mean_follows_the_intensity_and_its_scatter_stands_in_for_unstated_errors():
+    rng, places = np.random.default_rng(0), np.moveaxis(np.indices((10, 12)), 0, -1) * 2.0
+    light, mask = rng.uniform(0.2, 2, (20, 24)), np.indices((20, 24))[1] < 16
+    maps, unknown = rng.normal(2.5, 0.3, (400, 10, 12)), np.full((10, 12), np.nan)
+    means = [OwnPhotons.from_map(values, unknown, places, light).mean(mask) for values in maps]
+    assert means[0].samples == 80
+    assert means[0].lifetime == pytest.approx(np.average(maps[0, :, :8], weights=light[::2, :16:2]))
+    scatter = np.std([mean.lifetime for mean in means])
+    assert np.mean([mean.lifetime_std for mean in means]) == pytest.approx(scatter, rel=0.1)
+    assert np.isnan(OwnPhotons.from_map(maps[0], unknown, places, light).mean(mask & False).lifetime)
+
+
+def test_stored_sums_give_the_means_of_a_refit(tmp_path, monkeypatch):
+    frame, _ = simulated(tmp_path, "fret-cells", 3, {"frames": 1, "double_scan": True})
+    masks = [np.indices((192, 256))[1] // 64 == strip for strip in range(4)]
+    stored = Inspection(frame).means(masks)
+    assert frame.sums is not None
+    monkeypatch.setattr(type(frame), "sums", None)
+    for kept, refitted in zip(stored, Inspection(frame).means(masks), strict=True):
+        assert vars(kept) == pytest.approx(vars(refitted), rel=2e-3)
 
 
 def test_95_percent_intervals_cover_the_truth(tmp_path):
@@ -50,7 +60,7 @@ def test_95_percent_intervals_cover_the_truth(tmp_path):
         discs = zip(rng.uniform(0, 192, 80), rng.uniform(0, 256, 80), np.geomspace(3, 60, 80), strict=True)
         masks = [np.hypot(y - cy, x - cx) < radius for cy, cx, radius in discs]
         light = frame.intensity.clip(0)
-        for mask, mean in zip(masks, frame_means(frame, masks), strict=True):
+        for mask, mean in zip(masks, Inspection(frame).means(masks), strict=True):
             true = np.average(truth.lifetime[mask], weights=light[mask])
             covered.append(abs(mean.lifetime - true) < 1.96 * mean.lifetime_std)
     assert 0.90 <= np.mean(covered) <= 0.98
