@@ -41,8 +41,9 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
                 "mean_intensity": float(light.mean(dtype=float)) if light.size else math.nan,
             }
         )
-    for row, mask in zip(rows, masks if fitted else (), strict=False):
-        mean = inspection.own_photons.mean(mask)
+    if not fitted:
+        return rows
+    for row, mask, mean in zip(rows, masks, inspection.means(masks), strict=True):
         chosen = inspection.within(mask)
         pooled = inspection.decay(chosen)
         row |= {
@@ -53,6 +54,7 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
             "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
             "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
             "pooled_chi_square": pooled.chi_square if pooled else math.nan,
+            "photon_std_ns": mean.photon_std,
         }
     return rows
 

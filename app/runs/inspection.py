@@ -50,7 +50,8 @@ class Inspection:
 
     def means(self, masks: list[np.ndarray]) -> list[RegionMean]:
         """The lifetime in each mask of the image."""
-        return [self.own_photons.mean(mask) for mask in masks]
+        pitch = self.results.registrations[self.frame.record.registration].factor
+        return self.own_photons.means(masks, self.frame.intensity, self.frame.lifetime, pitch)
 
     @cached_property
     def lifetimes(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from rigs import flimfuse_command, recorded, rig_settings
 import flimfuse
 from flimfuse.export.forms import export_run
 from flimfuse.plotting.painting import colour_table
+from flimfuse.runs.inspection import Inspection
 from flimfuse.simulators.rig import SimulatedRig
 
 NAMES = ["=1+1", '<script>alert("µ")</script>']
@@ -91,8 +92,13 @@ def test_table_has_each_frame_and_region_and_no_formula(run, tmp_path):
         "1",
     )
     assert float(row["area_um2"]) == pytest.approx(2560 * 0.105**2)
-    mean = np.average(frame.lifetime[box], weights=frame.intensity[box].clip(0))
-    assert float(row["lifetime_ns"]) == pytest.approx(mean, rel=1e-5)
+    assert float(row["mean_intensity"]) == pytest.approx(frame.intensity[box].mean(), rel=1e-5)
+    mask = np.zeros(frame.intensity.shape, bool)
+    mask[box] = True
+    (mean,) = Inspection(frame).means([mask])
+    assert [
+        float(row[name]) for name in ("lifetime_ns", "lifetime_std_ns", "photon_std_ns")
+    ] == pytest.approx([mean.lifetime, mean.lifetime_std, mean.photon_std], rel=1e-5)
     assert 50 < int(row["spad_samples"]) <= 10 * 8
 
 

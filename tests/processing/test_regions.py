@@ -35,12 +35,13 @@ def test_a_maps_mean_follows_the_intensity_and_its_scatter_stands_in_for_unstate
     rng, places = np.random.default_rng(0), np.moveaxis(np.indices((10, 12)), 0, -1) * 2.0
     light, mask = rng.uniform(0.2, 2, (20, 24)), np.indices((20, 24))[1] < 16
     maps, unknown = rng.normal(2.5, 0.3, (400, 10, 12)), np.full((10, 12), np.nan)
-    means = [OwnPhotons.from_map(values, unknown, places, light).mean(mask) for values in maps]
+    own = [OwnPhotons.from_map(values, unknown, places, light) for values in maps]
+    means = [samples.means([mask], light, light, (2, 2))[0] for samples in own]
     assert means[0].samples == 80
     assert means[0].lifetime == pytest.approx(np.average(maps[0, :, :8], weights=light[::2, :16:2]))
     scatter = np.std([mean.lifetime for mean in means])
     assert np.mean([mean.lifetime_std for mean in means]) == pytest.approx(scatter, rel=0.1)
-    assert np.isnan(OwnPhotons.from_map(maps[0], unknown, places, light).mean(mask & False).lifetime)
+    assert np.isnan(own[0].means([mask & False], light, light, (2, 2))[0].lifetime)
 
 
 def test_stored_sums_give_the_means_of_a_refit(tmp_path, monkeypatch):
@@ -62,7 +63,7 @@ def test_95_percent_intervals_cover_the_truth(tmp_path):
         light = frame.intensity.clip(0)
         for mask, mean in zip(masks, Inspection(frame).means(masks), strict=True):
             true = np.average(truth.lifetime[mask], weights=light[mask])
-            covered.append(abs(mean.lifetime - true) < 1.96 * mean.lifetime_std)
+            covered += [abs(mean.lifetime - true) < 1.96 * mean.lifetime_std] if mean.samples else []
     assert 0.90 <= np.mean(covered) <= 0.98
 
 
