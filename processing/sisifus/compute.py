@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the small linear algebra they need.
+"""How kernels are compiled, and the small sums they share.
 
 Products over the samples do not go through BLAS, whose threads change the rounding, and spin when idle.
 """
@@ -14,47 +14,51 @@ kernel = numba.njit(**_OPTIONS)
 """Compiles a function whose inputs are all finite."""
 inlined = numba.njit(inline="always", **_OPTIONS)
 
+ENOUGH = 4096  # values that give a mean, a spread or a quantile to about 2%
+CHUNK = 256  # columns of some thirty rows that fit the processor's first cache
+
 
 @kernel
-def gram(rows: np.ndarray) -> np.ndarray:
-    """``rows @ rows.T`` for float32 rows, as float64."""
-    out = np.empty((len(rows), len(rows)))
-    for a in range(len(rows)):
-        for b in range(a + 1):
-            total = np.float32(0)
+def add_gram(rows: np.ndarray, out: np.ndarray) -> None:
+    """Add ``rows @ rows.T`` to the lower triangle of ``out``. Four rows at a time share their loads."""
+    last = len(rows) - 1
+    for a in range(0, len(rows), 2):
+        top, bottom = rows[a], rows[min(a + 1, last)]
+        for b in range(0, a + 1, 2):
+            left, right = rows[b], rows[min(b + 1, last)]
+            top_left = top_right = bottom_left = bottom_right = np.float32(0)
             for i in range(rows.shape[1]):
-                total += rows[a, i] * rows[b, i]
-            out[a, b] = out[b, a] = total
-    return out
+                top_left += top[i] * left[i]
+                top_right += top[i] * right[i]
+                bottom_left += bottom[i] * left[i]
+                bottom_right += bottom[i] * right[i]
+            out[a, b] += top_left
+            if b < a:
+                out[a, b + 1] += top_right
+            if a < last:
+                out[a + 1, b] += bottom_left
+                out[a + 1, b + 1] += bottom_right
 
 
-@kernel
-def mix(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``weights @ rows`` for float32 matrices."""
-    out = np.zeros((len(weights), rows.shape[1]), np.float32)
-    for a in range(len(weights)):
-        for b in range(len(rows)):
-            weight = weights[a, b]
-            for i in range(rows.shape[1] if weight else 0):
-                out[a, i] += weight * rows[b, i]
-    return out
+def gram(rows: np.ndarray) -> np.ndarray:
+    """``rows @ rows.T``, as float64."""
+    lower = np.zeros((len(rows), len(rows)))
+    add_gram(np.ascontiguousarray(rows, np.float32), lower)
+    return lower + np.tril(lower, -1).T
 
 
-def weighted_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``weights @ rows`` for one vector of weights."""
-    return mix(weights[None].astype(np.float32), rows)[0]
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """Σ a·b."""
+    return float(np.einsum("i,i", a.ravel(), b.ravel()))
 
 
-def regress(rows: np.ndarray, target: np.ndarray, weight: np.ndarray, ridge: float) -> np.ndarray:
-    """The c that minimises Σ weight·(target − c·rows)² + ridge·|c|²."""
-    products = gram((np.vstack([rows, target]) * np.sqrt(weight)).astype(np.float32, copy=False))
-    normal = products[:-1, :-1]
-    return np.linalg.solve(normal + np.diag(ridge + 1e-5 * np.diag(normal)), products[-1, :-1])
+def weighted_mean(values: np.ndarray, weight: np.ndarray) -> float:
+    return dot(values, weight) / float(weight.sum())
 
 
 def quantiles(values: np.ndarray, *shares: float) -> list[float]:
     """Quantiles of a few thousand evenly scattered ``values``, which is quick at any size."""
-    ordered = np.sort(values.ravel()[scattered(values.size, 4096)])
+    ordered = np.sort(values.ravel()[scattered(values.size, ENOUGH)])
     return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
 
 
@@ -62,7 +66,7 @@ def quantiles(values: np.ndarray, *shares: float) -> list[float]:
 def scattered(length: int, count: int) -> np.ndarray:
     """Up to ``count`` rising indices spread over ``range(length)``, in step with no row length."""
     count = min(count, length)
-    edges = np.arange(count + 1) * length // count
-    indices = edges[:-1] + (np.arange(count) * 40503 % 65536 * np.diff(edges) >> 16)
+    edges = np.arange(count + 1) * length // max(count, 1)
+    indices = edges[:-1] + (np.arange(count) * 40503 % 65536 * np.diff(edges) >> 16)  # by the golden ratio
     indices.flags.writeable = False
     return indices

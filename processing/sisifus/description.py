@@ -4,7 +4,7 @@ import numpy as np
 
 from flimfuse.core.parallel import spans
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
-from flimfuse.processing.sisifus.guide import fine_features, pulls
+from flimfuse.processing.sisifus.guide import fine_features, log_brightness, pulls
 from flimfuse.processing.sisifus.lattice import read
 from flimfuse.processing.sisifus.samples import Samples
 
@@ -18,17 +18,19 @@ class Description:
     held within the samples' range, so nothing is extrapolated to shapes that no sample has seen.
     """
 
-    def __init__(
-        self, light: np.ndarray, unblurred: np.ndarray, samples: Samples, weight: np.ndarray
-    ) -> None:
-        self._points, self._spacing = samples.points, samples.layout.spacing
+    def __init__(self, intensity: np.ndarray, samples: Samples, weight: np.ndarray) -> None:
+        self._points, self._spacing, light = (
+            samples.points,
+            samples.geometry.spacing,
+            log_brightness(intensity),
+        )
         self._pulls = pulls(light) / self._spacing
-        self._planes = fine_features(light, unblurred)
-        for plane, seen in zip(self._planes, read(self._planes, self._points), strict=True):
+        self._planes = fine_features(light, log_brightness(intensity, blurred=False))
+        for plane, seen in zip(self._planes, read(self._planes, self._points, 1), strict=True):
             mean = np.average(seen, weights=weight)
             spread = np.sqrt(np.average((seen - mean) ** 2, weights=weight)) + 1e-3
             plane[:] = 4 * np.tanh((plane.clip(seen.min(), seen.max()) - mean) / (4 * spread))
-        self.features = read(self._planes, self._points).T
+        self.features = read(self._planes, self._points, 1).T
         self._prior = np.zeros((1, *light.shape), np.float32)
 
     def complete(self, prior: EnsemblePrior, usual: float) -> np.ndarray:
@@ -36,7 +38,7 @@ class Description:
         planes, flat = self._planes.reshape(len(self._planes), -1), self._prior.reshape(-1)
         for part in spans(len(flat), 2**16):
             flat[part] = prior(planes[:, part].T) - usual
-        pulled = read(self._pulls, self._points).T
+        pulled = read(self._pulls, self._points, 1).T
         return np.column_stack([self._points / self._spacing, pulled, self.features, prior.held_out - usual])
 
     def window(self, window: Window) -> np.ndarray:

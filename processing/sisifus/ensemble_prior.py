@@ -79,11 +79,10 @@ def _train(
     draws = np.stack([rng.choice(count, (steps, BATCH), p=row / row.sum()) for row in shares], axis=1)
     jitter = tensor(rng.normal(0, 0.35, (16, members, BATCH, inputs)), device)
     total = float(shares.sum(axis=1).mean())
-    robust = 2 / float(np.sqrt(np.average(shares, weights=shares)))
     optimiser = Adam([layer.requires_grad_() for layer in layers], _RATE, steps, memory=0.99)
     for step, drawn in enumerate(torch.from_numpy(draws).to(device)):
         found = _forward(layers, features[drawn] + jitter[step % len(jitter)])
-        loss = members * functional.huber_loss(found, values[drawn], delta=robust)
+        loss = members / 2 * functional.mse_loss(found, values[drawn])
         decay = 3 * sum(weight.square().sum() for weight in layers[::2]) + 1.5 * layers[0].norm(dim=2).sum()
         optimiser.step(torch.autograd.grad(loss + decay / total, layers))
     return layers

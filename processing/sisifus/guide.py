@@ -8,6 +8,8 @@ from flimfuse.processing.sisifus.interpolation import filled
 from flimfuse.processing.sisifus.lattice import pixels, read
 
 _DARK = 0.03  # the logarithm flattens below this share of the image's range
+HOT_RANGES = 3  # a point of light blurred by σ = 0.7 pixel stands 2.8 of its neighbours' ranges above them
+HOT_FLOOR = 0.02  # of the image's range: a smaller spike does no harm
 COARSE_FEATURES = 6
 PULLS = 3
 
@@ -20,7 +22,9 @@ def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
     image = filled(intensity)
     low, high = quantiles(image, 0.01, 0.995)
     spread = high - low or float(np.ptp(image)) or 1.0
-    light = cv2.GaussianBlur(image, (3, 3), 0) if blurred else image.copy()
+    light = _without_hot_pixels(image, np.float32(HOT_FLOOR * spread))
+    if blurred:
+        cv2.GaussianBlur(light, (3, 3), 0, dst=light)
     _rescale(light.ravel(), np.float32(low), np.float32(spread))
     return cv2.log(light, dst=light)
 
@@ -67,7 +71,7 @@ def pulls(brightness: np.ndarray) -> np.ndarray:
     start = pixels(brightness.shape)
     reached = start.copy()
     for _ in range(10):
-        reached += read(uphill, reached).T
+        reached += read(uphill, reached, 1).T
         np.clip(reached, 0, start[-1], out=reached)
     return np.concatenate(
         [4 * narrow, 25 * _gradient(brightness, 5), (reached - start).T.reshape(narrow.shape)]
@@ -100,6 +104,20 @@ def _gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
 
 def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
+
+
+@kernel
+def _without_hot_pixels(image: np.ndarray, floor: float) -> np.ndarray:
+    """``image``, with each pixel that is sharper than optics allow set to the middle of its neighbours."""
+    out = image.copy()
+    for y in range(1, len(image) - 1):
+        up, row, down, mended = image[y - 1], image[y], image[y + 1], out[y]
+        for x in range(len(row) - 2):
+            ring = up[x], up[x + 1], up[x + 2], row[x], row[x + 2], down[x], down[x + 1], down[x + 2]
+            low, high = min(*ring), max(*ring)
+            hot = row[x + 1] > high + np.float32(HOT_RANGES) * (high - low) + floor
+            mended[x + 1] = np.float32(0.5) * (low + high) if hot else row[x + 1]
+    return out
 
 
 @kernel

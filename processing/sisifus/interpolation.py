@@ -8,7 +8,6 @@ from scipy.spatial import KDTree, QhullError
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
 from flimfuse.core.parallel import spans
-from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.samples import Samples, checked_samples
 
 
@@ -24,17 +23,17 @@ def interpolate(
     if len(shape) != 2 or min(shape) < 1 or shape[0] * shape[1] > MAX_IMAGE_PIXELS:
         raise FlimfuseError(f"The shape must be (y, x), with 1 to {MAX_IMAGE_PIXELS:,} pixels, not {shape}.")
     samples = checked_samples(tuple(shape), lifetime, positions=positions)
-    layout = samples.layout
-    if layout.axes is None:
-        return layout.masked(_on_triangles(samples))
+    geometry = samples.geometry
+    if geometry.axes is None:
+        return geometry.masked(_on_triangles(samples))
     image = filled(samples.image())
-    for axis, places in enumerate(layout.axes):
+    for axis, places in enumerate(geometry.axes):
         order = np.argsort(places)
         at = np.interp(np.arange(shape[axis]), places[order], np.arange(len(places)))
         before, after = order[np.floor(at).astype(int)], order[np.ceil(at).astype(int)]
         share = np.expand_dims(at % 1, 1 - axis)
         image = image.take(before, axis) * (1 - share) + image.take(after, axis) * share
-    return layout.masked(image.astype(np.float32))
+    return geometry.masked(image.astype(np.float32))
 
 
 def filled(image: np.ndarray) -> np.ndarray:
@@ -55,35 +54,16 @@ def filled(image: np.ndarray) -> np.ndarray:
     return np.where(weight > 0, near, cv2.resize(coarse, image.shape[::-1]))
 
 
-def held_out_interpolation(samples: Samples, chosen: np.ndarray) -> np.ndarray:
-    """The ``chosen`` samples' standard values, each from its four nearest neighbours by inverse distance."""
-    return _from_neighbours(samples.values, *(near.take(chosen, axis=0) for near in samples.neighbours))
-
-
-@kernel
-def _from_neighbours(values: np.ndarray, others: np.ndarray, closeness: np.ndarray) -> np.ndarray:
-    out = np.empty(len(others), np.float32)
-    for i in range(len(others)):
-        total, weight, used = 0.0, 1e-12, 0
-        for j in range(others.shape[1]):
-            share = closeness[i, j] * (used < 4)
-            total += share * values[others[i, j]]
-            weight += share
-            used += share > 0
-        out[i] = total / weight
-    return out
-
-
 def _on_triangles(samples: Samples) -> np.ndarray:
     from scipy.interpolate import LinearNDInterpolator  # slow to import, and seldom needed
 
-    points = samples.layout.points[samples.index]
+    points = samples.geometry.points[samples.index]
     try:
         linear = LinearNDInterpolator(points, samples.measured)
     except (QhullError, ValueError):  # too few points, or all on one line
         linear = None
     nearest = KDTree(points)
-    image = np.full(samples.layout.shape, np.nan, np.float32)
+    image = np.full(samples.geometry.shape, np.nan, np.float32)
     for rows in spans(len(image), 256):
         pixels = np.moveaxis(np.mgrid[rows, : image.shape[1]], 0, -1)
         if linear is not None:

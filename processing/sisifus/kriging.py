@@ -64,7 +64,7 @@ class Kriging:
         """The posterior at some places close together, from the samples nearest to their middle.
 
         Returns the (mean, variance) at the places, those samples' indices, and for each of them the
-        (miss, variance of the prediction, noise variance) when it is left out.
+        (residual, variance of the prediction) when it is left out.
         """
         middle = described[:, :2].mean(axis=0)
         near, origin = self._nearest(middle, _SOLVED), tensor(middle, self._device)
@@ -77,9 +77,7 @@ class Kriging:
             mean = places.mean + (cross @ solved.weights)[:, 0]
             posterior.append(torch.stack([mean, (self._model.variance(places) - explained).clamp_min(0)]))
         total = 1 / solved.inverse.diagonal()
-        left_out = torch.stack(
-            [solved.weights[:, 0] * total, (total - solved.noise).clamp_min(0), solved.noise]
-        )
+        left_out = torch.stack([solved.weights[:, 0] * total, (total - solved.noise).clamp_min(0)])
         return torch.cat(posterior, dim=1).cpu().numpy(), near.cpu().numpy(), left_out.cpu().numpy()
 
     def _nearest(self, centres: np.ndarray, count: int) -> torch.Tensor:

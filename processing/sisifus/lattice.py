@@ -1,57 +1,74 @@
-"""Sums over the samples near each place, taken on a coarse lattice of nodes."""
+"""Sums over the samples near each place, taken on a lattice of nodes about as fine as the sensor.
 
-from dataclasses import dataclass
+Each sample belongs to its nearest node. Neighbourhoods are then filters on small images, whatever the
+samples' number and arrangement.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import inlined, kernel
-from flimfuse.processing.sisifus.layout import Layout
+from flimfuse.processing.sisifus.geometry import Geometry
+
+CELLS = 0.7, 1.4  # in spacings: a finer lattice would be mostly empty, and a coarser one would merge samples
+REACH = 2.4  # in σ: a Gaussian window ends where it has fallen to a twentieth
+NEIGHBOURS = 0.85  # in spacings: the window that holds a sample's eight neighbours
+OWN_SHARE = 1e-3  # what a node counts for in its neighbours' mean, which matters only if it has none
 
 
-@dataclass(frozen=True)
 class Lattice:
-    """Nodes every ``cell`` pixels from (0, 0), reaching past the image's far edges."""
+    """Nodes every ``cell`` pixels from (0, 0) to past the image's far edges, under samples at ``points``."""
 
-    cell: int
-    shape: tuple[int, int]
-    spacing: float
+    def __init__(self, geometry: Geometry, points: np.ndarray, cell: int | None = None) -> None:
+        self.cell = cell or max(round(np.clip(geometry.pitch, *np.multiply(CELLS, geometry.spacing))), 1)
+        self.shape = tuple((side - 1) // self.cell + 2 for side in geometry.shape)
+        self.spacing = max(geometry.spacing, self.cell)
+        self._points = points
+        self.nodes = nearest(points, self.cell, self.shape[1])
 
-    @classmethod
-    def under(cls, layout: Layout) -> "Lattice":
-        """A lattice about as fine as the samples. Its ``spacing`` is theirs, in nodes."""
-        cell = max(round(max(layout.pitch, 0.7 * layout.spacing)), 1)
-        height, width = ((side - 1) // cell + 2 for side in layout.shape)
-        return cls(cell, (height, width), layout.spacing / cell)
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """The sum of the samples' ``values`` at each node."""
+        plane = np.zeros(self.shape, np.float32)
+        _add_at(plane.ravel(), self.nodes, values.astype(np.float32, copy=False))
+        return plane
 
-    def spread(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Each row of values at ``points`` shared among the four nodes around them: (row, y, x)."""
-        return _spread(points / np.float32(self.cell), rows, *self.shape)
+    def spread(self, rows: np.ndarray) -> np.ndarray:
+        """Each row of the samples' values shared bilinearly among the four nodes around them: (row, y, x)."""
+        return _spread(rows, self._points, self.cell, self.shape)
 
-    def window(self, planes: np.ndarray, width: float) -> np.ndarray:
-        """Each plane summed under a Gaussian of height 1 whose σ is ``width`` sample spacings."""
-        taps = self._taps(width)
-        out = np.empty_like(planes)
-        for plane, summed in zip(planes, out, strict=True):
-            cv2.sepFilter2D(plane, -1, taps, taps, dst=summed, borderType=cv2.BORDER_CONSTANT)
-        return out
+    def at_samples(self, plane: np.ndarray) -> np.ndarray:
+        """The value of each sample's node."""
+        return plane.take(self.nodes, mode="wrap")
+
+    def window(self, plane: np.ndarray, width: float, out: np.ndarray | None = None) -> np.ndarray:
+        """``plane`` summed under a Gaussian of height 1 whose σ is ``width`` spacings."""
+        taps = _gaussian(width * self.spacing / self.cell)
+        return cv2.sepFilter2D(plane, -1, taps, taps, dst=out, borderType=cv2.BORDER_CONSTANT)
+
+    def neighbour_mean(
+        self, weight: np.ndarray, width: float = NEIGHBOURS
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives the weighted mean of some values around each sample, without those at its own node."""
+
+        def others(values: np.ndarray) -> np.ndarray:
+            own = self.sums(values)
+            return self.at_samples(cv2.scaleAdd(own, OWN_SHARE - 1, self.window(own, width)))
+
+        norm = 1 / (others(weight) + 1e-30)
+        return lambda values: others(weight * values) * norm
 
     def to_pixels(self, plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A plane of nodes interpolated to every pixel of an image."""
         return read(plane[None].astype(np.float32), pixels(shape), self.cell).reshape(shape)
 
-    def own_share(self, points: np.ndarray, width: float) -> np.ndarray:
-        """The weight with which a point's value returns to it through spread, window and read."""
-        taps = self._taps(width)
-        offset = points / np.float32(self.cell)
-        offset -= np.floor(offset)
-        along = 1 - 2 * offset * (1 - offset) * (1 - taps[len(taps) // 2 + 1])
-        return along[:, 0] * along[:, 1]
 
-    def _taps(self, width: float) -> np.ndarray:
-        sigma = width * self.spacing
-        reach = max(round(2.7 * sigma), 1)
-        return np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
+@lru_cache(maxsize=32)
+def _gaussian(sigma: float) -> np.ndarray:
+    reach = max(round(REACH * sigma), 1)
+    return np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).astype(np.float32)
 
 
 def pixels(shape: tuple[int, ...]) -> np.ndarray:
@@ -59,50 +76,52 @@ def pixels(shape: tuple[int, ...]) -> np.ndarray:
     return np.ascontiguousarray(np.indices(shape, np.float32).reshape(2, -1).T)
 
 
-def read(planes: np.ndarray, points: np.ndarray, cell: int = 1) -> np.ndarray:
-    """Each of the ``planes``, whose nodes are ``cell`` pixels apart, interpolated at ``points``."""
-    return _read(points / np.float32(cell), planes.reshape(len(planes), -1), planes.shape[2])
+@kernel
+def nearest(points: np.ndarray, cell: int, width: int) -> np.ndarray:
+    """The flat index of the node nearest to each point, in rows of ``width`` nodes, ``cell`` apart."""
+    nodes, scale, half = np.empty(len(points), np.intp), np.float32(1 / cell), np.float32(0.5)
+    for i in range(len(points)):
+        nodes[i] = np.int32(points[i, 0] * scale + half) * width + np.int32(points[i, 1] * scale + half)
+    return nodes
+
+
+@kernel
+def _add_at(totals: np.ndarray, index: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(index)):
+        totals[np.uint64(index[i])] += values[i]
+
+
+@kernel
+def _spread(rows: np.ndarray, points: np.ndarray, cell: int, shape: tuple[int, int]) -> np.ndarray:
+    planes = np.zeros((len(rows), shape[0] * shape[1]), np.float32)
+    right, down, one = np.uint64(1), np.uint64(shape[1]), np.float32(1)
+    for i in range(len(points)):
+        node, y, x = _corner(points, i, cell, shape[1])
+        for p in range(len(rows)):
+            above, below = rows[p, i] * (one - y), rows[p, i] * y
+            planes[p, node] += above * (one - x)
+            planes[p, node + right] += above * x
+            planes[p, node + down] += below * (one - x)
+            planes[p, node + down + right] += below * x
+    return planes.reshape(len(rows), *shape)
 
 
 @inlined
-def _corner(points: np.ndarray, i: int, width: int) -> tuple:
+def _corner(points: np.ndarray, i: int, cell: int, width: int) -> tuple:
     """The flat index of the node before point ``i``, and the point's distance past it along y and x."""
-    row, column = np.uint32(points[i, 0]), np.uint32(points[i, 1])
-    node = np.uint64(row) * np.uint64(width) + np.uint64(column)
-    return node, points[i, 0] - np.float32(row), points[i, 1] - np.float32(column)
+    y, x = points[i, 0] * np.float32(1 / cell), points[i, 1] * np.float32(1 / cell)
+    return np.uint64(np.int32(y) * width + np.int32(x)), y - np.floor(y), x - np.floor(x)
 
 
 @kernel
-def _spread(points: np.ndarray, rows: np.ndarray, height: int, width: int) -> np.ndarray:
-    planes, one = np.zeros((len(rows), height * width), np.float32), np.float32(1)
-    right, down = np.uint64(1), np.uint64(width)
+def read(planes: np.ndarray, points: np.ndarray, cell: int) -> np.ndarray:
+    """Each of the ``planes``, whose nodes are ``cell`` pixels apart, read bilinearly at ``points``."""
+    rows, flat = np.empty((len(planes), len(points)), np.float32), planes.reshape(len(planes), -1)
     for i in range(len(points)):
-        node, y, x = _corner(points, i, width)
-        for p in range(len(rows)):
-            if y == 0 and x == 0:
-                planes[p, node] += rows[p, i]
-                continue
-            planes[p, node] += rows[p, i] * (one - y) * (one - x)
-            planes[p, node + right] += rows[p, i] * (one - y) * x
-            planes[p, node + down] += rows[p, i] * y * (one - x)
-            planes[p, node + down + right] += rows[p, i] * y * x
-    return planes.reshape(len(rows), height, width)
-
-
-@kernel
-def _read(points: np.ndarray, planes: np.ndarray, width: int) -> np.ndarray:
-    rows = np.empty((len(planes), len(points)), np.float32)
-    for i in range(len(points)):
-        node, y, x = _corner(points, i, width)
-        right, down = (
-            np.uint64(x > 0),
-            np.uint64(width * (y > 0)),
-        )  # a point on the last node reads no further
+        node, y, x = _corner(points, i, cell, planes.shape[2])
+        right, down = np.uint64(x > 0), np.uint64(planes.shape[2] * (y > 0))  # never beyond the last node
         for p in range(len(planes)):
-            if y == 0 and x == 0:
-                rows[p, i] = planes[p, node]
-                continue
-            above = planes[p, node] + x * (planes[p, node + right] - planes[p, node])
-            below = planes[p, node + down] + x * (planes[p, node + down + right] - planes[p, node + down])
+            above = flat[p, node] + x * (flat[p, node + right] - flat[p, node])
+            below = flat[p, node + down] + x * (flat[p, node + down + right] - flat[p, node + down])
             rows[p, i] = above + y * (below - above)
     return rows

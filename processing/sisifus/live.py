@@ -1,103 +1,73 @@
-"""The ``live`` preset: both priors and the retrieval in closed form, fast enough for a stream.
-
-The retrieval adds the local prior's terms to the global prior, in the shares that best predict held-out
-samples, and then draws the result towards each sample as far as that sample's precision warrants.
-"""
-
-from operator import call
+"""The ``live`` preset: both priors and the retrieval in closed form, fast enough for a stream."""
 
 import numpy as np
 
-from flimfuse.core.parallel import in_parallel
-from flimfuse.core.stream import Memory
-from flimfuse.processing.sisifus.compute import regress, scattered, weighted_sum
+from flimfuse.processing.sisifus.compute import weighted_mean
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
-from flimfuse.processing.sisifus.held_out import Misses, darkness_variance
+from flimfuse.processing.sisifus.held_out import HeldOut
 from flimfuse.processing.sisifus.lattice import Lattice, read
-from flimfuse.processing.sisifus.local_prior import USUAL_SHARES, LocalPrior
-from flimfuse.processing.sisifus.noise import misfit, noise_variance, revised_variance, unstated_variance
-from flimfuse.processing.sisifus.outliers import distrusting_outliers
+from flimfuse.processing.sisifus.local_prior import local_prior
+from flimfuse.processing.sisifus.noise import noise_variance
+from flimfuse.processing.sisifus.outliers import Screened, screened
+from flimfuse.processing.sisifus.regions import Regions
 from flimfuse.processing.sisifus.render import render
-from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
-from flimfuse.processing.sisifus.shallow_prior import TRAINED, shallow_prior
+from flimfuse.processing.sisifus.shallow_prior import shallow_prior
+
+P = dict(wg=0.3, wl=1.3, tow=0.7, tw=0.35, free=1.0, gvar=0.02, tp=0.1, exc=0.01)  # noqa: C408
 
 
-def upsample_live(intensity: np.ndarray, samples: Samples, seed: int, memory: Memory) -> Upsampled:
-    """Upsample one frame. Only the global prior can come from another, through ``memory``."""
-    (lifetime, std), misses = closed_form(intensity, samples, seed, memory)
-    return misses.result(lifetime, std)
-
-
-def closed_form(
-    intensity: np.ndarray, samples: Samples, seed: int, memory: Memory
-) -> tuple[np.ndarray, Misses]:
-    """The (lifetime, standard error) at every pixel, and the misses on held-out samples."""
-    light = log_brightness(intensity)
-    points, values, lattice = samples.points, samples.values, Lattice.under(samples.layout)
-    seen = read(light[None], points)
-    coarse, noise = in_parallel(
-        call, [lambda: coarse_features(light), lambda: noise_variance(samples, seen[0])]
+def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, HeldOut, np.ndarray]:
+    """The (lifetime, standard error) at every pixel, the held-out residuals, and G at the samples."""
+    light, lattice, values = log_brightness(intensity), samples.lattice, samples.values
+    coarse = coarse_features(light)
+    features = np.vstack([read(light[None], samples.points, 1), read(coarse, samples.points, 2)])
+    brightness = features[0]
+    noise = noise_variance(samples, brightness)
+    prior = shallow_prior(
+        samples, features, screened(samples, values, noise, brightness).weight(P["wg"]), seed
     )
-    features = np.vstack([seen, read(coarse, points, 2)])
-    prior = shallow_prior(samples, features, noise, seed, memory)
-    noise = revised_variance(samples, seen[0], noise, prior.held_out)
+    if samples.std is None:
+        noise = np.minimum(noise, noise_variance(samples, brightness, prior.fitted))
+    screen = screened(samples, values - prior.fitted, noise, brightness)
 
-    variance, extra = distrusting_outliers(samples, values - prior.held_out, noise)
-    weight = 1 / (variance + 1.5 * extra)
-    level, usual_light, usual_prior = (
-        float(np.average(row, weights=weight)) for row in (values - prior.fitted, features[0], prior.fitted)
+    weight, rows = screen.weight(P["wl"]), (values - prior.fitted, brightness, prior.fitted)
+    level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in rows]
+    residual, contrast, shapes = (row - mean for row, mean in zip(rows, means, strict=True))
+    local, others = local_prior(lattice, Regions(lattice, coarse[0]), weight, residual, contrast, shapes)
+    residual -= local.gain * shapes
+
+    of_prior = (
+        P["free"] * (prior.freedom + 1) / float(weight.sum())
+        + P["gvar"] * weighted_mean(shapes**2, weight)
+        + P["exc"] * screen.excess
     )
-    residual, brightness = values - prior.fitted - level, features[0] - usual_light
-    stiffness = 1 / (misfit(residual, variance) + extra)
-    local = LocalPrior(lattice, points, weight, residual, brightness, prior.fitted - usual_prior, stiffness)
+    left = residual - lattice.at_samples(others.offset) - lattice.at_samples(others.slope) * contrast
+    left *= 1 + prior.freedom / len(samples)  # G has seen these samples, and fits that share of their noise
+    held_out = HeldOut(samples, screen, left, lattice.at_samples(others.variance) + of_prior)
+    nodes = np.stack([local.offset, local.slope, (local.variance + of_prior) * held_out.scale()])
 
-    chosen = scattered(len(samples), TRAINED)
-    terms = local.held_out_terms(chosen, prior.held_out[chosen] - usual_prior)
-    target, trust = (values - prior.held_out - level)[chosen], 1 / (variance[chosen] + 0.5 * extra)
-    shares = USUAL_SHARES + regress(terms, target - weighted_sum(USUAL_SHARES, terms), trust, ridge=8.0)
-    misses = Misses(samples, chosen, target - weighted_sum(shares, terms), noise[chosen])
-
-    nodes, gain = local.on_lattice(shares)
-    offset, slope, error = nodes
-    offset += level - gain * usual_prior - slope * usual_light
-    excess = _excess_variance(misses, lattice, trust)
-    offset += _towards_samples(
-        samples, lattice, (1 + gain) * prior.fitted, features[0], nodes, excess, variance
-    )
-    added = darkness_variance(local.precision) + unstated_variance(samples, noise)
-    np.sqrt(excess + 0.15 * error + added, out=error)
-
-    origin, scale = samples.units
-    nodes *= scale
-    offset += origin
-    output = prior.output * ((1 + gain) * scale)
-    return render(light, coarse, prior.hidden, output, nodes, lattice.cell, samples.limits), misses
-
-
-def _excess_variance(misses: Misses, lattice: Lattice, trust: np.ndarray) -> np.ndarray:
-    """At each node, how much more the held-out samples nearby are missed than their noise explains."""
-    overall, weight = misfit(misses.miss, misses.noise), trust**2
-    local = misses.local_mean(
-        lattice, misses.miss**2 - misses.noise, weight, overall, 8 * float(weight.mean())
-    )
-    return np.maximum(local, overall / 2)
+    offset, slope, variance = read(nodes, samples.points, lattice.cell)
+    fine = Lattice(samples.geometry, samples.points, (lattice.cell + 1) // 2)
+    detail = _towards_samples(fine, screen, residual - offset - slope * contrast, variance)
+    nodes[0] += level - local.gain * usual_prior - local.slope * usual_light
+    nodes[2] = np.sqrt(nodes[2] + held_out.unseen_variance())
+    layers = prior.hidden, prior.output * np.float32(1 + local.gain)
+    images = render(light, coarse, layers, nodes, detail, (lattice.cell, fine.cell), samples)
+    return images, held_out, prior.fitted
 
 
 def _towards_samples(
-    samples: Samples,
-    lattice: Lattice,
-    prior: np.ndarray,
-    brightness: np.ndarray,
-    nodes: np.ndarray,
-    excess: np.ndarray,
-    variance: np.ndarray,
+    lattice: Lattice, screen: Screened, left: np.ndarray, variance: np.ndarray
 ) -> np.ndarray:
-    """The change of offset that makes the image pass through precise samples and leaves noisy ones alone.
+    """The correction Σ w·left / (Σ w + 1/variance), which meets precise samples and leaves noisy ones alone.
 
     Held-out samples cannot choose this, since it acts closer to a sample than its neighbours lie.
     """
-    offset, slope, doubt = read(np.stack([*nodes[:2], excess]), samples.points, lattice.cell)
-    left = (samples.values - prior - offset - slope * brightness) * (doubt / (doubt + variance)) ** 2
-    summed, count = lattice.window(lattice.spread(samples.points, np.stack([left, np.ones_like(left)])), 0.35)
-    return summed / (count + 0.1)
+    variance = P["tow"] * variance
+    pull = screen.trust * variance / (screen.noise + P["tp"] * variance)
+    total, norm = (
+        lattice.window(plane, P["tw"], plane) for plane in lattice.spread(np.stack([pull * left, pull]))
+    )
+    norm += 1
+    return np.divide(total, norm, out=total)[None]

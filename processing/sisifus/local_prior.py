@@ -1,109 +1,147 @@
-"""The local prior of ``live``: what nearby samples say that the global prior does not.
+"""The local prior of ``live``: what nearby samples say that the global prior G does not.
 
-At several window widths, from the widest in, the weighted mean of the residual r = y − G corrects the
-estimate so far. Two windows also fit a line of r against brightness, and measure how far G departs from
-its own local mean. Each correction is a term of the retrieval. All are functions of window sums, so taking
-a sample's own share out of the sums gives the terms exactly as they would have been without it.
+From the widest window in, the weighted mean of the residual r = y − G corrects the estimate m so far:
+
+    step = Σ w·(r − m) / (Σ w + 1/v)
+
+where v is the variance of the detail at that width. The terms of the retrieval are these steps, the parts of
+them that stand out of the noise (edges), a line of r against brightness, and G less its local mean.
+They are summed in the shares that best predict each node from the others: taking a node's own sums out of the
+windows gives the terms exactly as they would have been without its samples.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from flimfuse.core.parallel import in_parallel
-from flimfuse.processing.sisifus.compute import kernel, weighted_sum
-from flimfuse.processing.sisifus.lattice import Lattice, read
+from flimfuse.processing.sisifus.compute import dot, gram, kernel
+from flimfuse.processing.sisifus.lattice import Lattice
+from flimfuse.processing.sisifus.regions import Regions
 
-WIDTHS = (4.0, 2.0, 1.0, 0.55)  # in sample spacings
-_LINED = (1, 3)  # the windows that fit a line
-USUAL_SHARES = np.array([1, 0, 0.8, 0, 0.5, 0, 0.3, 0, 0, 0, 0, 0])
-"""The terms' weights before any evidence: a step and an edge for each width, two lines, two gains."""
-_STEPS, _SLOPES, _GAINS = slice(0, 8), slice(8, 10), slice(10, 12)
+WIDTHS = (4.0, 2.0, None, 1.0, 0.55)  # in spacings; None is the region that the guide's edges bound
+STEPS = 2 * len(WIDTHS)  # a step and an edge for each; the line and G follow
+USUAL_SHARES = np.array([1, 0, 0.7, 0, 0.6, 0, 0.3, 0, 0.1, 0, 0, 0])
+SHARE_PRECISION = 6.0  # the shares are expected within 0.4 of the usual
+EDGE_SCORE = 5.0  # the squared score at which half of a step counts as an edge
+LEAST_CONTRAST = 0.05  # added to a window's variance of brightness, so that the camera's noise sets no slope
+EASE = 4.0  # v is overstated by this much, since the shares shrink each step again
+P = dict(first=3, inherit=0.5, sd=2.0, pv=0.3, fine=0.3, tot=0.02, v0=1.0)  # noqa: C408
 
 
-class LocalPrior:
-    """Window sums of the samples. ``stiffness`` is the precision that a window needs to count by half.
+class LocalPrior(NamedTuple):
+    """r ≈ offset + slope·brightness + gain·G, with its ``variance``. All but the gain are planes of nodes."""
 
-    ``residual``, ``brightness`` and ``prior`` (G) should each have a mean near zero.
+    offset: np.ndarray
+    slope: np.ndarray
+    gain: float
+    variance: np.ndarray
+
+
+def local_prior(
+    lattice: Lattice,
+    regions: Regions,
+    weight: np.ndarray,
+    residual: np.ndarray,
+    brightness: np.ndarray,
+    prior: np.ndarray,
+) -> tuple[LocalPrior, LocalPrior]:
+    """The prior from all the samples, and at each node from those of the others.
+
+    ``residual``, ``brightness`` and ``prior`` should each have a mean near zero.
     """
+    lit = weight * brightness
+    rows = np.stack([weight, weight * residual, lit, lit * brightness, lit * residual, weight * prior])
+    own = np.stack([lattice.sums(row) for row in rows])
+    sums = np.empty((STEPS + len(rows) - 2, *lattice.shape), np.float32)
 
-    def __init__(
-        self,
-        lattice: Lattice,
-        points: np.ndarray,
-        weight: np.ndarray,
-        residual: np.ndarray,
-        brightness: np.ndarray,
-        prior: np.ndarray,
-        stiffness: float,
-    ) -> None:
-        self._lattice, self._points, self._brightness = lattice, points, brightness
-        self._stiffness = np.float32(stiffness)
-        lit = weight * brightness
-        self._own = np.stack(
-            [weight, weight * residual, lit, lit * brightness, lit * residual, weight * prior]
-        )
-        planes = lattice.spread(points, self._own)
-        self._sums = in_parallel(
-            lambda level: lattice.window(planes if level in _LINED else planes[:2], WIDTHS[level]),
-            range(len(WIDTHS)),
-        )
+    def fill(planes: np.ndarray, first: int) -> None:
+        for level, width in list(enumerate(WIDTHS))[first:]:
+            for plane, out in zip(
+                planes[: None if width == WIDTHS[-1] else 2], sums[2 * level :], strict=False
+            ):
+                out[:] = lattice.window(plane, width, out) if width else regions.window(plane)
 
-    @property
-    def precision(self) -> np.ndarray:
-        """The summed weight of the samples within about two spacings of each node."""
-        return self._sums[1][0]
+    fill(own, 0)
+    detail = _detail_variances(own, sums)
+    stiffness = (1 / (EASE * np.append(detail, detail.mean()))).astype(np.float32)
+    flat, own = sums.reshape(len(sums), -1), own.reshape(len(own), -1)
+    held_out = _terms(flat, own, 1.0, stiffness)
+    products = gram(_weighted_terms(held_out, own))
+    normal = products[:-1, :-1]
+    ridge = np.diag(SHARE_PRECISION + 1e-5 * np.diag(normal))
+    shares = np.linalg.solve(normal + ridge, products[-1, :-1] + ridge @ USUAL_SHARES).astype(np.float32)
 
-    def held_out_terms(self, chosen: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        """Each term at the ``chosen`` samples, without their own say. ``prior`` is their held-out G."""
-        at, own, lattice = self._points[chosen], self._own.take(chosen, axis=1), self._lattice
-        steps, lines, _ = self._terms(
-            [
-                read(sums, at, lattice.cell) - own[: len(sums)] * lattice.own_share(at, width)
-                for sums, width in zip(self._sums, WIDTHS, strict=True)
-            ]
-        )
-        return np.vstack([steps, lines[0] * (self._brightness[chosen] - lines[1]), prior - lines[2]])
+    def summed(terms: np.ndarray) -> LocalPrior:
+        slope, light, level, variance = terms[STEPS:]
+        slope = shares[-2] * slope
+        offset = np.einsum("t,ti", shares[:STEPS], terms[:STEPS]) - slope * light - shares[-1] * level
+        variance = P["pv"] * variance + float(P["fine"] * detail[-1] + P["tot"] * detail.sum())
+        offset, slope, variance = (plane.reshape(lattice.shape) for plane in (offset, slope, variance))
+        return LocalPrior(offset, slope, float(shares[-1]), variance)
 
-    def on_lattice(self, shares: np.ndarray) -> tuple[np.ndarray, float]:
-        """The terms summed by ``shares``, as offset + slope·brightness + gain·G.
+    others = summed(held_out)
+    fill(lattice.spread(rows), P["first"])  # narrow windows must know where between the nodes a sample lies
+    return summed(_terms(flat, own, 0.0, stiffness)), others
 
-        Returns (offset, slope, the variance of the narrowest window's mean) at each node, and the gain.
-        """
-        steps, lines, variance = self._terms([sums.reshape(len(sums), -1) for sums in self._sums])
-        offset = weighted_sum(shares[_STEPS], steps) - weighted_sum(shares[_GAINS], lines[2])
-        offset -= weighted_sum(shares[_SLOPES], lines[0] * lines[1])
-        nodes = np.stack([offset, weighted_sum(shares[_SLOPES], lines[0]), variance])
-        return nodes.reshape(3, *self._lattice.shape), float(shares[_GAINS].sum())
 
-    def _terms(self, sums: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        places = sums[0].shape[1]
-        steps, lines = np.empty((len(WIDTHS), 2, places), np.float32), np.empty((3, 2, places), np.float32)
-        mean = np.zeros(places, np.float32)
-        for summed, (step, edge) in zip(sums, steps, strict=True):
-            _refine(summed, self._stiffness, mean, step, edge)
-        for n, level in enumerate(_LINED):
-            _fit_line(sums[level], self._stiffness, *lines[:, n])
-        return steps.reshape(-1, places), lines, 1 / (sums[-1][0] + self._stiffness)
+def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """How much more samples covary with the others in each window than in the one before, kept positive.
+
+    Products of different samples hold no noise on average, so the stated errors need not be exact.
+    """
+    pairs, products = (
+        np.array([dot(own[k], plane) for plane in sums[k:STEPS:2]]) - dot(own[k], own[k]) for k in (0, 1)
+    )
+    pairs = pairs.clip(0) + 1
+    found = np.diff(products / pairs, prepend=0)
+    detail = (found + np.sqrt(found**2 + P["sd"] ** 2 / pairs)) / 2
+    return detail + P["inherit"] * detail.mean()
 
 
 @kernel
-def _refine(sums: np.ndarray, stiffness: float, mean: np.ndarray, step: np.ndarray, edge: np.ndarray) -> None:
-    """Move ``mean`` a ``step`` towards this window's. ``edge`` is the part that stands out of the noise."""
+def _terms(sums: np.ndarray, own: np.ndarray, left_out: float, stiffness: np.ndarray) -> np.ndarray:
+    """Steps and edges; then the line's slope, the window's means of brightness and G, and Σ 1/(Σ w + 1/v).
+
+    ``stiffness`` is 1/v for each width and then for the line. ``left_out`` is 1 to omit the ``own`` sums.
+    """
+    terms, zero, out = np.empty((STEPS + 4, own.shape[1]), np.float32), np.float32(0), np.float32(left_out)
+    mean, variance = np.zeros(own.shape[1], np.float32), terms[-1]
+    variance[:] = 0
+    for row in range(0, STEPS, 2):
+        weights, totals, step, edge = sums[row], sums[row + 1], terms[row], terms[row + 1]
+        stiff = stiffness[row // 2]
+        for i in range(len(mean)):
+            weight = max(weights[i] - out * own[0, i], zero)
+            pull = totals[i] - out * own[1, i] - weight * mean[i]
+            step[i] = pull / (weight + stiff)
+            edge[i] = step[i] * pull * step[i] / (pull * step[i] + np.float32(EDGE_SCORE))
+        for i in range(len(mean)):
+            mean[i] += step[i]
+            variance[i] += np.float32(1) / (max(weights[i] - out * own[0, i], zero) + stiff)
+    line, slope, light, level, stiff = (
+        sums[STEPS - 2 :],
+        terms[STEPS],
+        terms[STEPS + 1],
+        terms[STEPS + 2],
+        stiffness[-1],
+    )
     for i in range(len(mean)):
-        weight = max(sums[0, i], np.float32(0))
-        move = (sums[1, i] - weight * mean[i]) / (weight + stiffness)
-        score = move * move * (weight + stiffness)
-        step[i], edge[i] = move, move * score / (score + np.float32(3))
-        mean[i] += move
+        mean[i] = max(line[0, i] - out * own[0, i], zero) + np.float32(0.02) * stiff
+        light[i] = (line[2, i] - out * own[2, i]) / mean[i]
+    for i in range(len(mean)):
+        level[i] = (line[5, i] - out * own[5, i]) / mean[i]
+    for i in range(len(mean)):
+        scatter = max(line[3, i] - out * own[3, i] - light[i] * light[i] * mean[i], zero)
+        together = line[4, i] - out * own[4, i] - light[i] * (line[1, i] - out * own[1, i])
+        slope[i] = together / (scatter + np.float32(LEAST_CONTRAST) * mean[i] + stiff)
+    return terms
 
 
-@kernel
-def _fit_line(
-    sums: np.ndarray, stiffness: float, slope: np.ndarray, brightness: np.ndarray, prior: np.ndarray
-) -> None:
-    """The ridge slope of the residual against brightness, and the window's means of brightness and G."""
-    for i in range(len(slope)):
-        weight = max(sums[0, i], np.float32(0)) + np.float32(0.02) * stiffness
-        mean = sums[2, i] / weight
-        scatter = max(sums[3, i] - mean * sums[2, i], np.float32(0))
-        slope[i] = (sums[4, i] - mean * sums[1, i]) / (scatter + np.float32(0.05) * weight + stiffness)
-        brightness[i], prior[i] = mean, sums[5, i] / weight
+def _weighted_terms(terms: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Each term at the mean of each node's samples, and last their mean residual, all times √w."""
+    root = np.sqrt(own[0])
+    rows, inverse = terms[:-1] * root, 1 / (root + 1e-20)
+    rows[-3] = terms[STEPS] * (own[2] * inverse - rows[-2])
+    rows[-2] = own[5] * inverse - rows[-1]
+    rows[-1] = own[1] * inverse
+    return rows

@@ -1,91 +1,81 @@
-"""How far to trust each sample."""
+"""Each sample's noise variance, in standard units, independent of how its own photons fell.
+
+A mean is unbiased only if its weights do not depend on the noise in its values.
+"""
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel, quantiles, regress, scattered
-from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
-from flimfuse.processing.sisifus.samples import Samples
+from flimfuse.processing.sisifus.compute import ENOUGH, gram, kernel, quantiles, scattered
+from flimfuse.processing.sisifus.samples import RANGE, Samples
 
-_FITTED = 4096  # samples that the noise model is fitted on
+ORDINARY = 3.0  # in standard units: samples further out are left out of the noise's own fits
+BY_CHANCE = 3.0  # standard errors within which a growth of the error with the value is taken as none
+SLIGHT = 0.2  # so is this correlation of the two, some of which comes from leaving out the far samples
+RESCALING = 0.3, 0.05, 3.0  # bounds on 1 + β·value: at the neighbours' value, then at the sample's own
+OWN_SCATTER = 0.7  # the share of a sample's squared distance from its neighbours that is its own noise
+STEEPEST = -1.5  # the variance falls as 1 / light for shot noise, and a little faster over a background
+LEAST_EXCESS = 0.1  # of the better samples' noise variance, which is not known any better than that
+FAR = 12.0  # a squared residual counts for at most this many variances
 
 
-def noise_variance(samples: Samples, brightness: np.ndarray) -> np.ndarray:
-    """Each sample's noise variance, in standard units, made independent of its own noise.
+def noise_variance(samples: Samples, brightness: np.ndarray, prior: np.ndarray | float = 0.0) -> np.ndarray:
+    """The stated variance, or else one estimated from what the global ``prior`` leaves.
 
     ``brightness`` is the logarithm of the intensity at each sample.
     """
-    light = _light(samples, brightness)
+    light = brightness if samples.photons is None else np.log(samples.photons).astype(np.float32)
     if samples.std is None:
-        return _from_scatter(samples, light, samples.values)
-    std = (samples.std / samples.units[1]).clip(1e-3, 1e3).astype(np.float32)
+        return _from_scatter(samples, light, samples.values - prior)
+    std = (samples.std * (1 / samples.units[1])).clip(1 / RANGE, RANGE).astype(np.float32)
     return _without_own_value(samples, std, light) ** 2
 
 
-def revised_variance(
-    samples: Samples, brightness: np.ndarray, noise: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """``noise``, estimated again without what the held-out global ``prior`` explains, if not stated."""
-    if samples.std is not None:
-        return noise
-    return np.minimum(noise, _from_scatter(samples, _light(samples, brightness), samples.values - prior))
-
-
-def unstated_variance(samples: Samples, noise: np.ndarray) -> float:
-    """With no stated errors, the part of the estimated ``noise`` that may as well be fine detail."""
-    return 0.25 * quantiles(noise, 0.5)[0] if samples.std is None else 0.0
-
-
-def misfit(residual: np.ndarray, variance: np.ndarray) -> float:
-    """The variance that residuals show beyond their noise, judged robustly, and never quite zero."""
-    some = scattered(len(residual), _FITTED)
-    noise = variance[some]
-    return _misfit(residual[some] ** 2, noise, np.float32(0.1 * quantiles(noise, 0.25)[0]))
-
-
-def _light(samples: Samples, brightness: np.ndarray) -> np.ndarray:
-    return brightness if samples.photons is None else np.log(samples.photons).astype(np.float32)
+def excess_variance(residual: np.ndarray, noise: np.ndarray) -> float:
+    """The variance v that residuals show beyond their noise: Σ (r² − noise − v) / (noise + v)² = 0."""
+    return _excess(residual, noise, LEAST_EXCESS * quantiles(noise, 0.25)[0])
 
 
 def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> np.ndarray:
     """The error that each sample would have had at its neighbours' value.
 
-    A fit's error grows with its value, std ∝ 1 + β·value, so weights taken from it favour low values.
-    β is measured from how neighbours differ, at equal light, so any kind of map can be treated.
+    Most programs give an error that grows with the fitted value, std ∝ 1 + β·value, which favours low values.
+    β is measured from how samples differ from the next at equal light. For photon sums it is zero.
     """
-    values = samples.values
-    (typical,) = quantiles(std, 0.5)
-    weight = 1 / (std**2 + np.float32(typical**2))
-    chosen = scattered(len(samples), _FITTED)
-    rows = contrast(samples, np.column_stack([values, light, np.log(std)]), np.ones_like(std), chosen)
-    ordinary = (np.abs(rows[0]) < 3) & (np.abs(values[chosen]) < 3)
-    slope = np.float32(regress(rows[:2], rows[2], ordinary.astype(np.float32), ridge=1.0)[0])
-    around = neighbour_mean(samples, values, weight)
-    return std * np.maximum(1 + slope * around, 0.3) / np.clip(1 + slope * values, 0.05, 3)
+    values, some = samples.values, scattered(len(samples) - 1, ENOUGH)
+    first, second = (np.stack([values[at], light[at], np.log(std[at])]) for at in (some, some + 1))
+    steps = (second - first) * (np.maximum(np.abs(first[0]), np.abs(second[0])) < ORDINARY)
+    products = gram(steps)
+    inverse = np.linalg.inv(products[:2, :2] + np.eye(2))
+    slope = float(inverse[0] @ products[2, :2])
+    if slope**2 <= (SLIGHT**2 + BY_CHANCE**2 / (len(some) + 1)) * inverse[0, 0] * products[2, 2]:
+        return std
+    around = samples.lattice.neighbour_mean(1 / (std**2 + quantiles(std, 0.5)[0] ** 2))(values)
+    return std * np.maximum(1 + slope * around, RESCALING[0]) / np.clip(1 + slope * values, *RESCALING[1:])
 
 
 def _from_scatter(samples: Samples, light: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A variance that falls as a power of the light, fitted to how samples differ from their neighbours."""
-    even = np.ones_like(light)
-    squares = (values - neighbour_mean(samples, values, even)) ** 2
-    squares = np.minimum(squares, 25) + np.float32(1e-6)
-    light = light - light.mean()
-    slope = 0.0
+    """variance = a·exp(b·light), fitted by scoring to how samples differ from their neighbours."""
+    squares = (values - samples.lattice.neighbour_mean(np.ones_like(light))(values)) ** 2
+    squares = np.minimum(squares, 2 * FAR) + RANGE**-2
+    light, slope = light - light.mean(), 0.0
     for _ in range(4):
         ratio = squares * np.exp(-slope * light)
         step = (light * (ratio / ratio.mean() - 1)).sum() / ((light**2).sum() + 1)
-        slope = float(np.clip(slope + step, -1.5, 0))
+        slope = float(np.clip(slope + step, STEEPEST, 0))
     shape = np.exp(slope * light)
-    return (0.7 * (squares / shape).mean() * shape).astype(np.float32)
+    return OWN_SCATTER * (squares / shape).mean() * shape
 
 
 @kernel
-def _misfit(squares: np.ndarray, noise: np.ndarray, floor: float) -> float:
-    extra = floor
+def _excess(residual: np.ndarray, noise: np.ndarray, least: float) -> float:
+    excess = least
     for _ in range(4):
-        total = norm = 0.0
+        total = norm = np.float32(0)
         for i in range(len(noise)):
-            expected = np.float64(noise[i] + extra)
-            total += (min(squares[i], 12 * expected) - noise[i]) / expected**2
-            norm += 1 / expected**2
-        extra = max(total / norm, floor)
-    return extra
+            precision = np.float32(1) / (noise[i] + np.float32(excess))
+            total += (
+                min(residual[i] * residual[i] * precision, np.float32(FAR)) - noise[i] * precision
+            ) * precision
+            norm += precision * precision
+        excess = max(total / norm, least)
+    return excess

@@ -7,8 +7,8 @@ from scipy.spatial import KDTree
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress
+from flimfuse.processing.sisifus.geometry import Geometry
 from flimfuse.processing.sisifus.interpolation import filled
-from flimfuse.processing.sisifus.layout import Layout
 from flimfuse.processing.sisifus.paper_network import global_prior
 from flimfuse.processing.sisifus.paper_retrieval import retrieve
 from flimfuse.processing.sisifus.result import Upsampled
@@ -21,12 +21,12 @@ def upsample_paper(
     intensity: np.ndarray, samples: Samples, seed: int, device: str | None, progress: Progress
 ) -> Upsampled:
     """Upsample lifetimes in nanoseconds as published. Each sample moves to its nearest pixel."""
-    layout = samples.layout
-    if layout.positions.ndim != 3:
+    geometry = samples.geometry
+    if geometry.positions.ndim != 3:
         raise FlimfuseError("The paper preset needs its samples as a (y, x) map; best and live take a list.")
     intensity = filled(intensity)
     pixels = np.rint(samples.points).astype(np.intp)
-    learnt = global_prior(intensity, pixels, samples.measured, layout.spacing > 6, seed, device, progress)
+    learnt = global_prior(intensity, pixels, samples.measured, geometry.spacing > 6, seed, device, progress)
     progress("Local prior", 0.0)
     lifetime = retrieve(
         in_blocks(samples),
@@ -34,16 +34,16 @@ def upsample_paper(
         samples.measured,
         local_prior(intensity, samples),
         learnt,
-        0.5 if layout.spacing > 4 else 0.02,
+        0.5 if geometry.spacing > 4 else 0.02,
         progress,
     )
-    unknown = np.full(layout.shape, np.nan, np.float32)
-    return Upsampled(layout.masked(lifetime.astype(np.float32)), unknown, math.nan, math.nan)
+    unknown = np.full(geometry.shape, np.nan, np.float32)
+    return Upsampled(geometry.masked(lifetime.astype(np.float32)), unknown, math.nan, math.nan)
 
 
 def in_blocks(samples: Samples) -> np.ndarray:
     """Each sample repeated over the block that starts at it."""
-    return filled(samples.image()).ravel()[_owners(samples.layout, centred=False)]
+    return filled(samples.image()).ravel()[_owners(samples.geometry, centred=False)]
 
 
 def local_prior(intensity: np.ndarray, samples: Samples) -> np.ndarray:
@@ -55,7 +55,7 @@ def local_prior(intensity: np.ndarray, samples: Samples) -> np.ndarray:
     values = samples.image()
     seen = np.full(values.shape, np.nan)
     seen.flat[samples.index] = intensity[tuple(np.rint(samples.points).astype(np.intp).T)]
-    owners = _owners(samples.layout, centred=True).ravel()
+    owners = _owners(samples.geometry, centred=True).ravel()
     blocks = np.split(np.argsort(owners), np.cumsum(np.bincount(owners, minlength=values.size))[:-1])
     prior, light = filled(values).ravel()[owners], intensity.ravel()
     for place, block in zip(np.ndindex(values.shape), blocks, strict=True):
@@ -69,13 +69,13 @@ def local_prior(intensity: np.ndarray, samples: Samples) -> np.ndarray:
     return prior.reshape(intensity.shape)
 
 
-def _owners(layout: Layout, centred: bool) -> np.ndarray:
+def _owners(geometry: Geometry, centred: bool) -> np.ndarray:
     """For each pixel, the sample whose block holds it. A block is centred on its sample or starts at it."""
-    if layout.axes is None:
-        return KDTree(layout.points).query(np.moveaxis(np.indices(layout.shape), 0, -1))[1]
+    if geometry.axes is None:
+        return KDTree(geometry.points).query(np.moveaxis(np.indices(geometry.shape), 0, -1))[1]
     along = []
-    for places, length in zip(layout.axes, layout.shape, strict=True):
+    for places, length in zip(geometry.axes, geometry.shape, strict=True):
         order = np.argsort(places)
         starts = places[order][1:] - centred * (np.diff(places[order]) // 2)
         along.append(order[np.searchsorted(starts, np.arange(length), side="right")])
-    return along[0][:, None] * len(layout.axes[1]) + along[1]
+    return along[0][:, None] * len(geometry.axes[1]) + along[1]

@@ -1,35 +1,38 @@
-"""The one pass of ``live`` over the full-resolution image."""
+"""The one pass of ``live`` over the full-resolution image, a row at a time."""
 
 import numpy as np
 
 from flimfuse.core.parallel import in_parallel, spans
 from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.shallow_prior import tangent
+
+STRIP = 192  # rows that a thread takes at a time
 
 
 def render(
     brightness: np.ndarray,
     coarse: np.ndarray,
-    hidden: np.ndarray,
-    output: np.ndarray,
+    layers: tuple[np.ndarray, np.ndarray],
     nodes: np.ndarray,
-    cell: int,
-    limits: tuple[float, float],
+    detail: np.ndarray,
+    cells: tuple[int, int],
+    samples: Samples,
 ) -> np.ndarray:
     """The lifetime G + offset + slope·brightness, kept within ``limits``, and its error: (2, y, x).
 
-    G is the shallow prior (``hidden``, ``output``) of the brightness and the ``coarse`` features. It is exact
-    at every second pixel, where those lie, and between them follows its tangents in brightness.
-    ``nodes`` holds the offset, slope and error every ``cell`` pixels.
+    G is exact at every second pixel, where the ``coarse`` features lie, and between them follows its tangents
+    in brightness. ``nodes`` holds the offset, slope and error every ``cell`` pixels, in standard ``units``.
     """
-    out = np.empty((2, *brightness.shape), np.float32)
-    low, high = np.array(limits, np.float32)
-    nodes, output = nodes.astype(np.float32, copy=False), output.astype(np.float32)
+    out, numbers = (
+        np.empty((2, *brightness.shape), np.float32),
+        np.array([*samples.units, *samples.limits], np.float32),
+    )
 
     def strip(rows: slice) -> None:
-        _render(brightness, coarse, hidden, output, nodes, cell, low, high, rows.start, rows.stop, out)
+        _render(brightness, coarse, *layers, nodes, detail, cells, numbers, rows.start, rows.stop, out)
 
-    in_parallel(strip, spans(len(brightness), 192))
+    in_parallel(strip, spans(len(brightness), STRIP))
     return out
 
 
@@ -40,33 +43,38 @@ def _render(
     hidden: np.ndarray,
     output: np.ndarray,
     nodes: np.ndarray,
-    cell: int,
-    low: float,
-    high: float,
+    detail: np.ndarray,
+    cells: tuple[int, int],
+    numbers: np.ndarray,
     start: int,
     stop: int,
     out: np.ndarray,
 ) -> None:
-    width = brightness.shape[1]
+    (height, width), (cell, fine), (origin, scale, low, high) = brightness.shape, cells, numbers
     features = np.empty((1 + len(coarse), coarse.shape[2]), np.float32)
     lines = np.empty((2, 1, coarse.shape[2]), np.float32)
     priors, locals_ = np.empty((2, 2, width), np.float32), np.empty((2, 3, width), np.float32)
+    details = np.empty((2, 1, width), np.float32)
     for y in range(start, stop):
         for row in _new_rows(y, 2, y == start):
-            _features(brightness, coarse, row, features)
+            _features(brightness[min(2 * row, height - 1)], coarse, row, features)
             tangent(hidden, output, features, lines[0, 0], lines[1, 0])
             _widen(lines, 0, 2, priors[row % 2])
         for row in _new_rows(y, cell, y == start):
             _widen(nodes, row, cell, locals_[row % 2])
+        for row in _new_rows(y, fine, y == start):
+            _widen(detail, row, fine, details[row % 2])
+        d, d_next, u = details[y // fine % 2, 0], details[1 - y // fine % 2, 0], np.float32(y % fine / fine)
         g, g_next, s = priors[y // 2 % 2], priors[1 - y // 2 % 2], np.float32(y % 2 / 2)
         n, n_next, t = locals_[y // cell % 2], locals_[1 - y // cell % 2], np.float32(y % cell / cell)
         light, value, error = brightness[y], out[0, y], out[1, y]
         for x in range(width):
             offset = g[0, x] + s * (g_next[0, x] - g[0, x]) + n[0, x] + t * (n_next[0, x] - n[0, x])
+            offset += d[x] + u * (d_next[x] - d[x])
             slope = g[1, x] + s * (g_next[1, x] - g[1, x]) + n[1, x] + t * (n_next[1, x] - n[1, x])
-            value[x] = min(max(offset + slope * light[x], low), high)
+            value[x] = min(max(origin + scale * (offset + slope * light[x]), low), high)
         for x in range(width):
-            error[x] = n[2, x] + t * (n_next[2, x] - n[2, x])
+            error[x] = scale * (n[2, x] + t * (n_next[2, x] - n[2, x]))
 
 
 @kernel
@@ -76,9 +84,8 @@ def _new_rows(y: int, cell: int, first: bool) -> range:
 
 
 @kernel
-def _features(brightness: np.ndarray, coarse: np.ndarray, row: int, out: np.ndarray) -> None:
+def _features(light: np.ndarray, coarse: np.ndarray, row: int, out: np.ndarray) -> None:
     """The brightness and the shapes along one row of the coarse grid."""
-    light = brightness[min(2 * row, len(brightness) - 1)]
     for x in range(out.shape[1] - 1):
         out[0, x] = light[2 * x]
     out[0, -1] = light[-1]

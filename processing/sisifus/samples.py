@@ -8,15 +8,18 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.sisifus.compute import kernel, quantiles
-from flimfuse.processing.sisifus.layout import Layout, checked_layout
+from flimfuse.processing.sisifus.compute import quantiles
+from flimfuse.processing.sisifus.geometry import Geometry, checked_geometry
+from flimfuse.processing.sisifus.lattice import Lattice
+
+RANGE = 1e3  # standard units stay within this factor of 1, so that float32 can add their squares
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """The usable samples of one frame, as lists. ``index`` gives their places in the layout."""
+    """The usable samples of one frame, as lists. ``index`` gives their places in the geometry."""
 
-    layout: Layout
+    geometry: Geometry
     index: np.ndarray
     measured: np.ndarray
     std: np.ndarray | None
@@ -27,21 +30,26 @@ class Samples:
 
     @cached_property
     def points(self) -> np.ndarray:
-        """Each sample's (y, x), moved onto the image if it lies in the half pixel around it."""
-        y, x = self.layout.points.take(self.index, axis=0).T
-        height, width = self.layout.shape
-        return np.stack([y.clip(0, height - 1), x.clip(0, width - 1)], axis=1).astype(np.float32)
+        """Each sample's (y, x), moved onto the image if it lies in the pixel around it."""
+        points = self.geometry.points.take(self.index, axis=0)
+        for axis, side in enumerate(self.geometry.shape):
+            points[:, axis].clip(0, side - 1, out=points[:, axis])
+        return points
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        return Lattice(self.geometry, self.points)
 
     @cached_property
     def units(self) -> tuple[float, float]:
         """The centre and spread that make ``values`` independent of the map's offset and scale."""
         low, centre, high = quantiles(self.measured, 0.16, 0.5, 0.84)
-        spread = max((high - low) / 2, 0.05 * float(np.abs(self.measured - centre).mean()))
+        spread = (high - low) / 2 or float(self.measured.std())
         if spread == 0 and self.std is not None:
             spread = float(self.std.mean())
-        return centre, spread or 1e-6 * abs(centre) or 1e-6
+        return centre, max(spread, float(np.ptp(self.limits)) / RANGE**2) or 1e-6 * (abs(centre) or 1)
 
-    @property
+    @cached_property
     def limits(self) -> tuple[float, float]:
         """The lowest and highest measured values, beyond which no result goes."""
         return float(self.measured.min()), float(self.measured.max())
@@ -50,20 +58,13 @@ class Samples:
     def values(self) -> np.ndarray:
         """The measured values in standard units, as float32."""
         centre, spread = self.units
-        return ((self.measured - centre) / spread).clip(-1e3, 1e3).astype(np.float32)
-
-    @cached_property
-    def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each sample's nearest others, and their inverse distances, which are 0 for dead ones."""
-        place = np.full(len(self.layout.points), -1, np.int32)
-        place[self.index] = np.arange(len(self))
-        return _living(*self.layout.neighbours, self.index, place)
+        return ((self.measured - centre) * (1 / spread)).astype(np.float32).clip(-RANGE, RANGE)
 
     def image(self) -> np.ndarray:
         """The measured values in the shape they were given, NaN where there is no sample."""
-        image = np.full(len(self.layout.points), np.nan)
+        image = np.full(len(self.geometry.points), np.nan)
         image[self.index] = self.measured
-        return image.reshape(self.layout.positions.shape[:-1])
+        return image.reshape(self.geometry.positions.shape[:-1])
 
 
 def checked_samples(
@@ -72,12 +73,13 @@ def checked_samples(
     lifetime_std: ArrayLike | None = None,
     positions: ArrayLike | None = None,
     photons: ArrayLike | None = None,
+    sensor: ArrayLike | None = None,
 ) -> Samples:
     """The samples whose value and error are finite and, if photons are given, that have some."""
     values = real_array(lifetime, "lifetime map")
     if values.ndim not in (1, 2):
         raise FlimfuseError(f"The lifetime map must be one (y, x) image, not {shape_text(values.shape)}.")
-    layout = checked_layout(shape, values.shape, positions)
+    geometry = checked_geometry((shape[0], shape[1]), values.shape, positions, sensor)
     usable = np.isfinite(values).ravel()
     if not usable.any():
         raise FlimfuseError("The lifetime map has no finite value.")
@@ -90,18 +92,11 @@ def checked_samples(
     index = np.flatnonzero(usable)
     if not len(index):
         raise FlimfuseError("No lifetime sample has both a finite error and some photons.")
-    measured = values.ravel()[index].astype(np.float64)
-    if np.abs(measured).max() > 1e30:
-        raise FlimfuseError(
-            "The lifetime map holds values too large to be real. Mark missing samples by NaN."
-        )
-    return Samples(
-        layout,
-        index,
-        measured,
-        None if std is None else std[index],
-        None if counts is None else counts[index],
-    )
+    std, counts = (None if flat is None else flat[index].astype(np.float64) for flat in (std, counts))
+    samples = Samples(geometry, index, values.ravel()[index].astype(np.float64), std, counts)
+    if np.abs(samples.limits).max() > 1e30:
+        raise FlimfuseError("The lifetime map holds values too large to be real. Mark missing ones by NaN.")
+    return samples
 
 
 def _companion(
@@ -115,22 +110,7 @@ def _companion(
         raise FlimfuseError(
             f"The {name} map is {shape_text(array.shape)}, but the lifetime map is {shape_text(shape)}."
         )
-    flat = array.astype(np.float64).ravel()
+    flat = array.ravel()
     if ((flat < 0) & usable).any():
         raise FlimfuseError(f"The {name} map holds negative values (down to {np.nanmin(flat):g}).")
     return None if (np.isnan(flat) | ~usable).all() else flat
-
-
-@kernel
-def _living(
-    near: np.ndarray, inverse: np.ndarray, index: np.ndarray, place: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    others = np.empty((len(index), near.shape[1]), np.uint32)
-    closeness = np.empty(others.shape, np.float32)
-    for i in range(len(index)):
-        row = np.uint32(index[i])
-        for j in range(near.shape[1]):
-            other = place[near[row, j]]
-            others[i, j] = max(other, 0)
-            closeness[i, j] = np.float32(other >= 0) * inverse[row, j]
-    return others, closeness

@@ -1,74 +1,121 @@
-"""The global prior that is learnt from one frame in a few milliseconds."""
+"""The global prior of ``live``: ridge regression on random rectified features, learnt from every sample.
+
+Each block of about 3×3 samples has a level of its own, so that a slow drift in lifetime is not put down to
+shapes that happen to lie there. With φ a sample's units and w its weight, the normal equations are then
+
+    Σ w·φφᵀ − Σ_blocks (Σ w·φ)(Σ w·φ)ᵀ / Σ w
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.core.stream import Memory
-from flimfuse.processing.sisifus.compute import gram, inlined, kernel, mix, quantiles, scattered, weighted_sum
+from flimfuse.processing.sisifus.compute import CHUNK, ENOUGH, add_gram, gram, inlined, kernel, scattered
 from flimfuse.processing.sisifus.guide import COARSE_FEATURES
-from flimfuse.processing.sisifus.neighbours import contrast, neighbour_mean
-from flimfuse.processing.sisifus.noise import misfit
+from flimfuse.processing.sisifus.lattice import nearest
 from flimfuse.processing.sisifus.samples import Samples
-from flimfuse.processing.sisifus.staleness import alike, traces
 
-FEATURES = 1 + COARSE_FEATURES
+FEATURES = 1 + COARSE_FEATURES  # the brightness comes first
 UNITS = 32
-TRAINED = 6000
+BLOCK = 2.5  # in spacings
+BEND = 0.8  # units bend within this many standard deviations of the features' mean
+STRAIGHT = 4.0  # the first few bend so far out that they act as a linear model
+BRIGHTNESS_UNITS = (-1, -1, 1), (-1.6, -0.6, -0.4)  # the signs and biases of three on brightness alone
+RIDGES = np.logspace(-5, 3, 25)  # as shares of the normal equations' trace
 
 
 @dataclass(frozen=True, eq=False)
 class ShallowPrior:
-    """G = Σ output·max(hidden·(features, 1), 0), with its values at the samples.
-
-    ``held_out`` is what G would have been at each sample without that sample.
-    """
+    """G = Σ output·max(hidden·(features, 1), 0). It is ``fitted`` at the samples, with some ``freedom``."""
 
     hidden: np.ndarray
     output: np.ndarray
     fitted: np.ndarray
-    held_out: np.ndarray
+    freedom: float
 
 
-def shallow_prior(
-    samples: Samples, features: np.ndarray, variance: np.ndarray, seed: int, memory: Memory
-) -> ShallowPrior:
-    """The prior in ``memory``, as long as it fits as it did there; else one learnt from these samples."""
-    values, scale = samples.values, samples.units[1]
-    extra = misfit(values - neighbour_mean(samples, values, 1 / variance), variance)
-    if memory:
-        output = (memory["output"] / scale).astype(np.float32)
-        fitted = _values(memory["hidden"], output, features)
-        if alike(memory, traces(samples, fitted, variance, extra, memory["span"])):
-            return ShallowPrior(memory["hidden"], output, fitted, fitted)
-    prior = _learn(samples, features, 1 / (variance + np.float32(extra)), seed)
-    span = np.multiply(quantiles(prior.fitted, 0.005, 0.995), scale)
-    memory |= traces(samples, prior.held_out, variance, extra, span)
-    memory |= {"hidden": prior.hidden, "output": prior.output * np.float64(scale)}
-    return prior
+def shallow_prior(samples: Samples, features: np.ndarray, weight: np.ndarray, seed: int) -> ShallowPrior:
+    """Learn the prior from ``features``, which is (feature, sample)."""
+    some = scattered(len(samples), ENOUGH)
+    hidden = _random_layer(features.take(some, axis=1), weight[some], seed)
+    side = round(BLOCK * samples.lattice.spacing)
+    rows, columns = (length // side + 2 for length in samples.geometry.shape)
+    blocks = np.zeros((rows * columns, UNITS + 2), np.float32)
+    products = np.zeros((UNITS + 2, UNITS + 2))
+    block = nearest(samples.points, side, columns)
+    _accumulate(hidden, features, samples.values, np.sqrt(weight), block, blocks, products)
+    blocks = blocks[blocks[:, -1] > 0]
+    products += np.tril(products, -1).T - gram(blocks.T / np.sqrt(blocks[:, -1]))
+    output, freedom = _ridge_regression(products[:-1, :-1], len(samples) - len(blocks))
+    offset, slope = np.empty((2, len(samples)), np.float32)
+    tangent(hidden, output, features, offset, slope)
+    return ShallowPrior(hidden, output, offset + slope * features[0], freedom)
 
 
-def _learn(samples: Samples, features: np.ndarray, weight: np.ndarray, seed: int) -> ShallowPrior:
-    """Ridge regression on random rectified features, with the ridge that makes the samples most likely.
+def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
+    """(unit, feature + 1): slopes that give each unit's input a variance of 1, then its bias."""
+    rng, share = np.random.default_rng(seed), weight / weight.sum()
+    mean = (features * share).sum(axis=1)
+    covariance = gram((features - mean[:, None]) * np.sqrt(share))
+    directions = rng.normal(size=(UNITS, FEATURES)) / (np.sqrt(np.diag(covariance)) + 1e-3)
+    bias, (signs, biases) = rng.uniform(-BEND, BEND, UNITS), BRIGHTNESS_UNITS
+    bias[: FEATURES + len(signs)] = *[STRAIGHT] * FEATURES, *biases
+    directions[FEATURES : FEATURES + len(signs)] = np.outer(signs, np.eye(FEATURES)[0])
+    slopes = directions / np.sqrt(((directions @ covariance) * directions).sum(axis=1, keepdims=True) + 1e-6)
+    return np.column_stack([slopes, bias - slopes @ mean]).astype(np.float32)
 
-    It is fitted to how each sample differs from its neighbours, so that a slow drift in lifetime is not
-    put down to shapes that happen to lie there.
+
+def _ridge_regression(products: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """The coefficients and their degrees of freedom, averaged over the ridge λ by its evidence.
+
+    ``products`` has the target last. With e the eigenvalues of the rest, and R what the fit leaves,
+    −2·log evidence = count·log R + Σ log(1 + e/λ). The likeliest ridge alone would jump between frames.
     """
-    chosen = scattered(len(samples), TRAINED)
-    hidden = _random_layer(features.take(chosen, axis=1), weight[chosen], seed)
-    rows = contrast(samples, _units_and_values(hidden.T.copy(), features, samples.values), weight, chosen)
-    trust = np.sqrt(weight[chosen] / (1 + (rows[-1] ** 2 * weight[chosen] / 25) ** 2))
-    rows *= trust
-    products = gram(rows)
-    whiten = np.linalg.inv(_likeliest_root(products, len(chosen)))
-    output = (whiten.T @ (whiten @ products[-1, :-1])).astype(np.float32)
+    strength, axes = np.linalg.eigh(products[:-1, :-1])
+    strength, seen, total = strength.clip(0), products[-1, :-1] @ axes, abs(products[-1, -1])
+    ridges = RIDGES[:, None] * (strength.sum() + 1e-3)
+    left = np.maximum(total - (seen**2 / (strength + ridges)).sum(axis=1), 1e-4 * total + 1e-12)
+    cost = count * np.log(left) + np.log1p(strength / ridges).sum(axis=1)
+    inverse = np.average(1 / (strength + ridges), axis=0, weights=np.exp((cost.min() - cost) / 2))
+    return (axes @ (inverse * seen)).astype(np.float32), float(inverse @ strength)
 
-    fitted = _values(hidden, output, features)
-    whitened = mix(whiten.astype(np.float32), rows[:-1])
-    leverage = np.minimum(np.einsum("ui,ui->i", whitened, whitened), 0.9)
-    held_out = fitted.copy()
-    held_out[chosen] -= (rows[-1] - weighted_sum(output, rows[:-1])) / trust * leverage / (1 - leverage)
-    return ShallowPrior(hidden, output, fitted, held_out)
+
+@kernel
+def _accumulate(
+    hidden: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    root_weight: np.ndarray,
+    block: np.ndarray,
+    blocks: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """For φ = (units, value, 1), add w·φφᵀ to ``products`` and w·φ to each sample's row of ``blocks``."""
+    f, rows = np.zeros((FEATURES, CHUNK), np.float32), np.zeros((UNITS + 2, CHUNK), np.float32)
+    root = rows[-1]
+    for start in range(0, len(values), CHUNK):
+        count = _copy_columns(features, start, f)
+        for i in range(CHUNK):
+            root[i] = root_weight[start + i] if i < count else 0
+            rows[UNITS, i] = root[i] * values[start + i] if i < count else 0
+        for u in range(UNITS):
+            for i in range(CHUNK):
+                rows[u, i] = root[i] * max(_rest(hidden, u, f, i) + hidden[u, 0] * f[0, i], np.float32(0))
+        add_gram(rows, products)
+        for i in range(count):
+            own, factor = np.uint64(block[start + i]), root[i]
+            for u in range(UNITS + 2):
+                blocks[own, u] += factor * rows[u, i]
+
+
+@kernel
+def _copy_columns(rows: np.ndarray, start: int, out: np.ndarray) -> int:
+    count = min(rows.shape[1] - start, out.shape[1])
+    for k in range(len(rows)):
+        row = rows[k, start:]
+        for i in range(count):
+            out[k, i] = row[i]
+    return count
 
 
 @kernel
@@ -86,59 +133,15 @@ def tangent(
 
 @inlined
 def _unit(hidden: np.ndarray, output: np.ndarray, u: int, f: np.ndarray, i: int) -> tuple:
-    rest = hidden[u, FEATURES]
-    for k in range(1, FEATURES):
-        rest += hidden[u, k] * f[k, i]
+    rest = _rest(hidden, u, f, i)
     share = output[u] * np.float32(rest + hidden[u, 0] * f[0, i] > 0)
     return share * rest, share * hidden[u, 0]
 
 
-def _values(hidden: np.ndarray, output: np.ndarray, features: np.ndarray) -> np.ndarray:
-    offset, slope = np.empty((2, features.shape[1]), np.float32)
-    tangent(hidden, output, features, offset, slope)
-    return offset + slope * features[0]
-
-
-@kernel
-def _units_and_values(weights: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each sample, its hidden units and then its value. ``weights`` is the layer, transposed."""
-    out = np.empty((len(values), weights.shape[1] + 1), np.float32)
-    for i in range(len(values)):
-        for u in range(weights.shape[1]):
-            total = weights[FEATURES, u]
-            for k in range(FEATURES):
-                total += weights[k, u] * features[k, i]
-            out[i, u] = max(total, np.float32(0))
-        out[i, -1] = values[i]
-    return out
-
-
-def _random_layer(features: np.ndarray, weight: np.ndarray, seed: int) -> np.ndarray:
-    """Units that bend within the features' range: some for brightness alone, the rest in any direction.
-
-    The first few bend so far out that they act as a linear model.
-    """
-    rng = np.random.default_rng(seed)
-    share = weight / weight.sum()
-    mean = (features * share).sum(axis=1)
-    covariance = gram((features - mean[:, None]) * np.sqrt(share))
-    directions = rng.normal(size=(UNITS, FEATURES)) / (np.sqrt(np.diag(covariance)) + 1e-3)
-    bias = rng.uniform(-0.8, 0.8, UNITS)
-    bias[:FEATURES] = 4.0
-    directions[FEATURES : FEATURES + 3] = np.outer([-1, -1, 1], np.eye(FEATURES)[0])
-    bias[FEATURES : FEATURES + 3] = -1.6, -0.6, -0.4
-    slopes = directions / np.sqrt(((directions @ covariance) * directions).sum(axis=1, keepdims=True) + 1e-6)
-    return np.column_stack([slopes, bias - slopes @ mean]).astype(np.float32)
-
-
-def _likeliest_root(products: np.ndarray, count: int) -> np.ndarray:
-    """The Cholesky factor of the normal equations, under the ridge that maximises the evidence.
-
-    ``products`` has the target as its last row, so the last pivot is the root of what the fit leaves.
-    """
-    ridges = (np.trace(products[:-1, :-1]) + 1e-9) * np.logspace(-5, 3, 25)
-    lift = np.column_stack([*[ridges] * UNITS, np.full(len(ridges), 1e-4 * products[-1, -1] + 1e-12)])
-    roots = np.linalg.cholesky(products + lift[:, None] * np.eye(UNITS + 1))
-    pivots = np.log(np.diagonal(roots, axis1=1, axis2=2))
-    cost = count * pivots[:, -1] + pivots[:, :-1].sum(axis=1) - UNITS * np.log(ridges) / 2
-    return roots[np.argmin(cost), :-1, :-1]
+@inlined
+def _rest(hidden: np.ndarray, u: int, f: np.ndarray, i: int) -> float:
+    """A unit's input, but for the brightness's part."""
+    rest = hidden[u, FEATURES]
+    for k in range(1, FEATURES):
+        rest += hidden[u, k] * f[k, i]
+    return rest

@@ -19,11 +19,11 @@ def solve_in_tiles(
     ``describe`` gives a window's pixels as rows. A sample takes its figures from the tile in which it
     is the most central, and they are NaN if it is in none.
     """
-    shape, spacing = samples.layout.shape, samples.layout.spacing
+    shape, spacing = samples.geometry.shape, samples.geometry.spacing
     side = round(min(7 * spacing, 160))
     rows, columns = (_ramps(length, side, max(side // 16, 1)) for length in shape)
     posterior = np.zeros((2, *shape), np.float32)
-    left_out, rank = np.full((3, len(samples)), np.nan, np.float32), np.full(len(samples), np.inf)
+    left_out, rank = np.full((2, len(samples)), np.nan, np.float32), np.full(len(samples), np.inf)
     for done, (row, down) in enumerate(rows, 1):
         solved = each_on_one_thread(
             lambda window: kriging.predict(describe(window)), [(row, column) for column, _ in columns]

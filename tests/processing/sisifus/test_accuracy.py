@@ -5,7 +5,6 @@ import pytest
 
 from flimfuse.processing.evaluation import score
 from flimfuse.processing.sisifus import interpolate, upsample
-from flimfuse.simulators.scenes import Scene, make_scene
 
 BOTH = pytest.mark.parametrize("preset", ["live", "best"])
 
@@ -104,18 +103,3 @@ def test_the_held_out_error_is_what_fresh_samples_would_show(observe, preset):
     variance = seen.truth**2 / seen.photons
     fresh = np.average((out.lifetime - seen.lifetime) ** 2, weights=1 / (variance + np.median(variance)))
     assert out.held_out_error == pytest.approx(np.sqrt(fresh), rel=0.12)
-
-
-def test_a_step_in_one_small_compartment_drops_a_remembered_prior():
-    rng, scene = np.random.default_rng(0), make_scene("membranes", (512, 512), 3)
-    guide, photons = rng.poisson(400 * scene.brightness), 500 * scene.brightness[::4, ::4] + 3
-
-    def keeps(factor, memory):
-        before, lifetimes = memory.get("output"), scene.lifetimes.copy()
-        lifetimes[2] *= factor
-        seen = Scene(scene.light, lifetimes).lifetime[::4, ::4] * rng.gamma(photons) / photons
-        upsample(guide, seen, seen / np.sqrt(photons), preset="live", memory=memory)
-        return memory["output"] is before
-
-    memory = {}
-    assert [keeps(factor, memory) for factor in (1, 1, 1, 0.8, 0.8)] == [False, True, True, False, True]

@@ -1,0 +1,45 @@
+"""A window that stops at the guide's edges, so that a cell's samples are averaged with each other alone.
+
+It is the recursive filter of Gastal and Oliveira (2011): along rows and then columns, a node counts for
+exp(−distance / LENGTH − CONTRAST·Σ|change in log brightness|) of the way to it.
+"""
+
+import cv2
+import numpy as np
+
+from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.processing.sisifus.lattice import Lattice
+
+LENGTH = 8.0  # in spacings: about a cell
+CONTRAST = 1.4  # a gap between cells that is a third as bright passes a twentieth
+
+
+class Regions:
+    """``brightness`` is the logarithm of the intensity at every second pixel."""
+
+    def __init__(self, lattice: Lattice, brightness: np.ndarray) -> None:
+        for axis, count in enumerate(lattice.shape):
+            brightness = brightness.take(np.arange(count) * lattice.cell // 2, axis, mode="clip")
+        step = lattice.cell / (LENGTH * lattice.spacing)
+        self._down, self._across = (
+            np.exp(-step - CONTRAST * np.abs(np.diff(plane, axis=0)))
+            for plane in (brightness, cv2.transpose(brightness))
+        )
+
+    def window(self, plane: np.ndarray) -> np.ndarray:
+        """``plane`` summed under a window of height 1 at each node."""
+        return _along_columns(cv2.transpose(_along_columns(cv2.transpose(plane), self._across)), self._down)
+
+
+@kernel
+def _along_columns(plane: np.ndarray, passed: np.ndarray) -> np.ndarray:
+    out, below = plane.copy(), np.zeros(plane.shape[1], np.float32)
+    for y in range(1, len(plane)):
+        row, above = out[y], out[y - 1]
+        for x in range(len(row)):
+            row[x] += passed[y - 1, x] * above[x]
+    for y in range(len(plane) - 2, -1, -1):
+        for x in range(len(below)):
+            below[x] = passed[y, x] * (below[x] + plane[y + 1, x])
+            out[y, x] += below[x]
+    return out
