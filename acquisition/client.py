@@ -8,10 +8,10 @@ from typing import Any
 
 import zmq
 
+from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import Acquire, Command, Message, Refusal, RunStatus, Status
 from flimfuse.core.plan import Plan
-from flimfuse.core.settings import DEFAULT_ADDRESS
 from flimfuse.core.sockets import connected
 from flimfuse.core.wire import decode, encode
 

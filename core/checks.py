@@ -96,3 +96,17 @@ def checked_timing(bin_width_ns: float | None, period_ns: float | None) -> tuple
 def check_seed(seed: int) -> None:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise FlimfuseError(f"The seed must be a whole number from 0 to 2**63 − 1, not {seed!r}.")
+
+
+def checked_channels(channels: ArrayLike) -> np.ndarray:
+    """A cell image as float32 (channel, y, x), shifted up if it goes below zero, with a peak of 1."""
+    image = real_array(channels, "cell image").astype(np.float32)
+    image = image[None] if image.ndim == 2 else image
+    if image.ndim != 3 or len(image) > min(8, *image.shape[1:]):
+        raise FlimfuseError(
+            f"A cell image must be (channel, y, x) with up to 8 channels, not {shape_text(image.shape)}."
+        )
+    if not np.isfinite(image).all() or not np.ptp(image):
+        raise FlimfuseError("A cell image is blank, or holds NaN or infinite values.")
+    image -= min(image.min(), 0)
+    return image / image.max()

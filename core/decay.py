@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+USUAL_LIFETIMES_NS = (0.5, 5.5)
+"""The range of common dyes, from which the SRI-FLIMnet paper draws its decays."""
+
 
 @dataclass(frozen=True, eq=False)
 class Response:
@@ -60,3 +63,9 @@ def bin_shares(
 ) -> np.ndarray:
     """The share of one period's photons that falls in each bin: shape (lifetime, bin)."""
     return np.maximum(np.diff(arrival_cdf(lifetimes_ns, edges_ns, response, period_ns)), 0.0)
+
+
+def amplitude_lifetime(photons: np.ndarray, lifetimes_ns: np.ndarray) -> np.ndarray:
+    """Σ n / Σ (n / τ) over the components on the first axis; NaN where there are no photons."""
+    with np.errstate(invalid="ignore"):
+        return photons.sum(axis=0) / (photons / lifetimes_ns).sum(axis=0)

@@ -22,6 +22,9 @@ from flimfuse.core.options.base import ReconstructionOptions
 from flimfuse.core.options.fit import FitOptions
 from flimfuse.core.reconstructions import RECONSTRUCTIONS, Traits
 
+FILE_PRESET = "best"
+"""For files and stored runs, where there is no stream to keep up with."""
+
 
 class Recipe(FitOptions):
     """The rig file's ``[processing]``. Its parts are the ``fit`` and the reconstruction's ``options``."""
@@ -66,28 +69,36 @@ class Recipe(FitOptions):
     def changed(self, source: str = "Options", unset: Iterable[str] = (), **values: Any) -> Self:
         """A checked copy with those of ``values`` that are not None, and the defaults of those ``unset``.
 
-        ``options`` and ``files`` are added to those here. Another reconstruction leaves this one's behind,
-        and another method this one's maps and the options that it does not take.
+        The reconstruction's ``options`` and ``files`` are added to those here, and may be given by their own
+        names. Another reconstruction leaves this one's behind, and another method this one's maps and the
+        options that it does not take.
         """
         values = {name: value for name, value in values.items() if value is not None}
-        kept = self.given() | {"options": self.options.given(), "files": dict(self.files)}
-        for name in [unset] if isinstance(unset, str) else unset:
-            name = name.strip().replace("-", "_")
-            if name not in (*type(self).model_fields, *type(self.options).model_fields, *self.traits.files):
-                raise FlimfuseError(f"{source}: there is no option {name!r} to unset.")
-            for part in (kept.get("options", {}), kept.get("files", {}), kept):
-                part.pop(name, None)
-        if (
-            as_word(values.get("reconstruction", kept.get("reconstruction", "sisifus")))
-            != self.reconstruction
-        ):
-            kept |= {"options": {}, "files": {}}
-        method = as_word(values.get("method", kept.get("method", FitOptions().method)))
+        kept = self._without([unset] if isinstance(unset, str) else unset)
+        method, name = (
+            as_word((kept | values).get(key, type(self).model_fields[key].default))
+            for key in ("method", "reconstruction")
+        )
         if "method" in values or method != self.method:
             behind = [*self.foreign_to(method), *(["maps"] if method != self.method else [])]
-            kept = {name: value for name, value in kept.items() if name not in behind}
-        added = {part: kept.get(part, {}) | dict(values.get(part, {})) for part in ("options", "files")}
-        return self.checked(kept | values | added, source)
+            kept = {key: value for key, value in kept.items() if key not in behind}
+        traits = RECONSTRUCTIONS.get(name, self.traits)
+        for part, own in (("options", traits.options.model_fields), ("files", traits.files)):
+            before = kept.get(part, {}) if name == self.reconstruction else {}
+            by_name = {key: values.pop(key) for key in own if key in values}
+            values[part] = before | dict(values.get(part, {})) | by_name
+        return self.checked(kept | values, source)
+
+    def _without(self, names: Iterable[str]) -> dict[str, Any]:
+        """What is given here, less these options of any part."""
+        options, files = self.options.given(), dict(self.files)
+        kept = self.given() | {"options": options, "files": files}
+        for name in (name.strip().replace("-", "_") for name in names):
+            if name not in (*type(self).model_fields, *type(self.options).model_fields, *self.traits.files):
+                raise FlimfuseError(f"There is no option {name!r} to unset.")
+            for part in (kept, options, files):
+                part.pop(name, None)
+        return kept
 
     @property
     def fit(self) -> FitOptions:

@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_FPS
 from flimfuse.core.model import AnyCase, Model, NotNegative, Positive, RigPath, Seed, Word
 from flimfuse.core.recipe import Recipe
 from flimfuse.core.text import read_text
-
-DEFAULT_ADDRESS = "tcp://127.0.0.1:5590"
 
 Fps = Annotated[float, Field(ge=1e-4, le=MAX_FPS)]
 Layout = Annotated[Literal["flimera", "square"], AnyCase]

@@ -12,6 +12,7 @@ import zmq
 import zmq.auth
 from zmq.auth.thread import ThreadAuthenticator
 
+from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.wire import MAX_PART_BYTES
 
@@ -112,7 +113,7 @@ def _certificate(path: Path) -> tuple[bytes, bytes | None]:
 def _split(address: str) -> tuple[str, str]:
     match = re.fullmatch(r"(?:tcp://)?([\w.*-]+):(\d{1,5}|\*)", address.strip(), re.IGNORECASE)
     if not match or (match[2] != "*" and int(match[2]) > 65535):
-        raise FlimfuseError(f"{address!r} is not an address such as tcp://127.0.0.1:5590.")
+        raise FlimfuseError(f"{address!r} is not an address such as {DEFAULT_ADDRESS}.")
     return "127.0.0.1" if match[1].lower() == "localhost" else match[1], match[2]
 
 

@@ -17,8 +17,8 @@ from flimfuse.core.settings import Recipe
 from flimfuse.core.stream import Memory
 from flimfuse.processing import lifetime, sisifus
 from flimfuse.processing.lifetime.result import Maps
-from flimfuse.processing.method import method_of
 from flimfuse.processing.photon_sums import region_planes, to_stored
+from flimfuse.processing.reconstruction import reconstruction_of
 from flimfuse.registration.tracking import Placement, place_samples
 
 
@@ -48,14 +48,12 @@ class PlacedMaps:
         return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
 
 
-def check_recipe(recipe: Recipe, exposures: int | None = None) -> None:
-    """Refuse a preset, method, map or option that does not exist, or shots of the wrong ``exposures``."""
-    needed = method_of(recipe)[1].exposures
-    if needed and exposures not in (None, needed):
-        raise FlimfuseError(
-            f"{recipe.reconstruction} needs {needed} camera exposures in a shot, not {exposures}. "
-            f"Acquire with --sum {needed}."
-        )
+def check_recipe(recipe: Recipe, exposures: int | None = None, planes: bool = False) -> None:
+    """Refuse a preset, method or map that does not exist, or shots that do not suit the reconstruction.
+
+    They have so many ``exposures``, and may be the ``planes`` of a volume.
+    """
+    recipe.options.check_shots(recipe.reconstruction, exposures, planes)
     if recipe.preset not in sisifus.PRESETS:
         raise FlimfuseError(
             f"There is no preset {recipe.preset!r}; choose from {', '.join(sisifus.PRESETS)}."
@@ -105,9 +103,8 @@ def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcom
 
     A job that stands alone is measured first.
     """
-    method, options = method_of(recipe)
     job = measured(job, recipe, progress)
-    outcome = method.reconstruct(job, recipe, options, progress)
+    outcome = reconstruction_of(recipe).frame(job, recipe, recipe.options, progress)
     return (
         replace(outcome, quality=job.window[job.frame].quality | outcome.quality) if job.window else outcome
     )

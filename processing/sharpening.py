@@ -8,17 +8,15 @@ import numpy as np
 from flimfuse.core.job import Calibrations, Job, Outcome
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
-from flimfuse.processing.method import Method, Options
 from flimfuse.processing.pipeline import upsample_job
+from flimfuse.processing.reconstruction import Options
 from flimfuse.registration.homography import register, under_finer_camera
 
 
-def sharpening_method(
-    options: type[Options],
+def sharpening(
     sharpen: Callable[[np.ndarray, Options, Calibrations, int, Progress], Outcome],
-    files: tuple[str, ...] = (),
-) -> Method[Options]:
-    """A method from ``sharpen(exposures, options, calibrations, seed, progress)``.
+) -> Callable[[Job, Recipe, Options, Progress], Outcome]:
+    """A frame's reconstruction from ``sharpen(exposures, options, calibrations, seed, progress)``.
 
     That takes one shot's raw (exposure, y, x). It gives the float32 images that ``options.images`` names,
     ``intensity`` first, in which each camera pixel is divided into k × k.
@@ -37,4 +35,4 @@ def sharpening_method(
         guided = upsample_job(replace(job, pairs=pairs), recipe, progress)
         return replace(guided, quality=guided.quality | sharp[0].quality)
 
-    return Method(options, reconstruct, files)
+    return reconstruct

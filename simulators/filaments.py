@@ -1,11 +1,12 @@
-"""Drawn filaments, such as microtubules, and what a camera sees of them."""
+"""Drawn filaments, such as microtubules."""
 
 import math
 
 import cv2
 import numpy as np
 
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+from flimfuse.core.images import FWHM_PER_SIGMA
+
 _STEP_PX = 0.7
 _SPLAT_VARIANCE = 1 / 6  # what sharing a point among four pixels adds, in pixels²
 
@@ -50,20 +51,6 @@ def draw_filaments(
     edge = math.ceil(4 * sigma)
     wrapped = np.pad(_splat(shape, y.ravel(), x.ravel(), light.ravel()), edge, "wrap")
     return cv2.GaussianBlur(wrapped, (0, 0), sigma)[edge:-edge, edge:-edge].copy()
-
-
-def camera_view(sharp: np.ndarray, *, factor: int, blur_px: float) -> np.ndarray:
-    """``sharp`` under a Gaussian blur, averaged over blocks of ``factor`` × ``factor``, without noise.
-
-    ``blur_px`` is the FWHM in camera pixels of the blur and the pixel together. Light is conserved, and
-    the edges reflect.
-
-    >>> camera_view(np.ones((20, 30), np.float32), factor=5, blur_px=2.0).shape
-    (4, 6)
-    """
-    variance = (blur_px * factor / FWHM_PER_SIGMA) ** 2 - (factor**2 - 1) / 12
-    blurred = cv2.GaussianBlur(sharp, (0, 0), math.sqrt(max(variance, 0.01)), borderType=cv2.BORDER_REFLECT)
-    return cv2.resize(blurred, [side // factor for side in sharp.shape[::-1]], interpolation=cv2.INTER_AREA)
 
 
 def _wander(count: int, steps: int, every: float, rng: np.random.Generator) -> np.ndarray:

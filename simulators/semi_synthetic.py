@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from flimfuse.core.checks import checked_counts, real_array, shape_text
-from flimfuse.core.decay import Response, bin_shares
+from flimfuse.core.checks import checked_channels, checked_counts, shape_text
+from flimfuse.core.decay import USUAL_LIFETIMES_NS, Response, amplitude_lifetime, bin_shares
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.images import block_sums
 from flimfuse.core.limits import MAX_CUBE_VALUES
 
 BINS = 256
 BIN_WIDTH_NS = 10 / BINS
 PERIOD_NS = 12.5
-LIFETIMES_NS = (0.5, 5.5)
 PEAK_PHOTONS = 5100.0
 EDGES_NS = BIN_WIDTH_NS * np.arange(BINS + 1)
 _PULSE_NS, _SIGMA_NS = 0.5, 0.1673 / 2.355
@@ -28,39 +28,19 @@ def decay_shares(lifetimes_ns: ArrayLike) -> np.ndarray:
     return bin_shares(lifetimes_ns, EDGES_NS, Response(paper_irf(8)[:256], BIN_WIDTH_NS / 8), PERIOD_NS)
 
 
-def amplitude_lifetime(photons: np.ndarray, lifetimes_ns: np.ndarray) -> np.ndarray:
-    """Σ n / Σ (n / τ) over the components on the first axis; NaN where there are no photons."""
-    with np.errstate(invalid="ignore"):
-        return photons.sum(axis=0) / (photons / lifetimes_ns).sum(axis=0)
-
-
 def random_decays(count: int, photons: tuple[int, int], *, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """The paper's test of τ-Net: (count, bin) histograms, and their amplitude-weighted lifetimes.
 
     The number of components (1 to 4), their lifetimes and amplitudes, and the photons are all uniform.
     """
     rng = np.random.default_rng(seed)
-    lifetimes = rng.uniform(*LIFETIMES_NS, (4, count))
+    lifetimes = rng.uniform(*USUAL_LIFETIMES_NS, (4, count))
     light = (1 - rng.random((4, count))) * (np.arange(4)[:, None] <= rng.integers(4, size=count)) * lifetimes
     decays = sum(part[:, None] * decay_shares(taus) for part, taus in zip(light, lifetimes, strict=True))
     counts = rng.multinomial(
         rng.integers(*photons, count, endpoint=True), decays / np.sum(decays, 1)[:, None]
     )
     return checked_counts(counts), amplitude_lifetime(light, lifetimes)
-
-
-def checked_channels(channels: ArrayLike) -> np.ndarray:
-    """A cell image as float32 (channel, y, x), shifted up if it goes below zero, with a peak of 1."""
-    image = real_array(channels, "cell image").astype(np.float32)
-    image = image[None] if image.ndim == 2 else image
-    if image.ndim != 3 or len(image) > min(8, *image.shape[1:]):
-        raise FlimfuseError(
-            f"A cell image must be (channel, y, x) with up to 8 channels, not {shape_text(image.shape)}."
-        )
-    if not np.isfinite(image).all() or not np.ptp(image):
-        raise FlimfuseError("A cell image is blank, or holds NaN or infinite values.")
-    image -= min(image.min(), 0)
-    return image / image.max()
 
 
 def cell_cube(
@@ -76,7 +56,7 @@ def cell_cube(
     from 0.5 to 5.5 ns. The bins and the response are the paper's. The lifetime is NaN where it is dark.
     """
     light, rng = checked_channels(channels), np.random.default_rng(seed)
-    taus = rng.uniform(*LIFETIMES_NS, len(light)) if lifetimes_ns is None else np.ravel(lifetimes_ns)
+    taus = rng.uniform(*USUAL_LIFETIMES_NS, len(light)) if lifetimes_ns is None else np.ravel(lifetimes_ns)
     if len(taus) != len(light) or not np.all((taus > 0) & np.isfinite(taus)):
         raise FlimfuseError(f"Give one positive lifetime for each of the {len(light)} channels, not {taus}.")
     if not 0 < peak_photons <= 1e8:
@@ -100,10 +80,3 @@ def bin_cube(counts: ArrayLike, factor: int, *, same_dwell: bool = False, seed: 
     return checked_counts(
         np.random.default_rng(seed).binomial(binned, factor**-2.0) if same_dwell else binned
     )
-
-
-def block_sums(array: np.ndarray, factor: int) -> np.ndarray:
-    """Sums over whole blocks of ``factor`` × ``factor`` on the first two axes."""
-    rows, columns = array.shape[0] // factor, array.shape[1] // factor
-    whole = array[: rows * factor, : columns * factor]
-    return whole.reshape(rows, factor, columns, factor, *array.shape[2:]).sum(axis=1).sum(axis=2)

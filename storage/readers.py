@@ -5,7 +5,10 @@ import math
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.limits import MAX_CUBE_VALUES, MAX_IMAGE_PIXELS
 from flimfuse.storage.formats.array_files import open_mat, open_npy, open_npz
-from flimfuse.storage.formats.axes import bins_last
+from flimfuse.storage.formats.axes import bin_order, bins_last
 from flimfuse.storage.formats.choosing import choose
 from flimfuse.storage.formats.dataset import Dataset
 from flimfuse.storage.formats.flimera_files import open_hdf5
@@ -36,6 +39,8 @@ OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".sdt": open_sdt,
     ".ptu": open_ptu,
 }
+CubeStack = tuple[int, Callable[[], Iterator[Cube]]]
+"""How many cubes there are, and a function that reads them in order."""
 
 
 def read_cube(
@@ -45,13 +50,15 @@ def read_cube(
     *,
     variable: str | None = None,
     axes: str | None = None,
+    gate_ns: float | None = None,
 ) -> Cube:
     """Read photon counts as (y, x, bin).
 
-    ``period_ns`` and ``bin_width_ns`` overrule the file, and are required where it has none that make sense.
-    ``variable`` names the array, block or channel, and ``axes`` gives its order, such as ``"hyx"``.
+    ``period_ns``, ``bin_width_ns`` and ``gate_ns`` overrule the file. The first two are required where it has
+    none that make sense. ``variable`` names the array, block or channel, and ``axes`` gives its order,
+    such as ``"hyx"``.
     """
-    return _cube(*load(path, {3}, variable, "cube"), str(path), period_ns, bin_width_ns, axes)
+    return _cube(*load(path, {3}, variable, "cube"), str(path), period_ns, bin_width_ns, axes, gate_ns)
 
 
 def read_image(path: str | Path, *, variable: str | None = None) -> np.ndarray:
@@ -59,14 +66,12 @@ def read_image(path: str | Path, *, variable: str | None = None) -> np.ndarray:
     return _image(load(path, {2}, variable)[0], str(path))
 
 
-def read_image_or_cube(
-    path: str | Path, period_ns: float | None, bin_width_ns: float | None, axes: str | None = None
-) -> np.ndarray | Cube:
-    """Read whichever of the two the file holds."""
+def read_image_or_cube(path: str | Path, *timing: float | None, **more: Any) -> np.ndarray | Cube:
+    """Read whichever of the two the file holds. The other arguments are those of ``read_cube``."""
     values, dataset = load(path, {2, 3}, purpose="cube")
     if dataset.rank == 2:
         return _image(values, str(path))
-    return _cube(values, dataset, str(path), period_ns, bin_width_ns, axes)
+    return _cube(values, dataset, str(path), *timing, **more)
 
 
 def read_frames(path: str | Path) -> np.ndarray:
@@ -91,10 +96,40 @@ def open_volume(source: str | Path) -> Iterator[Volume]:
 
     TIFF, Zarr and NPY may be of any depth. Other formats are loaded whole.
     """
+    with _open_slices(source, {2, 3}, "image") as (volume, _):
+        yield volume
+
+
+@contextmanager
+def open_cubes(source: str | Path, axes: str | None = None, **timing: float | None) -> Iterator[CubeStack]:
+    """A stack of cubes along its first axis, to be read one at a time inside the block.
+
+    The other arguments are those of ``read_cube``. The first cube settles the axes and the type for all.
+    """
+    with _open_slices(source, {3, 4}, "cube") as (volume, dataset):
+        *count, rows, _, _ = (length for length in dataset.shape if length > 1)
+        dtype = volume.dtype if np.can_cast(volume.dtype, np.uint32) else np.dtype(np.uint32)
+        dataset = replace(dataset, bin_axis=None)
+
+        def cubes() -> Iterator[Cube]:
+            slices, order = iter(volume), axes[-3:] if axes else None
+            for _ in range(math.prod(count)):
+                values = np.stack(list(islice(slices, rows)))
+                order = order or bin_order(values, dataset, str(source))
+                cube = _cube(values, dataset, str(source), axes=order, **timing)
+                yield replace(cube, counts=cube.counts.astype(dtype, copy=False))
+
+        yield math.prod(count), cubes
+
+
+@contextmanager
+def _open_slices(
+    source: str | Path, ranks: Collection[int], purpose: str
+) -> Iterator[tuple[Volume, Dataset]]:
     path, name = split_source(source)
     with ExitStack() as files:
         with _reading(path):
-            dataset = choose(files.enter_context(_opened(path)), {2, 3}, name, "image", path)
+            dataset = choose(files.enter_context(_opened(path)), ranks, name, purpose, path)
             if dataset.volume:
                 _check_size(stack_shape(dataset.shape)[1:], MAX_IMAGE_PIXELS, f"A slice of {path}")
             else:
@@ -106,7 +141,7 @@ def open_volume(source: str | Path) -> Iterator[Volume]:
                 for _, image in zip(range(len(volume)), volume, strict=True):
                     yield real_array(image, f"array in {path}")
 
-        yield Volume(volume.shape, volume.dtype.newbyteorder("="), slices)
+        yield Volume(volume.shape, volume.dtype.newbyteorder("="), slices), dataset
 
 
 def split_source(source: str | Path) -> tuple[Path, str | None]:
@@ -179,7 +214,8 @@ def _cube(
     source: str,
     period_ns: float | None,
     bin_width_ns: float | None,
-    axes: str | None,
+    axes: str | None = None,
+    gate_ns: float | None = None,
 ) -> Cube:
     counts = bins_last(values, dataset, axes, source)
     try:
@@ -187,6 +223,7 @@ def _cube(
             dataset.bin_width_ns if bin_width_ns is None else bin_width_ns,
             dataset.period_ns if period_ns is None else period_ns,
         )
-        return Cube(counts, *timing, dataset.exposure_ms, dataset.readouts, dataset.start_ns, dataset.gate_ns)
+        gate_ns = dataset.gate_ns if gate_ns is None else gate_ns
+        return Cube(counts, *timing, dataset.exposure_ms, dataset.readouts, dataset.start_ns, gate_ns)
     except FlimfuseError as error:
         raise FlimfuseError(f"{source}: {error}") from None

@@ -9,19 +9,16 @@ from flimfuse.cli import (
     calibrate_rig,
     control,
     demo,
-    evaluate,
     export,
-    fit,
-    fuse,
+    files,
+    one_detector,
     runs,
     service,
     setup,
-    sharpen,
-    sim,
-    sri_net,
-    upsample,
+    training,
     view,
 )
+from flimfuse.cli.flags import register
 from flimfuse.core.errors import FlimfuseError, describe
 
 app = typer.Typer(
@@ -34,14 +31,14 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    upsample.upsample,
-    fit.fit,
-    evaluate.evaluate,
-    sri_net.enlarge,
-    sri_net.train_sri_net,
-    sharpen.sharpen,
-    sim.sim,
-    fuse.fuse,
+    files.upsample,
+    files.fit,
+    files.evaluate,
+    one_detector.enlarge,
+    training.train_sri_net,
+    one_detector.sharpen,
+    one_detector.sim,
+    one_detector.fuse,
     setup.init,
     setup.doctor,
     service.daemon,
@@ -59,7 +56,7 @@ for command in (
     export.export,
     bench.bench,
 ):
-    app.command()(command)
+    register(app, command)
 app.add_typer(calibrate_rig.calibrate, name="calibrate")
 
 

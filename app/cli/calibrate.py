@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from flimfuse.cli import shared
+from flimfuse.cli.flags import Flags, register
 from flimfuse.core.errors import FlimfuseError
 
 calibrate = typer.Typer(rich_markup_mode=None)
@@ -20,30 +21,28 @@ Condition = Annotated[
 ]
 
 
-@calibrate.command()
 def spad(
     reference: Annotated[str, typer.Argument(help="A cube of a uniform dye, or of the laser pulse.")],
     out: Out,
+    timing: Annotated[dict, Flags("options.files:CubeTiming", without=("gate_ns",))],
     dark: Annotated[str | None, typer.Option(help="A cube taken with the light blocked.")] = None,
     kind: Annotated[str, typer.Option(help="What the reference shows: dye or irf.")] = "dye",
     lifetime_ns: Annotated[float | None, typer.Option(help="The dye's lifetime, if it is known.")] = None,
-    bin_width_ns: shared.BinWidth = None,
-    period_ns: shared.Period = None,
-    axes: shared.Axes = None,
     condition: Condition = None,
 ) -> None:
     """Measure a SPAD array's dead and hot pixels, dark counts, clocks, bin widths and response.
 
     Example: flimfuse calibrate spad dye.h5 --dark dark.h5 --period-ns 12.5 --out timing.npz
     """
+    from flimfuse.plotting.calibration import spad_figure
     from flimfuse.plotting.figures import save_figure
     from flimfuse.processing.calibration import calibrate_spad
-    from flimfuse.processing.calibration.report import spad_figure, spad_summary
+    from flimfuse.processing.calibration.report import spad_summary
     from flimfuse.storage.readers import read_cube
 
     picture, conditions = _picture_beside(out), _conditions(condition)
-    lit = read_cube(reference, period_ns, bin_width_ns, axes=axes)
-    unlit = read_cube(dark, period_ns, bin_width_ns, axes=axes) if dark else None
+    lit = read_cube(reference, **timing)
+    unlit = read_cube(dark, **timing) if dark else None
     with shared.progress_bar() as progress:
         found = calibrate_spad(
             lit, unlit, kind=kind, lifetime_ns=lifetime_ns, conditions=conditions, progress=progress
@@ -53,7 +52,6 @@ def spad(
     typer.echo(f"Wrote {out} and {picture}\n{spad_summary(found)}")
 
 
-@calibrate.command()
 def camera(
     dark: Annotated[str, typer.Argument(help="A stack of frames taken with the light blocked.")],
     lit: Annotated[str, typer.Argument(help="A stack of frames of still, even light, short of saturation.")],
@@ -64,9 +62,10 @@ def camera(
 
     Example: flimfuse calibrate camera dark.tif lit.tif --out camera.npz
     """
+    from flimfuse.plotting.calibration import camera_figure
     from flimfuse.plotting.figures import save_figure
     from flimfuse.processing.calibration import calibrate_camera
-    from flimfuse.processing.calibration.report import camera_figure, camera_summary
+    from flimfuse.processing.calibration.report import camera_summary
     from flimfuse.storage.readers import read_frames
 
     picture, conditions = _picture_beside(out), _conditions(condition)
@@ -76,9 +75,13 @@ def camera(
     typer.echo(f"Wrote {out} and {picture}\n{camera_summary(found)}")
 
 
+register(calibrate, spad)
+register(calibrate, camera)
+
+
 def _picture_beside(out: Path) -> Path:
     """The picture's path, once both are known to be free."""
-    from flimfuse.storage.run.writer import refuse_existing
+    from flimfuse.storage.disk import refuse_existing
 
     refuse_existing(out)
     picture = out.with_name(out.name.removesuffix(".npz") + ".png")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flimfuse.cli import shared
+from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
 
 if TYPE_CHECKING:
@@ -62,10 +63,10 @@ def acquire(
         list[str] | None, typer.Option(help="A shot at Y,X pitches. Repeat for each shot.")
     ] = None,
     sequence: Annotated[Path | None, typer.Option(help="A useq sequence, as YAML or JSON.")] = None,
-    preset: shared.Preset = None,
+    preset: Annotated[str | None, typer.Option(help="Upsampling: best, live or paper.")] = None,
     process: Annotated[bool, typer.Option(help="Make and store results now, or only record.")] = True,
     wait: Annotated[bool, typer.Option(help="Follow a run that has an end until it is done.")] = True,
-    connect: shared.Connect = shared.LOCAL_DAEMON,
+    connect: shared.Connect = DEFAULT_ADDRESS,
     keys: shared.Keys = None,
 ) -> None:
     """Record a run. Ctrl-C stops it, and keeps what was recorded.
@@ -103,7 +104,7 @@ def acquire(
 
 def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    connect: shared.Connect = shared.LOCAL_DAEMON,
+    connect: shared.Connect = DEFAULT_ADDRESS,
     keys: shared.Keys = None,
 ) -> None:
     """Show the daemon's workers, disk and latest runs.
@@ -122,7 +123,7 @@ def status(
         _describe(run)
 
 
-def stop(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+def stop(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) -> None:
     """End the recording. With none under way, let go of runs that wait for a worker.
 
     Example: flimfuse stop
@@ -134,7 +135,7 @@ def stop(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None
         _describe(run)
 
 
-def pause(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+def pause(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) -> None:
     """Hold the recording, with the shutter closed.
 
     Example: flimfuse pause
@@ -142,7 +143,7 @@ def pause(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = Non
     _describe(_client(connect, keys).pause().runs[-1])
 
 
-def resume(connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None) -> None:
+def resume(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) -> None:
     """Go on with a paused recording.
 
     Example: flimfuse resume

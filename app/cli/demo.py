@@ -36,7 +36,7 @@ def demo(
     Example: flimfuse demo --size full --frames 30 --out demo.ome.zarr
     """
     from flimfuse.core.plan import Plan
-    from flimfuse.plotting.figures import picture_path, refuse_existing_run, save_picture
+    from flimfuse.plotting.beside import refuse_existing_run, save_run_picture
     from flimfuse.rig.children import VIEWER_AT, viewer
     from flimfuse.rig.demo import follow, score, simulated_service
     from flimfuse.storage.run.pyramids import add_pyramids
@@ -59,10 +59,8 @@ def demo(
             add_pyramids(out, progress)
             run = open_run(out)
             errors = score(run)
-        pixel_um = run.result_sets[-1].registrations[0].pixel_um
-        save_picture(picture_path(out), run[-1].intensity, run[-1].lifetime, f"Simulated {scene}", pixel_um)
         typer.echo(f"Run: {out} ({shared.run_counts(status)})")
-        typer.echo(f"Picture: {picture_path(out)}")
+        typer.echo(f"Picture: {save_run_picture(run)}")
         typer.echo(
             f"Rms error against the truth: flimfuse {errors.flimfuse:.3f} ns, "
             f"bilinear {errors.bilinear:.3f} ns"

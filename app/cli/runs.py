@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from flimfuse.cli import shared
+from flimfuse.cli.finishing import echo_quality, finish
+from flimfuse.cli.flags import Flags
 
 RunPath = Annotated[Path, typer.Argument(help="The run's folder.")]
 _PROBLEMS_SHOWN = 20
@@ -16,17 +18,16 @@ _PROBLEMS_SHOWN = 20
 
 def process(
     paths: Annotated[list[Path], typer.Argument(help="Runs, or folders of runs or of files.")],
-    preset: shared.Preset = None,
-    method: shared.Method = None,
-    maps: shared.Maps = None,
-    seed: shared.Seed = None,
-    reconstruction: Annotated[
-        str | None, typer.Option(help="sisifus, sri-net, example-based, b-sim or bigfuse.")
+    changes: Annotated[dict, Flags("recipe:Recipe")],
+    described: Annotated[dict, Flags("options.files:SpadDescription", without=("lifetime_std",))],
+    geometry: shared.Geometry,
+    unset: Annotated[
+        list[str] | None, typer.Option(help="An option to reset to its default. Repeatable.")
     ] = None,
     option: Annotated[
         list[str] | None, typer.Option(help="An option of the reconstruction, as NAME=VALUE. Repeatable.")
     ] = None,
-    rig: Annotated[Path | None, typer.Option(help="Use this rig's present calibrations.")] = None,
+    rig: Annotated[Path | None, typer.Option(help="Use this rig's present calibrations and fit.")] = None,
     scheduler: Annotated[
         str | None, typer.Option(help="Work on this Dask cluster, which you must trust.")
     ] = None,
@@ -40,30 +41,31 @@ def process(
     out: Annotated[
         Path | None, typer.Option(help="The folder for the runs that are made from files.")
     ] = None,
-    bin_width_ns: shared.BinWidth = None,
-    period_ns: shared.Period = None,
+    interval_s: shared.Interval = None,
 ) -> None:
     """Finish unfinished runs as they were begun, or redo finished ones, by default with the best preset.
 
-    Raw data and earlier results are kept. It carries on past a bad run, and the same command resumes.
+    Options that you leave out stay as they were. Raw data and earlier results are kept. It carries on past a
+    bad run, and the same command resumes.
 
     Example: flimfuse process cells.ome.zarr more-runs --preset best
     """
     from flimfuse.core.errors import FlimfuseError
-    from flimfuse.runs import batch
+    from flimfuse.runs import batch, pairs
 
-    settings = {
+    options = {
         name.strip(): value.strip() for name, _, value in (text.partition("=") for text in option or ())
     }
-    options = batch.Options(preset, method, tuple(maps or ()), seed, rig, reconstruction, settings)
+    changes |= {name: value for name, value in (("options", options), ("unset", unset)) if value}
     if intensity and spad and out:
-        if reconstruction or option:
+        if changes.keys() & {"reconstruction", "options"}:
             raise FlimfuseError(
                 "Folders of files are upsampled by SiSIFUS. Each other method has its own command."
             )
-        tasks = batch.file_tasks(paths, batch.Files(intensity, spad, out, bin_width_ns, period_ns), options)
-    elif (intensity, spad, out, bin_width_ns, period_ns) == (None,) * 5:
-        tasks = batch.run_tasks(paths, options)
+        upsampling = pairs.Upsampling(changes, described, geometry, interval_s, rig)
+        tasks = batch.file_tasks(paths, (intensity, spad), out, upsampling)
+    elif not (intensity or spad or out or described or geometry or interval_s):
+        tasks = batch.run_tasks(paths, rig=rig, **changes)
     else:
         raise FlimfuseError(
             "A folder of files needs --intensity, --spad and --out. Runs take no options for files."
@@ -76,7 +78,7 @@ def process(
                     f"{done.path}: all {len(done)} frames have results ({done.result_sets[-1].name})",
                     flush=True,
                 )
-                quality = done[-1].quality if len(tasks) == 1 and len(done) else {}
+                echo_quality([frame.quality for frame in done])
             elif len(tasks) == 1:
                 raise done
             else:
@@ -84,28 +86,30 @@ def process(
                 print(f"{name} failed: {done}", file=sys.stderr, flush=True)  # print keeps clear of the bar
     if failed:
         raise FlimfuseError(f"{failed} of {len(tasks)} failed, as listed above. The others are done.")
-    shared.echo_quality(quality)
 
 
 def stitch(
     run: RunPath,
     out: Annotated[Path, typer.Option(help="The run of mosaics to write.")],
-    preset: shared.Preset = None,
+    changes: Annotated[dict, Flags("recipe:Recipe", without=("reconstruction", "maps", "pool_frames"))],
 ) -> None:
-    """Join a run's tiles, and upsample each mosaic as one image.
+    """Join a run's tiles, and upsample each mosaic as one image. The same command resumes.
 
     Example: flimfuse stitch tiles.ome.zarr --out mosaic.ome.zarr
     """
-    from flimfuse.plotting.figures import picture_path, save_picture
+    from flimfuse.plotting.beside import picture_path
     from flimfuse.runs.stitch import stitch_run
-    from flimfuse.storage.run.writer import refuse_existing
+    from flimfuse.storage.disk import refuse_existing
 
-    refuse_existing(picture_path(out))
+    refuse_existing(picture_path(out.expanduser()))
     with shared.progress_bar() as progress:
-        mosaics = stitch_run(run, out, preset, progress)
-    pixel_um = mosaics.result_sets[-1].registrations[0].pixel_um
-    save_picture(picture_path(out), mosaics[0].intensity, mosaics[0].lifetime, out.name, pixel_um)
-    typer.echo(f"Wrote {out} ({len(mosaics)} mosaics) and {picture_path(out)}")
+        mosaics = stitch_run(
+            run, out, progress=progress, exist_ok=True, **changes
+        )  # it still lacks its picture
+    finish(mosaics)
+    for frame in mosaics.frames:
+        for gap in frame.gaps:
+            typer.echo(f"Mosaic {frame.index}: {gap}", err=True)
 
 
 def verify(

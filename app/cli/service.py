@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from flimfuse.cli import shared
+from flimfuse.core.address import DEFAULT_ADDRESS
 
 Parent = Annotated[int | None, typer.Option(hidden=True, help="End when this process does.")]
 log = logging.getLogger(__name__)
@@ -70,7 +71,7 @@ def daemon(
 
 
 def worker(
-    connect: shared.Connect = shared.LOCAL_DAEMON, keys: shared.Keys = None, parent: Parent = None
+    connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None, parent: Parent = None
 ) -> None:
     """Fit and upsample a daemon's frames. Start as many as you like, at any time, on any machine.
 

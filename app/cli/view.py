@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flimfuse.cli import shared
+from flimfuse.core.address import DEFAULT_ADDRESS
 
 
 def view(
@@ -25,5 +26,5 @@ def view(
     from flimfuse.viewer.server import serve
     from flimfuse.viewer.source import Source
 
-    source = Source(run, connect or (None if run else shared.LOCAL_DAEMON), keys)
+    source = Source(run, connect or (None if run else DEFAULT_ADDRESS), keys)
     serve(source, port, typer.echo, browser=not no_browser, parent=parent)

@@ -10,8 +10,8 @@ from flimfuse.export import pictures, report, table, tiff
 from flimfuse.export.request import Request
 from flimfuse.plotting.painting import colour_map
 from flimfuse.processing.analysis.regions import drawn_regions, read_regions
+from flimfuse.storage.disk import refuse_existing
 from flimfuse.storage.run.reader import open_run
-from flimfuse.storage.run.writer import refuse_existing
 
 FORMS: dict[str, Callable[[Request, Path], None]] = {
     ".phasor.tif": tiff.write_phasors,

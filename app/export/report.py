@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from flimfuse.export.pictures import Plate
+from flimfuse.export.pictures import plate_of
 from flimfuse.export.request import Request, has_lifetime
 from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
+from flimfuse.plotting.calibration import spad_figure
+from flimfuse.plotting.figures import courses_figure
 from flimfuse.storage.run.reader import StoredFrame
 from flimfuse.storage.run.records import Failure
 
@@ -32,8 +34,8 @@ td:last-child { overflow-wrap: anywhere }
 
 def write_report(request: Request, path: Path) -> None:
     frame = request.frames[-1]
-    plate = Plate(request, frame)
-    plate.outline_regions()
+    plate = plate_of(request, frame)
+    plate.outline(region.corners for region in request.regions)
     info, results = request.run.info, request.results
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
     sections = {
@@ -67,13 +69,8 @@ def _regions(request: Request, frame: StoredFrame) -> str:
     shape = frame.lifetime.shape
     masks = [region.mask(shape) for region in request.regions] or [np.ones(shape, bool)]
     means = [Inspection(other).means(masks) for other in request.each(series)]
-    figure, times = Figure(figsize=(8, 3), layout="constrained"), [other.time_s for other in series]
-    axes = figure.add_subplot(xlabel="Time (s)", ylabel="Mean lifetime (ns), 95% interval")
-    for number, course in enumerate(zip(*means, strict=True)):
-        value, error = np.transpose([(mean.lifetime, mean.lifetime_std) for mean in course])
-        axes.plot(times, value, label=str(number + 1))
-        axes.fill_between(times, value - 1.96 * error, value + 1.96 * error, alpha=0.2)
-    figure.legend(loc="outside right upper", title="Region")
+    courses = np.array([[(mean.lifetime, mean.lifetime_std) for mean in regions] for regions in means])
+    figure = courses_figure([other.time_s for other in series], courses)
     return table + _picture(figure, "Mean lifetimes over time")
 
 
@@ -118,9 +115,7 @@ def _calibration(request: Request) -> str:
     }
     if not has_lifetime(request.results):
         return _facts({"camera": facts["camera"]})
-    return _facts(facts) + (
-        _picture(report.spad_figure(known.spad), "The timing calibration") if known.spad else ""
-    )
+    return _facts(facts) + (_picture(spad_figure(known.spad), "The timing calibration") if known.spad else "")
 
 
 def _picture(figure: Figure, description: str, dpi: int = 110) -> str:

@@ -1,8 +1,11 @@
 """The diagnostic picture of each step in setting up a rig."""
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.geometry import MoveCalibration, Registration
 from flimfuse.registration.automatic import working_pixels
 from flimfuse.registration.homography import corners, register, transform
@@ -14,11 +17,36 @@ def maps_figure(maps: dict[str, np.ndarray]) -> Figure:
     figure = Figure(figsize=(5 * len(maps), 7), layout="constrained")
     panels = figure.subplots(2, len(maps), squeeze=False, height_ratios=[3, 1])
     for (above, below), (title, image) in zip(panels.T, maps.items(), strict=True):
-        low, high = np.nanquantile(image, [0.005, 0.995])
-        figure.colorbar(above.imshow(image, vmin=low, vmax=high))
-        above.set_title(title)
-        below.hist(image[np.isfinite(image)].clip(low, high), 60)
+        _show(figure, above, image, title)
+        below.hist(image[np.isfinite(image)], 80, log=True)
     return figure
+
+
+def spad_figure(found: SpadCalibration) -> Figure:
+    """Maps of the pixels' faults, the response, and the first bins' widths."""
+    figure = Figure(figsize=(13, 8), layout="constrained")
+    state, skew, scale, dark, response, widths = figure.subplots(2, 3).ravel()
+    colours = ListedColormap(["0.85", "black", "red"])
+    state.imshow(np.where(found.hot, 2, found.dead), cmap=colours, vmin=0, vmax=2, interpolation="nearest")
+    state.set_title("Dead (black) and hot (red) pixels")
+    for axes, image, title in (
+        (skew, found.skew_ns, "Skew (ns)"),
+        (scale, found.time_scale, "Time scale"),
+        (dark, found.dark_counts, "Dark counts"),
+    ):
+        _show(figure, axes, np.where(found.dead, np.nan, image), title)
+    edges = found.irf_start_ns + found.irf_step_ns * np.arange(len(found.irf) + 1)
+    response.stairs(found.irf / found.irf.max(), edges)
+    response.set(title="Instrument response", xlabel="ns", yscale="log", ylim=(1e-4, 1.5))
+    widths.stairs(found.bin_widths[:48], baseline=None)
+    widths.set(title="Relative bin width", xlabel="bin")
+    return figure
+
+
+def camera_figure(found: CameraCalibration) -> Figure:
+    return maps_figure(
+        {"Offset (ADU)": found.offset, "Gain (ADU/e)": found.gain, "Read noise (ADU)": found.read_noise}
+    )
 
 
 def registration_figure(picture: np.ndarray, photons: np.ndarray, registration: Registration) -> Figure:
@@ -48,3 +76,10 @@ def move_figure(found: MoveCalibration, moves: np.ndarray, shifts: np.ndarray) -
     axes.set_title(f"Moves of the {found.mover}: {found.pitch_um:.4g} µm to a pitch")
     axes.legend()
     return figure
+
+
+def _show(figure: Figure, axes: Axes, image: np.ndarray, title: str) -> None:
+    low, high = np.nanpercentile(image, [1, 99])
+    high = high if high > low else np.nanmax(image)
+    figure.colorbar(axes.imshow(image, vmin=low, vmax=high), ax=axes)
+    axes.set_title(title)

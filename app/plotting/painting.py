@@ -1,4 +1,4 @@
-"""Maps as coloured pixels, for the viewer and the exports alike."""
+"""Maps as coloured pixels, for figures, the viewer and the exports alike."""
 
 import math
 from functools import cache
@@ -6,20 +6,21 @@ from functools import cache
 import cv2
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.plotting.figures import COLOURS, lifetime_limits
 
 COLOUR_MAPS = ("viridis", "plasma", "cividis", "turbo")
 Limits = tuple[float, float]
 _PIXELS_FOR_STATISTICS = 15_000
+# Viridis without its darkest end, which could not be told from dim pixels.
+_VIRIDIS = LinearSegmentedColormap.from_list("lifetime", colormaps["viridis"](np.linspace(0.15, 1, 256)))
 
 
-def colour_map(name: str) -> Colormap:
+def colour_map(name: str = "viridis") -> Colormap:
     if name not in COLOUR_MAPS:
         raise FlimfuseError(f"There is no colour map {name!r}; choose from {', '.join(COLOUR_MAPS)}.")
-    return COLOURS if name == "viridis" else colormaps[name]
+    return _VIRIDIS if name == "viridis" else colormaps[name]
 
 
 @cache
@@ -34,10 +35,32 @@ def thinned(image: np.ndarray) -> np.ndarray:
     return image[::step, ::step]
 
 
+def display_weight(intensity: np.ndarray) -> np.ndarray:
+    """The intensity from 0 to 1, equalised by CLAHE so that dim structures show beside bright ones."""
+    known = intensity[np.isfinite(intensity)]
+    low, high = np.quantile(known[:: known.size // 100_000 + 1], [0.001, 0.999]) if known.size else (0, 0)
+    if high <= low:
+        return np.ones(intensity.shape, np.float32)
+    black = low - np.clip(3 * low - high, 0, abs(low))  # an even picture must not become its noise
+    scaled = np.clip((np.nan_to_num(intensity, nan=black) - black) / (high - black), 0, 1) ** 0.7
+    return cv2.createCLAHE(1.5, (4, 4)).apply((255 * scaled).astype(np.uint8)) / np.float32(255)
+
+
+def _seen_limits(values: np.ndarray, weight: np.ndarray) -> Limits:
+    """The range that holds 98% of what can be seen, widened to a tenth of its top."""
+    known = np.isfinite(values)
+    if not known.any():
+        return 0.0, 1.0
+    weights = weight[known] ** 2 + 1e-6
+    low, high = np.quantile(values[known], [0.01, 0.99], weights=weights, method="inverted_cdf")
+    margin = max(0.0, 0.1 * abs(high) + 1e-6 - (high - low)) / 2
+    return float(low - margin), float(high + margin)
+
+
 def choose_limits(values: np.ndarray, weight: np.ndarray, low: float | None, high: float | None) -> Limits:
     """The colour bar's ends: as given, or else those that hold most of what can be seen."""
     if low is None or high is None:
-        usual = lifetime_limits(thinned(values), thinned(weight))
+        usual = _seen_limits(thinned(values), thinned(weight))
         low, high = usual[0] if low is None else low, usual[1] if high is None else high
     if not -1e30 < low < high < 1e30:
         raise FlimfuseError(f"The colour bar must rise, but it would run from {low:g} to {high:g}.")

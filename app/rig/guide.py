@@ -10,10 +10,16 @@ from matplotlib.figure import Figure
 from flimfuse.acquisition.readiness import assess, optical_conditions
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.plotting.calibration import maps_figure, move_figure, registration_figure
+from flimfuse.plotting.calibration import (
+    camera_figure,
+    maps_figure,
+    move_figure,
+    registration_figure,
+    spad_figure,
+)
 from flimfuse.plotting.figures import save_figure
 from flimfuse.processing.calibration import calibrate_camera, calibrate_spad
-from flimfuse.processing.calibration.report import camera_figure, camera_summary, spad_figure, spad_summary
+from flimfuse.processing.calibration.report import camera_summary, spad_summary
 from flimfuse.processing.calibration.spad import shows_pulse
 from flimfuse.processing.pipeline import fit_cube
 from flimfuse.registration.automatic import find_registration

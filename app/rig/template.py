@@ -1,5 +1,7 @@
 """The commented rig file that ``flimfuse init`` writes."""
 
+from flimfuse.core.address import DEFAULT_ADDRESS
+
 _REAL = """\
 [camera]
 config = 'MMConfig.cfg'         # your Micro-Manager configuration; single quotes keep Windows paths whole
@@ -69,7 +71,7 @@ preset = "live"                 # live, best or paper
 # reconstruction = "sisifus"    # or sri-net, example-based, b-sim or bigfuse
 
 [daemon]
-address = "tcp://127.0.0.1:5590"
+address = "{address}"
 reserve_gb = 2.0                # recording stops when the disk has less free
 """
 
@@ -77,6 +79,8 @@ reserve_gb = 2.0                # recording stops when the disk has less free
 def rig_template(simulated: bool) -> str:
     """A real rig's file leaves out the values that only its owner knows."""
     if simulated:
-        return _COMMON.format(laser="rate_mhz = 80.0", trigger="external", detectors=_SIMULATED)
+        return _COMMON.format(
+            address=DEFAULT_ADDRESS, laser="rate_mhz = 80.0", trigger="external", detectors=_SIMULATED
+        )
     laser = "# rate_mhz =                    # required: the pulse rate, such as 80.0"
-    return _COMMON.format(laser=laser, trigger="software", detectors=_REAL)
+    return _COMMON.format(address=DEFAULT_ADDRESS, laser=laser, trigger="software", detectors=_REAL)

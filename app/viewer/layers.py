@@ -8,8 +8,15 @@ import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
-from flimfuse.plotting.figures import display_weight
-from flimfuse.plotting.painting import Limits, choose_limits, grey_limits, paint, stretched, thinned
+from flimfuse.plotting.painting import (
+    Limits,
+    choose_limits,
+    display_weight,
+    grey_limits,
+    paint,
+    stretched,
+    thinned,
+)
 from flimfuse.registration.homography import no_picture, register
 from flimfuse.registration.layout import field_shape
 from flimfuse.storage.run.reader import StoredFrame

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import option
 from flimfuse.core.options.base import TorchOptions
 
@@ -69,3 +70,15 @@ class SimOptions(TorchOptions):
     @property
     def images(self) -> tuple[str, ...]:
         return IMAGES if self.sample else IMAGES[:1]
+
+    @property
+    def joins_planes(self) -> bool:
+        return bool(self.z_step_nm)
+
+    def check_shots(self, name: str, exposures: int | None, planes: bool) -> None:
+        if self.z_step_nm and not planes:
+            raise FlimfuseError(
+                "The planes of a volume (z_step_nm) cannot be reconstructed one at a time. "
+                "Run `flimfuse sim` on the whole stack."
+            )
+        super().check_shots(name, exposures, planes)

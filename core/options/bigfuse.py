@@ -27,3 +27,7 @@ class FuseOptions(ReconstructionOptions):
     @property
     def images(self) -> tuple[str, ...]:
         return ("intensity", "first_share")
+
+    @property
+    def joins_planes(self) -> bool:
+        return True

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.images import camera_view
 from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.example_based.preparation import (
     LEAST_SIDE_PX,
@@ -16,7 +17,7 @@ from flimfuse.processing.example_based.preparation import (
     resized,
 )
 from flimfuse.processing.example_based.style import Style
-from flimfuse.simulators.filaments import camera_view, draw_filaments
+from flimfuse.simulators.filaments import draw_filaments
 
 _SIDE = 80
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly

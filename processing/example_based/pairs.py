@@ -6,10 +6,10 @@ from scipy.optimize import minimize_scalar
 
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.images import camera_view
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
 from flimfuse.core.options.example_based import BLUR_RANGE_PX
 from flimfuse.processing.example_based.preparation import normalised, smoothed
-from flimfuse.simulators.filaments import camera_view
 
 _LEAST_CORRELATION = 0.6
 _FITTED_SIDE = 160

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import checked_image, shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.simulators.filaments import FWHM_PER_SIGMA
+from flimfuse.core.images import FWHM_PER_SIGMA
 
 LEAST_SIDE_PX = 12
 _DIFFERENCE = np.array([1, -4, 6, -4, 1], np.float32) / np.float32(np.sqrt(70))

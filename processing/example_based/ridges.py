@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from flimfuse.core.images import FWHM_PER_SIGMA
 from flimfuse.core.options.example_based import BLUR_RANGE_PX
 from flimfuse.processing.example_based.preparation import (
     LEAST_SIDE_PX,
@@ -15,7 +16,6 @@ from flimfuse.processing.example_based.preparation import (
     smoothed,
 )
 from flimfuse.processing.sisifus.compute import scattered
-from flimfuse.simulators.filaments import FWHM_PER_SIGMA
 
 _TRIED = 1500  # places at which a ridge is fitted
 _LEAST_PLACES = 10

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from flimfuse.core.checks import check_seed, real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.images import camera_view
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
 from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.core.progress import Progress, silent
@@ -19,7 +20,6 @@ from flimfuse.processing.example_based.pairs import matched_pairs
 from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, resized
 from flimfuse.processing.example_based.result import Sharpened, explanation
 from flimfuse.processing.example_based.style import fitted_style
-from flimfuse.simulators.filaments import camera_view
 
 
 def sharpen_by_example(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from flimfuse.core.decay import USUAL_LIFETIMES_NS, amplitude_lifetime
+from flimfuse.core.images import block_sums
 from flimfuse.processing.sri_flimnet.features import enlarged, features
 from flimfuse.simulators.drawn_cells import draw_cells
 from flimfuse.simulators.scenes import make_scene
-from flimfuse.simulators.semi_synthetic import LIFETIMES_NS, amplitude_lifetime, block_sums
 
 PATCH = 24
 _FIELD = (192, 192)
@@ -78,7 +79,9 @@ def _patch(images: Sequence[np.ndarray], side: int, rng: np.random.Generator) ->
 
 def _lifetimes(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """One lifetime a channel, as in the paper; or closer ones, or ones that drift or step over the field."""
-    logs = np.log(rng.uniform(*LIFETIMES_NS, (shape[0], 1, 1))) * (1 if rng.random() < 0.7 else rng.random())
+    logs = np.log(rng.uniform(*USUAL_LIFETIMES_NS, (shape[0], 1, 1))) * (
+        1 if rng.random() < 0.7 else rng.random()
+    )
     if rng.random() < (0.7 if shape[0] == 1 else 0.2):
         knots = rng.standard_normal([rng.integers(2, 9)] * 2)
         field = cv2.resize(knots, shape[1:], interpolation=cv2.INTER_CUBIC)

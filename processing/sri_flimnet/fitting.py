@@ -7,10 +7,10 @@ import torch
 
 from flimfuse.core.progress import Progress
 from flimfuse.processing.runtime.torch_support import tensor
-from flimfuse.processing.sri_flimnet.descent import Descent
 from flimfuse.processing.sri_flimnet.design import Design, Training
 from flimfuse.processing.sri_flimnet.examples import example
 from flimfuse.processing.sri_flimnet.network import LOG_ERROR, LOG_PHOTONS, VALUE, SriNet
+from flimfuse.processing.sri_flimnet.optimiser import Optimiser
 
 _COVERAGE, _ERRORS_WIDE = 0.95, 1.96
 
@@ -39,12 +39,12 @@ def fit_network(
 ) -> None:
     """Train in place. No example is seen twice."""
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    descent = Descent(network.parameters(), training.rate, training.steps)
+    optimiser = Optimiser(network.parameters(), training.rate, training.steps)
     rng = np.random.default_rng([training.seed, network.design.factor])
     for step in range(training.steps):
         batch = [example(images, network.design.factor, rng) for _ in range(training.batch)]
         inputs, planes = (tensor(np.array(part), device) for part in zip(*batch, strict=True))
-        descent.step(_loss(network(inputs), planes))
+        optimiser.step(_loss(network(inputs), planes))
         progress("Training SRI-Net", (step + 1) / training.steps)
 
 

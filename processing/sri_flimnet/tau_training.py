@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from flimfuse.core.decay import USUAL_LIFETIMES_NS, amplitude_lifetime
 from flimfuse.core.progress import Progress
 from flimfuse.processing.runtime.torch_support import without_torch_threads
-from flimfuse.processing.sri_flimnet.descent import Descent
+from flimfuse.processing.sri_flimnet.optimiser import Optimiser
 from flimfuse.processing.sri_flimnet.tau_setup import PHOTONS, Setup, network_inputs
-from flimfuse.simulators.semi_synthetic import LIFETIMES_NS, amplitude_lifetime
 
 _BATCH, _RATE = 512, 0.02
 _HIDDEN = (64, 64, 64)
@@ -33,7 +33,7 @@ def train_tau_net(setup: Setup, steps: int, progress: Progress) -> dict[str, np.
         for values in (rng.normal(0, before**-0.5, (after, before)), np.zeros(after))
     ]
     offsets = torch.tensor([np.log(setup.span_ns / 5), -2], dtype=torch.float32)
-    descent = Descent(parameters, _RATE, steps)
+    optimiser = Optimiser(parameters, _RATE, steps)
     with without_torch_threads(), torch.enable_grad():
         for step in range(steps):
             progress("Training τ-Net for this instrument, once", step / steps)
@@ -45,7 +45,7 @@ def train_tau_net(setup: Setup, steps: int, progress: Progress) -> dict[str, np.
             miss, scale = value - truth, (-log_error.clamp(-9, 3)).exp()
             spread = functional.huber_loss(miss.detach() * scale, torch.zeros_like(miss), delta=4.0)
             cauchy = (miss * scale.detach() / _NEAR).square().log1p() / scale.detach().sqrt()
-            descent.step(cauchy.mean() + 0.2 * (spread - scale.log().mean()))
+            optimiser.step(cauchy.mean() + 0.2 * (spread - scale.log().mean()))
     arrays = [parameter.detach().numpy() for parameter in parameters]
     arrays[-1] += offsets.numpy()
     return {f"{('weight', 'bias')[n % 2]}{n // 2}": array.T.copy() for n, array in enumerate(arrays)}
@@ -60,7 +60,7 @@ def _examples(setup: Setup, shares: np.ndarray, rng: np.random.Generator) -> tup
     grid, shape = setup.lifetimes_ns, (_COMPONENTS, _BATCH)
     first, last = np.log(grid[[0, -1]])
     scale = np.clip(1, setup.span_ns / 60, setup.span_ns / 6)
-    usual = np.log(scale * rng.uniform(*LIFETIMES_NS, shape))
+    usual = np.log(scale * rng.uniform(*USUAL_LIFETIMES_NS, shape))
     others = rng.uniform(first, last, _BATCH) + rng.random(_BATCH) * rng.uniform(-1.1, 1.1, shape)
     logs = np.where(rng.random(_BATCH) < _USUAL_SHARE, usual, others)
     rows = np.rint(np.clip((logs - first) / (last - first), 0, 1) * (len(grid) - 1)).astype(int)

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flimfuse.core.checks import shape_text
+from flimfuse.core.checks import checked_channels, shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sri_flimnet.design import Design, Training, Weights, weight_bytes
 from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
-from flimfuse.simulators.semi_synthetic import checked_channels
 from flimfuse.storage.disk import refuse_existing, write_file
 
 _MOST_DRAWN = 600

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.io
 
 from flimfuse.storage.formats.dataset import Dataset
-from flimfuse.storage.formats.volume import Volume, stack_shape
+from flimfuse.storage.formats.volume import by_first_axis
 
 _TIMING = ("bin_width_ns", "period_ns", "exposure_ms")
 
@@ -21,13 +21,9 @@ _TIMING = ("bin_width_ns", "period_ns", "exposure_ms")
 def open_npy(path: Path) -> Iterator[list[Dataset]]:
     mapped = partial(np.lib.format.open_memmap, path, mode="r")
     shape, dtype = mapped().shape, mapped().dtype
-
-    def slices() -> Iterator[np.ndarray]:  # mapped anew for each, so that those before it leave memory
-        stack = stack_shape(shape)
-        return (np.array(mapped().reshape(stack)[z]) for z in range(stack[0]))
-
-    load = partial(np.load, path)
-    yield [Dataset("array", shape, load, volume=lambda: Volume(stack_shape(shape), dtype, slices))]
+    # Mapped anew for each step, so that those before it leave memory.
+    volume = partial(by_first_axis, shape, dtype, lambda at: np.array(mapped()[at]))
+    yield [Dataset("array", shape, partial(np.load, path), volume=volume)]
 
 
 @contextmanager
@@ -71,7 +67,12 @@ def hdf5_datasets(file: h5py.File, reverse: bool = False) -> list[Dataset]:
     def visit(name: str, item: h5py.HLObject) -> None:
         if isinstance(item, h5py.Dataset) and item.dtype.kind in "buif" and not name.startswith("#"):
             shape = item.shape[::-1] if reverse else item.shape
-            found.append(Dataset(name, shape, lambda: item[()].T if reverse else item[()]))
+
+            def read(at: tuple = ()) -> np.ndarray:
+                return item[(..., *at[::-1])].T if reverse else item[at]
+
+            cubes = partial(by_first_axis, shape, item.dtype, read) if len(shape) == 4 else None
+            found.append(Dataset(name, shape, read, volume=cubes))
 
     file.visititems(visit)
     return _with_timing(found)

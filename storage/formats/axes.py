@@ -17,11 +17,14 @@ def bins_last(counts: np.ndarray, dataset: Dataset, axes: str | None, source: st
         counts = np.moveaxis(counts, dataset.bin_axis, -1)
         return counts if counts.ndim == 3 else np.squeeze(counts)
     counts = counts if counts.ndim == 3 else np.squeeze(counts)
-    if axes is not None:
-        order = axes.lower().replace("t", "h")
-        if sorted(order) != ["h", "x", "y"]:
-            raise FlimfuseError(f"axes must order y, x and h (the time bins), such as 'hyx', not {axes!r}.")
-        return counts.transpose([order.index(axis) for axis in "yxh"])
+    order = (axes or bin_order(counts, dataset, source)).lower().replace("t", "h")
+    if sorted(order) != ["h", "x", "y"]:
+        raise FlimfuseError(f"axes must order y, x and h (the time bins), such as 'hyx', not {axes!r}.")
+    return counts.transpose([order.index(axis) for axis in "yxh"])
+
+
+def bin_order(counts: np.ndarray, dataset: Dataset, source: str) -> str:
+    """``"hyx"`` or ``"yxh"``, as the counts show."""
     tables = (
         counts.sum(axis=2, dtype=float),
         counts.sum(axis=0, dtype=float).T,
@@ -31,9 +34,9 @@ def bins_last(counts: np.ndarray, dataset: Dataset, axes: str | None, source: st
         misfit = [_misfit(table) for table in tables]
         first, last = misfit[0] < 4 * misfit[1], misfit[1] < 4 * misfit[0]
     if dataset.paged and first != last:
-        return np.moveaxis(counts, 0, -1) if first else counts
+        return "hyx" if first else "yxh"
     if not dataset.paged and (last or not first):
-        return counts
+        return "yxh"
     raise FlimfuseError(
         f"It is not clear which axis of {source} ({shape_text(counts.shape)}) holds the time bins. "
         "Give the axes (--axes): 'hyx' if they come first, or 'yxh' if they come last."

@@ -40,6 +40,8 @@ def choose(
         )
     stacks = [d.name for d in named if d.rank == 3 and d.paged and 2 in ranks]
     hint = f" Pick one slice, as in {path}:{stacks[0]}@0" if stacks else ""
+    if purpose == "cube" and any(d.rank == 4 for d in named):
+        hint = " A stack of cubes needs `flimfuse upsample --interval-s`, with the time between frames."
     raise FlimfuseError(
         f"{path} has no {kind}{f' named {name!r}' if name else ''}. It holds: {listing}.{hint}"
     )

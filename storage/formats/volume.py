@@ -32,3 +32,10 @@ def volume_of(array: np.ndarray) -> Volume:
     """An image or a stack that is in memory."""
     stack = array.reshape(stack_shape(array.shape))
     return Volume(stack.shape, stack.dtype, stack.__iter__)
+
+
+def by_first_axis(shape: tuple[int, ...], dtype: np.dtype, read: Callable[[tuple], np.ndarray]) -> Volume:
+    """An array that ``read`` indexes on the disk, one step of its first long axis at a time."""
+    stack, axis = stack_shape(shape), next(axis for axis, length in enumerate(shape) if length > 1)
+    steps = [(0,) * axis + (step,) for step in range(shape[axis])] if stack[0] > 1 else [()]
+    return Volume(stack, dtype, lambda: (image for at in steps for image in read(at).reshape(-1, *stack[1:])))

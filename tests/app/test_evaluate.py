@@ -1,18 +1,15 @@
 import cv2
 import numpy as np
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from flimfuse.cli.evaluate import evaluate
+from flimfuse.cli import app
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.simulators.scenes import make_scene
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(evaluate)
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    result = CliRunner().invoke(app, ["evaluate", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     rows = [line.split() for line in result.stdout.splitlines()]
     return {row[0]: [float(cell) for cell in row[1:]] for row in rows if len(row) == 4}

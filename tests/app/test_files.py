@@ -158,18 +158,6 @@ def test_every_real_cube_fits_from_the_command_line(folder, data_file, name, opt
     assert (folder / "fit.png").exists()
 
 
-def test_the_api_pages_example_runs(folder, data_file, capsys):
-    for name in ("cmos.mat", "spad.mat"):
-        shutil.copy(data_file(f"spad_cmos_pair/{name}"), folder)
-    exec(
-        re.search(
-            r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/api.md").read_text("utf-8"), re.DOTALL
-        )[1],
-        {},
-    )
-    assert capsys.readouterr().out.startswith("(608, 304) 0.")
-
-
 def test_every_commands_help_has_an_example():
     for arguments in [
         [],

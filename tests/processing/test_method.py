@@ -10,17 +10,24 @@ from flimfuse import FlimfuseError, process_run
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import check_recipe
-from flimfuse.runs.one_detector import reconstruct_file
-from flimfuse.storage.run.whole_runs import Raw
+from flimfuse.registration.homography import own_grid
+from flimfuse.runs.importing import Import
+from flimfuse.runs.raw import Raw
+
+OPTICS = {"na": 1.3, "wavelength_nm": 660, "pixel_nm": 65}
+VOLUME = {"z_step_nm": 200, "excitation_nm": 640, "refractive_index": 1.5}
 
 
 def test_the_daemon_can_check_any_recipe_without_torch():
     script = """
 import sys
-from importlib import import_module
 import flimfuse.rig.wiring, flimfuse.acquisition.daemon
-from flimfuse.core.reconstructions import RECONSTRUCTIONS
-assert all(import_module(f"flimfuse.processing.{t.package}.method").METHOD for t in RECONSTRUCTIONS.values())
+from flimfuse.core.recipe import Recipe
+from flimfuse.processing.pipeline import check_recipe
+optics = {"na": 1.3, "wavelength_nm": 660, "pixel_nm": 65}
+options = {"sri-net": {}, "bigfuse": {}, "b-sim": optics, "example-based": {"pixel_nm": 65}}
+for name in options:
+    check_recipe(Recipe(reconstruction=name, options=options[name]))
 assert "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-P", "-c", script]).returncode == 0
@@ -33,6 +40,7 @@ assert "torch" not in sys.modules
         ({"reconstruction": "BigFUSE"}, 1, "needs 2 camera exposures in a shot, not 1"),
         ({"reconstruction": "bigfuse", "options": {"feather": 3}}, 2, r"is it feather_px\?"),
         ({"reconstruction": "b-sim"}, 9, "na is missing"),
+        ({"reconstruction": "b-sim", "options": OPTICS | VOLUME}, 15, "one at a time"),
         ({"files": {"weights": "w.safetensors"}}, None, "sisifus takes no file 'weights'"),
     ],
 )
@@ -52,7 +60,9 @@ def test_a_recipe_that_no_worker_could_follow_is_refused(values, exposures, word
 )
 def test_a_refused_reprocessing_leaves_a_camera_only_run_as_it_was(tmp_path, change, words):
     views = np.random.default_rng(0).poisson(50, (2, 32, 32)).astype(np.uint16)
-    reconstruct_file(tmp_path / "run", Raw(views), Recipe(reconstruction="bigfuse"), Calibrations(), {}, 1)
+    Import(tmp_path / "run", Recipe(reconstruction="bigfuse"), {}).run(
+        [Raw(views)], 1, own_grid((32, 32), 1, None), Calibrations()
+    )
     with pytest.raises(FlimfuseError, match=words):
         process_run(tmp_path / "run", **change)
     assert [kept.name for kept in process_run(tmp_path / "run", "best").result_sets] == ["0-bigfuse"]

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flimfuse.core.images import camera_view
 from flimfuse.simulators import filaments
-from flimfuse.simulators.filaments import camera_view, draw_filaments
+from flimfuse.simulators.filaments import draw_filaments
 
 
 def spreads(image):

@@ -5,16 +5,17 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from one_detector_runs import store_run
 
 from flimfuse import FlimfuseError, read_cube, read_image
 from flimfuse.core.cube import Cube
-from flimfuse.core.job import Calibrations, Outcome
+from flimfuse.core.job import Outcome
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import own_grid
+from flimfuse.runs.raw import Raw
 from flimfuse.storage.formats import zarr_files
 from flimfuse.storage.readers import open_volume, read_frames, read_image_or_cube
 from flimfuse.storage.run.journal import JOURNAL
-from flimfuse.storage.run.whole_runs import Raw, store_run
 
 STACK = np.random.default_rng(0).integers(1, 60_000, (7, 18, 21), np.uint16)
 
@@ -110,7 +111,7 @@ def test_groups_and_bad_sources(tmp_path):
 def stored(path, raws):
     images = [{"intensity": image.astype("f4"), "other": -image.astype("f4")} for image in STACK]
     frames = zip(raws, map(Outcome, images), strict=False)
-    store_run(path, frames, own_grid(STACK.shape[1:], 1, None), Calibrations(), Recipe(), {})
+    store_run(path, frames, own_grid(STACK.shape[1:], 1, None), Recipe())
 
 
 def test_a_run_gives_what_its_journal_has_committed(tmp_path):

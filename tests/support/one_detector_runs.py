@@ -6,7 +6,9 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.settings import Recipe
 from flimfuse.registration.homography import own_grid
-from flimfuse.storage.run.whole_runs import Raw, store_run
+from flimfuse.runs.raw import Raw
+from flimfuse.storage.run.records import Ended
+from flimfuse.storage.run.writer import RunWriter
 
 RAMP = np.tile(np.arange(100, 164, dtype=np.float32), (48, 1))
 
@@ -27,5 +29,16 @@ def spad_run(path):
 
 def _stored(path, raw, images, reconstruction, **options):
     frames, recipe = [(raw, Outcome(images))] * 2, Recipe(reconstruction=reconstruction, options=options)
-    store_run(path, frames, own_grid((12, 16), 4, 2.0), Calibrations(), recipe, {})
+    store_run(path, frames, own_grid((12, 16), 4, 2.0), recipe)
     return path
+
+
+def store_run(path, frames, grid, recipe):
+    """A run of (raw, outcome) frames, whose results are taken as they are."""
+    frames = list(frames)
+    with RunWriter.create(path, Calibrations(), simulated=False, streams=frames[0][0].streams()) as writer:
+        writer.begin_results(recipe, (grid,), images=tuple(frames[0][1].images))
+        for index, (raw, outcome) in enumerate(frames):
+            writer.add_frame(raw.exposures(), raw.shot(), step={} if raw.spad else {"z": index})
+            writer.commit_result(index, outcome)
+        writer.commit(Ended())

@@ -64,7 +64,7 @@ def test_zarr_frames_with_maps_and_patterns_are_sampled(monkeypatch):
     ).min() > 0
 
 
-def test_a_volume_has_a_frame_for_each_plane_and_is_not_redone_by_planes(monkeypatch):
+def test_a_volume_has_a_frame_for_each_plane_and_is_redone_whole(monkeypatch):
     monkeypatch.setattr(estimate, "_STOPS", (2, 12))
     microscope = StructuredLight(phases_deg=(0, 72, 144, 216, 288), angles_deg=(20,), z_step_nm=200)
     frames = microscope.record(shells((4, 48, 48), (200, 30, 30)), peak=100).frames
@@ -81,8 +81,10 @@ def test_a_volume_has_a_frame_for_each_plane_and_is_not_redone_by_planes(monkeyp
         "patterns.npy",
     )
     assert "4 x 48 x 48" in invoke("sim", "stack.tif", *OPTICS, *NUMBERS, *depth, "--out", "a")
-    with pytest.raises(flimfuse.FlimfuseError, match="one at a time"):
-        invoke("process", "a", "--seed", 1)
+    first = [frame.intensity for frame in flimfuse.open_run("a")]
+    assert "(1-b-sim)" in invoke("process", "a", "--seed", 1)
+    again = [frame.intensity for frame in flimfuse.open_run("a")]
+    assert np.corrcoef(np.ravel(first), np.ravel(again))[0, 1] > 0.99
     assert [frame.intensity.shape for frame in flimfuse.open_run("a")] == [(48, 48)] * 4
 
 

@@ -10,12 +10,13 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
-from flimfuse.core.options.bigfuse import FuseOptions
+from flimfuse.core.progress import silent
 from flimfuse.rig.wiring import open_rig
-from flimfuse.runs.fuse_files import fuse_files
+from flimfuse.runs.one_detector import fused
 from flimfuse.simulators.light_sheet import LightSheet, dual_views
 from flimfuse.simulators.scenes import make_scene
 from flimfuse.storage.formats.volume import Volume
+from flimfuse.storage.run.folder import RunFolder
 
 SCENE = make_scene("vesicles", (96, 128)).brightness
 VIEWS = dual_views(np.array([SCENE] * 4), LightSheet(fills_field=True))
@@ -47,8 +48,10 @@ def test_the_command_gives_what_the_function_gives(tmp_path):
     assert "4 processed, 0 failed, 0 corrupt" in invoke("verify", "a.ome.zarr")
     invoke("process", "a.ome.zarr")
     np.testing.assert_array_equal(flimfuse.open_run("a.ome.zarr")[1].intensity, expected.fused[1])
-    redone = flimfuse.process_run("a.ome.zarr", seed=1)
-    np.testing.assert_array_equal(redone[1].intensity, flimfuse.fuse_views(BOTTOM[1], TOP[1]).fused)
+    redone = flimfuse.process_run("a.ome.zarr", feather_px=9)
+    np.testing.assert_array_equal(
+        [plane.intensity for plane in redone], flimfuse.fuse_views(BOTTOM, TOP, feather_px=9).fused
+    )
 
 
 def test_refusals_leave_nothing_behind(tmp_path):
@@ -71,17 +74,21 @@ def test_refusals_leave_nothing_behind(tmp_path):
 def test_only_a_few_slices_are_in_memory_at_once(tmp_path, monkeypatch):
     made, alive = [], []
 
-    def slices():
-        for _ in range(16):
-            made.append(weakref.ref(image := TOP[0].copy()))
-            alive.append(sum(one() is not None for one in made))
-            yield image
+    def counted(image):
+        made.append(weakref.ref(image))
+        alive.append(sum(one() is not None for one in made))
+        return image
 
+    def slices():
+        return (counted(TOP[0].copy()) for _ in range(16))
+
+    read = RunFolder.exposure
+    monkeypatch.setattr(RunFolder, "exposure", lambda *arguments: counted(read(*arguments)))
     volume = Volume((16, *TOP.shape[1:]), TOP.dtype, slices)
-    monkeypatch.setattr("flimfuse.runs.fuse_files.open_volume", lambda _: nullcontext(volume))
+    monkeypatch.setattr("flimfuse.runs.one_detector.open_volume", lambda _: nullcontext(volume))
     monkeypatch.setattr("flimfuse.processing.bigfuse.seam.THREADS", 2)
-    fuse_files("top", "bottom", tmp_path / "run", FuseOptions(), None)
-    assert len(made) == 2 * 2 * 16
+    fused(tmp_path / "run", "top", "bottom", {}, None, silent)
+    assert len(made) == 2 * 16 * 3, "each view is read once from its file, and twice from the run"
     assert max(alive) <= 2 * 6
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from flimfuse.core.decay import amplitude_lifetime
+from flimfuse.core.images import block_sums
 from flimfuse.processing.sri_flimnet import tau_cache
 from flimfuse.simulators.drawn_cells import draw_cells
-from flimfuse.simulators.semi_synthetic import amplitude_lifetime, block_sums
 
 
 @pytest.fixture(autouse=True)

@@ -1,35 +1,22 @@
-"""B-SIM as a reconstruction of one shot, whose exposures are the patterns."""
+"""B-SIM as a reconstruction: a shot's exposures are the patterns."""
 
-from typing import Self
+from collections.abc import Iterator
 
 import numpy as np
-from pydantic import model_validator
 
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.options.b_sim import IMAGES, SimOptions
 from flimfuse.core.progress import Progress
-from flimfuse.processing.sharpening import sharpening_method
+from flimfuse.processing.b_sim.reconstruct import reconstruct_sim
+from flimfuse.processing.reconstruction import Reconstruction
+from flimfuse.processing.sharpening import sharpening
+from flimfuse.storage.formats.volume import Volume
 
 
-class ShotOptions(SimOptions):
-    """The options for one plane."""
-
-    @model_validator(mode="after")
-    def _one_plane(self) -> Self:
-        if self.z_step_nm:
-            raise ValueError(
-                "the planes of a volume (z_step_nm) cannot be reconstructed one at a time; "
-                "run `flimfuse sim` on the whole stack"
-            )
-        return self
-
-
-def sharpen(
+def _sharpen(
     exposures: np.ndarray, options: SimOptions, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
     """The images of a shot or a volume. Camera figures in the options overrule the calibration's."""
-    from flimfuse.processing.b_sim.reconstruct import reconstruct_sim
-
     settings = options.model_dump()
     for name in ("gain", "offset", "read_noise"):
         if settings[name] is None and calibrations.camera:
@@ -40,4 +27,12 @@ def sharpen(
     return Outcome({name: image for name, image in images if image is not None}, result.quality)
 
 
-METHOD = sharpening_method(ShotOptions, sharpen, files=("patterns", "psf"))
+def _volume(
+    planes: Volume, options: SimOptions, calibrations: Calibrations, seed: int, progress: Progress
+) -> Iterator[Outcome]:
+    whole = _sharpen(np.stack(list(planes)), options, calibrations, seed, progress)
+    for z in range(len(planes)):
+        yield Outcome({name: image[z] for name, image in whole.images.items()}, whole.quality)
+
+
+RECONSTRUCTION = Reconstruction(sharpening(_sharpen), _volume)

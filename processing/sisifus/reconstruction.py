@@ -4,12 +4,12 @@ from flimfuse.core.job import Job, Outcome
 from flimfuse.core.options.base import ReconstructionOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
-from flimfuse.processing.method import Method
 from flimfuse.processing.pipeline import upsample_job
+from flimfuse.processing.reconstruction import Reconstruction
 
 
 def _reconstruct(job: Job, recipe: Recipe, options: ReconstructionOptions, progress: Progress) -> Outcome:
     return upsample_job(job, recipe, progress)
 
 
-METHOD = Method(ReconstructionOptions, _reconstruct)
+RECONSTRUCTION = Reconstruction(_reconstruct)

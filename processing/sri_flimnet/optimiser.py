@@ -5,12 +5,11 @@ from collections.abc import Iterable
 import torch
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.runtime.torch_support import Adam
 
 _MOMENTUM = 0.9
 
 
-class Descent:
+class Optimiser:
     """Muon (Jordan et al., 2024) for the weights between hidden layers, and Adam for the rest.
 
     The layers' ``parameters`` come in order, from the input's to the output's. Both rates fall to zero over
@@ -22,7 +21,8 @@ class Descent:
         self._hidden = [weight for weight in parameters[2:-2] if weight.ndim > 1]
         self._others = [other for other in parameters if not any(other is weight for weight in self._hidden)]
         self._momenta = [torch.zeros_like(weight) for weight in self._hidden]
-        self._adam = Adam(self._others, rate / 5, steps, memory=0.99)
+        self._adam = torch.optim.Adam(self._others, rate / 5, betas=(_MOMENTUM, 0.99))
+        self._cosine = torch.optim.lr_scheduler.CosineAnnealingLR(self._adam, steps)
         self._rate, self._steps, self._taken = rate, steps, 0
 
     def step(self, loss: torch.Tensor) -> None:
@@ -32,7 +32,10 @@ class Descent:
                 f"The training diverged at step {self._taken + 1}, with a rate of {self._rate:g}."
             )
         gradients = torch.autograd.grad(loss, self._hidden + self._others)
-        self._adam.step(gradients[len(self._hidden) :])
+        for other, gradient in zip(self._others, gradients[len(self._hidden) :], strict=True):
+            other.grad = gradient
+        self._adam.step()
+        self._cosine.step()
         rate = self._rate * min((self._taken + 1) / 20, 1 - self._taken / self._steps)
         self._taken += 1
         with torch.no_grad():

@@ -7,7 +7,8 @@ from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.core.progress import Progress
 from flimfuse.processing.example_based.sharpen import sharpen_by_example
-from flimfuse.processing.sharpening import sharpening_method
+from flimfuse.processing.reconstruction import Reconstruction
+from flimfuse.processing.sharpening import sharpening
 
 _FILES = ("library_blurred", "library_sharp")
 
@@ -32,4 +33,4 @@ def _sharpen(
     )
 
 
-METHOD = sharpening_method(SharpenOptions, _sharpen, files=_FILES)
+RECONSTRUCTION = Reconstruction(sharpening(_sharpen))

@@ -6,8 +6,8 @@ from flimfuse.core.job import Job, Outcome
 from flimfuse.core.options.base import TorchOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
-from flimfuse.processing.method import Method
 from flimfuse.processing.pipeline import PlacedMaps, own_samples
+from flimfuse.processing.reconstruction import Reconstruction
 from flimfuse.processing.sri_flimnet.design import FACTORS, weight_bytes
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
 from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
@@ -51,4 +51,4 @@ def _photons(samples: PlacedMaps, given: np.ndarray | None) -> np.ndarray:
     return np.concatenate([light * (totals[0] / total) for light, total in zip(lights, totals, strict=True)])
 
 
-METHOD = Method(TorchOptions, _reconstruct)
+RECONSTRUCTION = Reconstruction(_reconstruct)

@@ -1,0 +1,110 @@
+"""The lifetime picture, or else the intensity, with its colour bar and scale bar."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+from numpy.typing import ArrayLike
+
+from flimfuse.core.geometry import Registration
+from flimfuse.plotting.figures import save_figure
+from flimfuse.plotting.painting import (
+    choose_limits,
+    colour_map,
+    display_weight,
+    grey_limits,
+    paint,
+    stretched,
+)
+
+_WIDTH_IN, _BAR_IN = 5.0, 0.9
+_LETTERING: dict[str, Any] = {
+    "color": "white",
+    "fontsize": 11,
+    "path_effects": [withStroke(linewidth=2, foreground="black")],
+}
+
+
+class Plate:
+    """A figure whose colour bar suits these images, and which can then show others.
+
+    Colour is lifetime, brightness is intensity, and black is unknown.
+    """
+
+    def __init__(
+        self,
+        intensity: np.ndarray,
+        lifetime: np.ndarray | None,
+        grid: Registration | None = None,
+        simulated: bool = False,
+        colours: str = "viridis",
+        limits_ns: tuple[float | None, float | None] = (None, None),
+    ) -> None:
+        self._colours = colours
+        self._limits = (
+            grey_limits(intensity)
+            if lifetime is None
+            else choose_limits(lifetime, display_weight(intensity), *limits_ns)
+        )
+        rows, columns = intensity.shape
+        tall = grid.factor[1] / grid.factor[0] if grid else 1
+        width, height = np.multiply([columns, rows * tall], _WIDTH_IN / max(columns, rows * tall))
+        self.pixels_per_inch = columns / width
+        whole = width + _BAR_IN, max(height, 1.5)
+        self.figure = Figure(figsize=whole)
+        self.axes = self.figure.add_axes(
+            (0, (1 - height / whole[1]) / 2, width / whole[0], height / whole[1])
+        )
+        self.axes.set_axis_off()
+        self._image = self.axes.imshow(np.zeros((1, 1, 3)), aspect="auto", interpolation="auto")
+        self._image.set_extent((-0.5, columns - 0.5, rows - 0.5, -0.5))
+        self.axes.autoscale(False)
+        bar = self.figure.add_axes(((width + 0.1) / whole[0], 0.04, 0.16 / whole[0], 0.92))
+        scale, label = ("gray", "Intensity") if lifetime is None else (colour_map(colours), "Lifetime (ns)")
+        self.figure.colorbar(ScalarMappable(Normalize(*self._limits), scale), cax=bar, label=label)
+        corner: dict[str, Any] = {"transform": self.axes.transAxes, "va": "top", **_LETTERING}
+        self.clock = self.axes.text(0.02, 0.975, "", **corner)
+        if simulated:
+            self.axes.text(0.98, 0.975, "Simulated", ha="right", **corner)
+        self._add_scale_bar(
+            *(columns * grid.pixel_um, "µm") if grid and grid.pixel_um else (columns, "pixels")
+        )
+        self.show(intensity, lifetime)
+
+    def show(self, intensity: np.ndarray, lifetime: np.ndarray | None) -> None:
+        self._image.set_data(
+            cv2.merge([stretched(intensity, self._limits)] * 3)
+            if lifetime is None
+            else paint(lifetime, self._limits, self._colours, display_weight(intensity))
+        )
+
+    def outline(self, polygons: Iterable[ArrayLike]) -> None:
+        """Draw and number regions, given their (y, x) corners."""
+        for number, corners in enumerate(polygons):
+            y, x = np.transpose(corners)
+            self.axes.fill(x, y, fill=False, color="white", linewidth=1)
+            self.axes.text(x.mean(), y.mean(), str(number + 1), clip_on=True, **_LETTERING)
+
+    def save(self, path: Path, least_dpi: int = 150) -> None:
+        """With a whole number of dots to each pixel."""
+        dots = math.ceil(least_dpi / self.pixels_per_inch)
+        save_figure(self.figure, path, math.ceil(dots * self.pixels_per_inch))
+
+    def _add_scale_bar(self, field: float, unit: str) -> None:
+        decade = 10.0 ** math.floor(math.log10(field / 4))
+        length = max(step * decade for step in (1, 2, 5) if step * decade <= field / 4 * (1 + 1e-9))
+        share, place = length / field, self.axes.transAxes
+        self.axes.add_patch(
+            Rectangle((0.04, 0.04), share, 0.014, transform=place, fc="white", ec="black", lw=0.5)
+        )
+        self.axes.text(
+            0.04 + share / 2, 0.07, f"{length:g} {unit}", ha="center", transform=place, **_LETTERING
+        )

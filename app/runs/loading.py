@@ -1,0 +1,59 @@
+"""The one loader of what a SPAD array measured, and of the calibrations that are named with it."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from flimfuse.core.calibration import SpadCalibration
+from flimfuse.core.checks import shape_text
+from flimfuse.core.cube import Cube
+from flimfuse.core.decay import Response
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.job import Calibrations, FittedMap
+from flimfuse.core.options.files import CubeTiming, SpadDescription
+from flimfuse.storage import readers
+from flimfuse.storage.formats.text_files import read_irf
+
+
+class SpadFiles:
+    """Files that one ``SpadDescription`` fits. What it leaves out, each file may say for itself."""
+
+    def __init__(self, description: dict[str, Any]) -> None:
+        self._said = SpadDescription.checked(description, "Options")
+        self._timing = self._said.model_dump(include=set(CubeTiming.model_fields))
+
+    def cube(self, source: str) -> Cube:
+        return readers.read_cube(source, **self._timing)
+
+    def stack(self, source: str) -> AbstractContextManager[readers.CubeStack]:
+        return readers.open_cubes(source, **self._timing)
+
+    def cube_or_map(self, source: str) -> Cube | FittedMap:
+        """Whichever the file holds."""
+        spad, named = readers.read_image_or_cube(source, **self._timing), self._said.lifetime_std
+        if isinstance(spad, Cube):
+            return spad
+        errors = readers.read_image(named) if named else np.full(spad.shape, np.nan)
+        if errors.shape != spad.shape:
+            raise FlimfuseError(
+                f"The errors are {shape_text(errors.shape)}, but the lifetimes are {shape_text(spad.shape)}."
+            )
+        return FittedMap(spad, errors)
+
+    def calibrations(self, spad: Cube | FittedMap) -> Calibrations:
+        """The calibration and the response that are named, which must suit what was loaded."""
+        said = self._said
+        if not isinstance(spad, Cube):
+            if said.calibration or said.irf or said.gate_ns:
+                raise FlimfuseError(
+                    "An IRF, a calibration or a gate width applies to a cube of photon counts, "
+                    "not to a lifetime map."
+                )
+            return Calibrations()
+        if said.lifetime_std:
+            raise FlimfuseError("--lifetime-std goes with a lifetime map. A cube's errors come from its fit.")
+        return Calibrations(
+            spad=SpadCalibration.load(said.calibration) if said.calibration else None,
+            irf=Response(*read_irf(said.irf, spad.bin_width_ns, said.irf_bin_width_ns)) if said.irf else None,
+        )

@@ -1,0 +1,37 @@
+"""What users say about their files, beyond what the files say themselves."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from flimfuse.core.model import AnyCase, Model, option
+
+
+class CubeTiming(Model):
+    """Each is the keyword of ``read_cube`` that has its name."""
+
+    bin_width_ns: float | None = option(None, "Width of the cube's time bins, if its file does not say.")
+    period_ns: float | None = option(None, "Between laser pulses (12.5 at 80 MHz), if the file does not say.")
+    gate_ns: float | None = option(None, "A gated sensor's gate width. The gates' step is the bin width.")
+    axes: str | None = option(None, "Order of the cube's axes, with h for the bins: yxh or hyx.")
+
+
+class SpadDescription(CubeTiming):
+    """All that goes with a cube, or with a lifetime map in its place."""
+
+    irf: str | None = option(None, "Instrument response, as text or an array file. Estimated if absent.")
+    irf_bin_width_ns: float | None = option(None, "Width of the response's bins, if not the cube's.")
+    calibration: Path | None = option(None, "The SPAD array's calibration, from `flimfuse calibrate`.")
+    lifetime_std: str | None = option(None, "Standard errors of a lifetime map.")
+
+
+class Geometry(Model):
+    """How a camera's image and a cube lie on each other."""
+
+    registration: str | None = option(
+        None, "'auto', 'aligned', a list of point pairs or a registration.json."
+    )
+    layout: Annotated[Literal["flimera", "square"], AnyCase] | None = option(
+        None, "The SPAD array's layout: flimera or square."
+    )
+    factor: int = option(4, "Output pixels to a SPAD pitch, when registering.", ge=1, le=32)
+    pitch_um: float | None = option(None, "The SPAD pitch on the sample.", ge=1e-6)
