@@ -4,7 +4,7 @@ The worker, the command line and reprocessing all come through here.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,11 +15,10 @@ from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measure
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.core.stream import Memory
-from flimfuse.processing import lifetime, sisifus
+from flimfuse.processing import lifetime, pooling, sisifus
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.photon_sums import region_planes, to_stored
 from flimfuse.processing.reconstruction import reconstruction_of
-from flimfuse.registration.tracking import Placement, place_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,8 @@ class PlacedMaps:
     """Fitted maps as (value, standard error), at ``positions`` on the ``guide``.
 
     NaN marks a missing sample. ``photons`` has each shot's photon image, unless it came already fitted.
-    ``sums`` are then None too, and otherwise each sample's ``region_planes``.
+    ``sums`` are then None too, and otherwise each sample's ``region_planes``. ``quality`` has the drift and
+    the shots' moves. ``pooled`` has each map's samples together with those of the neighbouring frames.
     """
 
     guide: np.ndarray
@@ -35,6 +35,8 @@ class PlacedMaps:
     maps: Maps
     photons: list[np.ndarray | None]
     sums: np.ndarray | None = None
+    quality: dict[str, float] = field(default_factory=dict)
+    pooled: dict[str, pooling.Points] = field(default_factory=dict)
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -46,6 +48,10 @@ class PlacedMaps:
         """A map's values, NaN for the samples that lie off the guide."""
         off = np.abs(self.on_grid - self.positions) > 0.5
         return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
+
+    def points(self, name: str) -> pooling.Points:
+        """What a map is upsampled from."""
+        return self.pooled.get(name) or pooling.Points(self.inside(name), self.maps[name][1], self.on_grid)
 
 
 def check_recipe(recipe: Recipe, exposures: int | None = None, planes: bool = False) -> None:
@@ -72,30 +78,25 @@ def work(job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement |
 
 
 def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement:
-    """Each shot's fitted maps, placed where they were taken, with the shots' rows stacked."""
+    """Each shot's fitted maps, where they were taken, and how the specimen moved since the previous frame."""
     check_recipe(recipe)
     memory = _copied(job.memory)
     cubes, first = [pair.spad for pair in job.pairs if isinstance(pair.spad, Cube)], job.pairs[0]
     fits = [fit_cube(cube, job.calibrations, recipe, progress, memory["fit"], job.learn) for cube in cubes]
     shots = [fit.maps for fit in fits] or [_given(pair, recipe) for pair in job.pairs]
-    photons: list[np.ndarray | None] = [
-        np.where(fit.photons > 0, fit.incident_photons, np.nan) for fit in fits
-    ]
-    photons = photons or [None] * len(shots)
-    if isinstance(first.spad, FittedMap) and first.spad.positions is not None:
-        placed = Placement(first.intensity, first.spad.positions, {})
-    else:
-        placed = place_samples(job.pairs, photons, job.registration, recipe.track_drift, memory["drift"])
-    arrays = {"positions": placed.positions}
-    arrays |= {} if placed.guide is first.intensity else {"guide": placed.guide}
-    if fits:
-        arrays["photons"] = np.vstack(np.array(photons))
-        arrays["sums"] = np.vstack([region_planes(fit) for fit in fits])
-    for name in recipe.upsampled:
-        arrays[name], arrays[f"{name}_std"] = np.concatenate([maps[name] for maps in shots], axis=1)
-    return Measurement(
-        arrays, (fits[0].quality if fits else {}) | placed.measured, memory if job.learn else {}
+    photons = [np.where(fit.photons > 0, fit.incident_photons, np.nan) for fit in fits]
+    value, std = (
+        np.array([[maps[name][part] for maps in shots] for name in recipe.upsampled], np.float32)
+        for part in (0, 1)
     )
+    if isinstance(first.spad, FittedMap) and first.spad.positions is not None:
+        return Measurement({"value": value, "std": std, "positions": first.spad.positions})
+    frame = pooling.describe(job, value, std, photons, memory["drift"] if recipe.track_drift else None)
+    arrays = dict(vars(frame))
+    if fits:
+        arrays["photons"] = np.array(photons, np.float32)
+        arrays["sums"] = np.vstack([region_planes(fit) for fit in fits])
+    return Measurement(arrays, fits[0].quality if fits else {}, memory if job.learn else {})
 
 
 def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
@@ -116,36 +117,55 @@ def measured(job: Job, recipe: Recipe, progress: Progress = silent) -> Job:
 
 
 def own_samples(job: Job, recipe: Recipe) -> PlacedMaps:
-    """The frame's samples, with nothing from its neighbours."""
-    arrays, shots = measured(job, recipe).window[job.frame].arrays, len(job.pairs)
-    return PlacedMaps(
-        arrays.get("guide", job.pairs[0].intensity),
-        arrays["positions"],
-        {name: (arrays[name], arrays[f"{name}_std"]) for name in recipe.upsampled},
-        [*np.split(arrays["photons"], shots)] if "photons" in arrays else [None] * shots,
-        arrays.get("sums"),
-    )
+    """The frame's samples, with the shots' rows stacked, and no photons from its neighbours."""
+    return _placed(measured(job, recipe), recipe, [pair.intensity for pair in job.pairs], pool=False)
 
 
-def upsample_job(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
-    """SiSIFUS, guided by the job's pictures."""
-    own = own_samples(job, recipe)
-    sums = None if own.sums is None else to_stored(own.sums, own.positions, job.registration)
-    return replace(upsample_samples(own, recipe, progress), sums=sums)
+def upsample_job(
+    job: Job, recipe: Recipe, progress: Progress = silent, pictures: list[np.ndarray] | None = None
+) -> Outcome:
+    """SiSIFUS from the photons of the job's window, guided by its shots' own pictures or by these."""
+    pictures = pictures or [pair.intensity for pair in job.pairs]
+    samples = _placed(measured(job, recipe), recipe, pictures, pool=len(job.window) > 1)
+    sums = None if samples.sums is None else to_stored(samples.sums, samples.positions, job.registration)
+    return replace(upsample_samples(samples, recipe, progress), sums=sums)
+
+
+def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) -> PlacedMaps:
+    """Only photons are pooled: the errors of a map that came already fitted follow its own values."""
+    arrays = job.window[job.frame].arrays
+    maps = {
+        name: (np.vstack(value), np.vstack(std))
+        for name, value, std in zip(recipe.upsampled, arrays["value"], arrays["std"], strict=True)
+    }
+    photons = [*arrays["photons"]] if "photons" in arrays else [None] * len(pictures)
+    if "positions" in arrays:
+        return PlacedMaps(pictures[0], arrays["positions"], maps, photons)
+    frames = [pooling.Frame.within(made.arrays) for made in job.window.values()]
+    window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
+    quality, pooled = window.quality() | {"pooled_frames": 1.0}, {}
+    if pool and "photons" in arrays:
+        points, counts = window.pool(job.pairs[0].intensity)
+        quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
+    guide, positions = window.guide(pictures), np.vstack(window.positions)
+    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled)
 
 
 def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:
     """Every map of the recipe on the guide's grid."""
-    guide, quality = samples.guide, dict[str, float]()
+    guide, quality = samples.guide, dict(samples.quality)
     images = {"intensity": guide}
     for name in recipe.upsampled:
-        value, error = samples.inside(name), samples.maps[name][1]
-        quality.setdefault("samples", int(np.isfinite(value).sum()))
+        value, error, positions = samples.points(name)
+        quality.setdefault("samples", int(np.isfinite(samples.inside(name)).sum()))
         if not np.isfinite(value).any():
             images[name] = images[f"{name}_std"] = np.full(guide.shape, np.nan, np.float32)
             continue
+        sensor = (
+            samples.positions[: len(samples.positions) // len(samples.photons)] if samples.pooled else None
+        )
         result = sisifus.upsample(
-            guide, value, error, samples.on_grid, recipe.preset, recipe.seed, progress=progress
+            guide, value, error, positions, recipe.preset, recipe.seed, sensor=sensor, progress=progress
         )
         images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
         quality.setdefault("held_out_error", result.held_out_error)
@@ -183,6 +203,7 @@ def fit_cube(
 def warm_up() -> None:
     """Compile or load the kernels of the live path."""
     lifetime.warm_up()
+    pooling.warm_up()
     sisifus.warm_up("live")
 
 

@@ -28,11 +28,9 @@ def sharpening(
             return sharp[0]
         pictures = [shot.images["intensity"] for shot in sharp]
         registration = under_finer_camera(job.registration, len(pictures[0]) // job.exposures[0].shape[1])
-        pairs = [
-            replace(pair, intensity=register(picture, registration))
-            for pair, picture in zip(job.pairs, pictures, strict=True)
-        ]
-        guided = upsample_job(replace(job, pairs=pairs), recipe, progress)
+        guided = upsample_job(
+            job, recipe, progress, [register(picture, registration) for picture in pictures]
+        )
         return replace(guided, quality=guided.quality | sharp[0].quality)
 
     return reconstruct

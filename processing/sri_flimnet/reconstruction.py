@@ -22,7 +22,7 @@ def _reconstruct(job: Job, recipe: Recipe, options: TorchOptions, progress: Prog
     samples = own_samples(job, recipe)
     photons = _photons(samples, files.get("photons"))
     centred = bool(np.isfinite(samples.guide).any())
-    images, quality = {"intensity": samples.guide}, dict[str, float]()
+    images, quality = {"intensity": samples.guide}, dict(samples.quality)
     for name in recipe.upsampled:
         values, errors = samples.maps[name]
         values = np.where(np.isfinite(values) & ((values > 0) | (name != "lifetime")), values, np.nan)

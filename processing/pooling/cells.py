@@ -1,0 +1,76 @@
+"""Samples that fall together are added up, in square cells a little smaller than a SPAD pitch.
+
+A cell holds Σw, Σw·value, Σw·y and Σw·x, with w = 1/σ². The first two are linear in the photons. The last two
+keep the centroid, so that a cell's point lies where its photons came from. Lengths are in pitches.
+"""
+
+import numpy as np
+
+from flimfuse.registration.displacement import kernel
+
+CELL = 0.75  # finer cells cost the upsampler more points and gain little; no still pixel lies on an edge
+TILE = 4  # cells on a side of the squares that are kept or forgotten together
+WEIGHT, VALUE, Y, X = range(4)
+_PER_PITCH, _HALF = np.float32(1 / CELL), np.float32(0.5)
+
+
+def tile_shape(field: np.ndarray) -> tuple[int, int]:
+    """How many tiles cover a field."""
+    return int((field[0] / CELL + 0.5) / TILE) + 1, int((field[1] / CELL + 0.5) / TILE) + 1
+
+
+@kernel
+def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarray, field: np.ndarray) -> None:
+    """Add each known sample that lies in the ``field`` to its cell."""
+    flat, height, width = cells.ravel(), field[0], field[1]
+    stride, limit = np.int32(cells.shape[1]), np.float32(-CELL / 2)
+    index, weights = np.empty(value.shape[1], np.int32), np.empty(value.shape[1], np.float32)
+    for i in range(len(value)):
+        ys, xs = places[0, i], places[1, i]
+        for j in range(len(index)):  # apart from the adding, so that it is vectorised
+            y, x, weight = ys[j], xs[j], np.float32(1) / (std[i, j] * std[i, j])
+            known = (limit < y) & (y < height) & (limit < x) & (x < width) & np.isfinite(weight * value[i, j])
+            cell = np.int32(y * _PER_PITCH + _HALF) * stride + np.int32(x * _PER_PITCH + _HALF)
+            index[j], weights[j] = 4 * cell if known else -1, weight
+        for j in range(len(index)):
+            if index[j] >= 0:
+                at, weight = np.uint32(index[j]), weights[j]
+                flat[at + WEIGHT] += weight
+                flat[at + VALUE] += weight * value[i, j]
+                flat[at + Y] += weight * ys[j]
+                flat[at + X] += weight * xs[j]
+
+
+@kernel
+def kept_row(cells: np.ndarray, keep: np.ndarray, i: int) -> np.ndarray:
+    """Row ``i`` of cells (age, y, x, sum), with the ages added in the shares ``keep`` of their tiles."""
+    total = np.zeros((keep.shape[2], 4 * TILE), np.float32)
+    for age in range(len(cells)):
+        row = cells[age, i].reshape(total.shape)
+        for tile in range(len(total)):
+            share = keep[age, i // TILE, tile]
+            for k in range(total.shape[1]):
+                total[tile, k] += share * row[tile, k]
+    return total.reshape(-1, 4)
+
+
+@kernel
+def points(
+    cells: np.ndarray, keep: np.ndarray, pitch: np.ndarray, last: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The value, standard error and (y, x), from pixel 0 to ``last``, of each cell that keeps anything."""
+    most, count = cells.shape[1] * cells.shape[2], 0
+    value, std, place = (
+        np.empty(most, np.float32),
+        np.empty(most, np.float32),
+        np.empty((most, 2), np.float32),
+    )
+    for i in range(cells.shape[1]):
+        row = kept_row(cells, keep, i)
+        for j in range(len(row)):
+            variance = np.float32(1) / row[j, WEIGHT]
+            value[count], std[count] = row[j, VALUE] * variance, np.sqrt(variance)
+            for axis in range(2):
+                place[count, axis] = min(max(row[j, Y + axis] * variance * pitch[axis], 0), last[axis])
+            count += row[j, WEIGHT] > 0
+    return value[:count], std[:count], place[:count]

@@ -1,0 +1,41 @@
+"""A frame's own shots on the output grid, which stays with the SPAD array while the camera drifts."""
+
+import numpy as np
+
+from flimfuse.core.geometry import Registration
+from flimfuse.processing.pooling.frames import Frame
+from flimfuse.registration.displacement import carry
+from flimfuse.registration.homography import shifted, warp
+from flimfuse.registration.layout import pixel_places
+
+_STILL = 0.1  # pitches by which three quarters of a still specimen may seem to depart from a rigid move
+
+
+def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
+    """The y of the sensor's rows and the x of its columns, in pitches."""
+    places = pixel_places(registration.layout, registration.sensor_shape)
+    return places[:, 0, 0].astype(np.float32), places[0, :, 1].astype(np.float32)
+
+
+def positions(frame: Frame, drift: np.ndarray, registration: Registration) -> np.ndarray:
+    """The samples' (shot, row, column, 2) on the first shot's picture, in pixels of the grid."""
+    rows, columns = sensor_axes(registration)
+    places = [pixel_places(registration.layout, registration.sensor_shape) + frame.moves[0]]
+    for (dy, dx), flow in zip(frame.moves[1:] + drift, frame.flows[1:], strict=True):
+        places.append(np.dstack(carry(rows + dy, columns + dx, flow)) - drift)
+    return np.multiply(places, registration.factor)
+
+
+def guide(frame: Frame, drift: np.ndarray, pictures: list[np.ndarray], factor: tuple[int, int]) -> np.ndarray:
+    """The first shot's picture. The others, at its brightness, lower its noise if the specimen kept still."""
+    mean, count = pictures[0], 1
+    for picture, flow in zip(pictures[1:], frame.flows[1:], strict=True):
+        shift = np.median(flow, axis=(0, 1))
+        if np.quantile(np.linalg.norm(flow - shift, axis=-1), 0.75) > _STILL:
+            continue
+        view = warp(picture, shifted(-shift * factor), mean.shape)
+        both = np.isfinite(mean + view)
+        if (light := view[both].sum(dtype=float)) > 0:
+            gain, count = np.float32(mean[both].sum(dtype=float) / light), count + 1
+            mean = np.where(both, mean + (gain * view - mean) / np.float32(count), mean)
+    return warp(mean, shifted(drift * factor), mean.shape) if drift.any() else mean

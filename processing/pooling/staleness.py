@@ -1,0 +1,77 @@
+"""Forgetting where the camera saw something else: a failed flow, a change of focus, a thing that moved alone.
+
+Each sample remembers the light that the camera saw at its place. If the picture now differs there by a share
+m of its variance, the lifetime may differ by a like share of its own variance S². That error is common to
+neighbouring frames, so it counts against the noise of all n frames up to that age:
+
+    keep = exp(−STALENESS · ⟨w·m⟩ · S² · n)
+
+So bright samples, which lose more by a misplaced neighbour and need it less, forget sooner.
+"""
+
+import cv2
+import numpy as np
+
+from flimfuse.core.geometry import Registration
+from flimfuse.processing.pooling.cells import CELL, TILE
+from flimfuse.processing.pooling.frames import Frame
+from flimfuse.processing.pooling.shots import sensor_axes
+from flimfuse.registration.displacement import carry, kernel
+from flimfuse.registration.levels import levelled, some
+from flimfuse.registration.tracking import softened
+
+STALENESS = 6.0  # errors hardly change from 2 to 20
+UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another place; 2 by pure chance
+_NOISE_MARGIN = 1.5  # the pictures' noise is known only roughly
+
+
+class Mismatch:
+    """How far other frames' light differs from this frame's picture, for each age and tile."""
+
+    def __init__(self, own: Frame, picture: np.ndarray, registration: Registration, shape: tuple) -> None:
+        self._own, self._pitch = own, np.array(registration.factor, np.float32)
+        self._soft, self._axes = softened(picture, self._pitch), sensor_axes(registration)
+        self._sums = np.zeros((*shape, 2), np.float32)
+
+    def admit(self, frame: Frame, path: np.ndarray, age: int, rows: slice) -> bool:
+        """Compare some ``rows`` of a frame, carried along a ``path``. False if it shows another place."""
+        places = carry(self._axes[0][rows] + frame.moves[0, 0], self._axes[1][::2] + frame.moves[0, 1], path)
+        if not places.size:
+            return True
+        y, x = places * self._pitch[:, None, None]
+        seen = levelled(
+            cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,)), self._own.levels
+        )
+        mismatch = (seen - frame.light[rows, ::2]) ** 2 - _NOISE_MARGIN * (frame.noise + self._own.noise)
+        known = mismatch[np.isfinite(mismatch)]
+        if known.sum() > UNRELATED * len(known):
+            return False
+        _tally(self._sums[age], places, mismatch, frame.std[0, 0, rows, ::2].copy())
+        return True
+
+    def keep(self, counts: np.ndarray, now: int) -> np.ndarray:
+        """The share to keep, as (age, y, x), given the number of frames of each age."""
+        frames = np.array([counts[min(age, now) : max(age, now) + 1].sum() for age in range(len(counts))])
+        count, total = np.moveaxis([cv2.GaussianBlur(age, (5, 5), 1) for age in self._sums], -1, 0)
+        rate = (STALENESS * _lifetime_variance(self._own) * frames).astype(np.float32)
+        return np.exp(-rate[:, None, None] * np.maximum(total, 0) / (count + np.float32(1e-6)))
+
+
+def _lifetime_variance(frame: Frame) -> float:
+    """S²: how much the samples differ beyond their noise. The faintest half has little say."""
+    value, variance = some(frame.value[0] + 0 * frame.std[0]), some(frame.std[0] + 0 * frame.value[0]) ** 2
+    weight = 1 / (variance + np.median(variance) + 1e-20)
+    excess = (value - np.average(value, weights=weight)) ** 2 - variance
+    return max(float(np.average(excess, weights=weight)), 0)
+
+
+@kernel
+def _tally(sums: np.ndarray, places: np.ndarray, mismatch: np.ndarray, std: np.ndarray) -> None:
+    """Add (1, w·m) to the tile of each sample whose mismatch m is known, and which so lies in the field."""
+    for i in range(std.shape[0]):
+        for j in range(std.shape[1]):
+            weighted = mismatch[i, j] / (std[i, j] * std[i, j])
+            if np.isfinite(weighted):
+                y, x = int(places[0, i, j] / (CELL * TILE)), int(places[1, i, j] / (CELL * TILE))
+                sums[y, x, 0] += 1
+                sums[y, x, 1] += weighted

@@ -1,0 +1,118 @@
+"""One frame among its neighbours, and all their samples as one list of points for the upsampler.
+
+Every frame's samples are carried along the chained flows to where their tissue is now. They are added up by
+cell and by age, and each age is then kept or forgotten tile by tile.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from flimfuse.core.geometry import Registration
+from flimfuse.core.job import Calibrations, Job, Pair
+from flimfuse.processing.pooling import cells, changes, shots
+from flimfuse.processing.pooling.frames import Frame, describe
+from flimfuse.processing.pooling.staleness import Mismatch
+from flimfuse.registration import tracking
+from flimfuse.registration.displacement import carry, composed, inverted
+from flimfuse.registration.homography import aligned
+from flimfuse.registration.layout import field_shape
+
+AGES = 1, 2, 4, 8, 16  # how many frames away each age begins; the frame itself is an age of its own
+_LEAST_KEPT = 0.02  # a smaller share is not worth a point
+
+
+class Points(NamedTuple):
+    """A map's samples, with their (y, x) in pixels of the output grid."""
+
+    value: np.ndarray
+    std: np.ndarray
+    positions: np.ndarray
+
+
+class Window:
+    """Consecutive ``frames``, seen from the one at index ``own``."""
+
+    def __init__(self, frames: list[Frame], own: int, registration: Registration) -> None:
+        self._frames, self._own, self._registration = frames, own, registration
+        self.frame = frames[own]
+        self._drifts = tracking.steadied(np.array([frame.drift for frame in frames])).astype(np.float32)
+        self.positions = shots.positions(self.frame, self._drifts[own], registration)
+        away = np.arange(len(frames)) - own
+        ages = np.sign(away) * np.searchsorted(AGES, np.abs(away), "right")
+        self._ages = ages - ages[0]
+
+    def guide(self, pictures: list[np.ndarray]) -> np.ndarray:
+        """The intensity on the output grid, from the pictures of the frame's own shots."""
+        return shots.guide(self.frame, self._drifts[self._own], pictures, self._registration.factor)
+
+    def quality(self) -> dict[str, float]:
+        """The drift, which is NaN if this frame could not be matched, and the later shots' moves."""
+        shifts = {}
+        if error := self.frame.drift[2]:
+            shifts["drift"] = self._drifts[self._own] + 0 * error
+        for shot, moved in enumerate(self.positions[1:] - self.positions[0], 1):
+            shifts[f"shot{shot}"] = np.median(moved[::4, ::4], axis=(0, 1)) / self._registration.factor
+        return {
+            f"{name}_{axis}_pitch": float(value)
+            for name, shift in shifts.items()
+            for axis, value in zip("yx", shift, strict=True)
+        }
+
+    def pool(self, picture: np.ndarray) -> tuple[list[Points], np.ndarray]:
+        """Each map's points, and a coarse image of how many frames they hold, given the first picture."""
+        registration, ages = self._registration, self._ages
+        pitch = np.array(registration.factor, np.float32)
+        field = (
+            np.array(field_shape(registration.layout, registration.sensor_shape), np.float32) - 0.5 / pitch
+        )
+        sizes = np.bincount(ages)
+        shape = (len(sizes), *cells.tile_shape(field))
+        mismatch = Mismatch(self.frame, picture, registration, shape)
+        paths = {self._own: np.zeros_like(self.frame.flows[0])}
+        for side in (-1, 1):
+            for n, path in self._paths(side):
+                rows = np.s_[n % sizes[ages[n]] :: sizes[ages[n]]]  # the frames of an age share out the rows
+                if not mismatch.admit(self._frames[n], path, ages[n], rows):
+                    break
+                paths[n] = path
+        sums = self._added(paths, shape, field)
+        counts = np.bincount(ages[list(paths)], minlength=len(sizes))
+        keep = mismatch.keep(counts, ages[self._own])
+        keep *= changes.unchanged(sums[0], keep, ages[self._own])
+        keep[keep < _LEAST_KEPT] = 0
+        last = np.array(picture.shape, np.float32) - 1
+        points = [Points(*cells.points(part, keep, pitch, last)) for part in sums]
+        return points, (counts[:, None, None] * keep).sum(axis=0, dtype=np.float32)
+
+    def _paths(self, side: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The earlier (−1) or later (1) frames' indices, nearest first, and the flows from them to here."""
+        frames, path = self._frames, np.zeros_like(self.frame.flows[0])
+        for n in range(self._own + side, len(frames) if side > 0 else -1, side):
+            path = composed(inverted(frames[n].flows[0]) if side > 0 else frames[n + 1].flows[0], path)
+            yield n, path
+
+    def _added(self, paths: dict[int, np.ndarray], shape: tuple[int, ...], field: np.ndarray) -> np.ndarray:
+        """The cells, as (map, age, y, x, sum)."""
+        ages, down, across = shape
+        sums = np.zeros((len(self.frame.value), ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
+        rows, columns = shots.sensor_axes(self._registration)
+        drift = self._drifts[self._own]
+        for n, path in paths.items():
+            frame, path = self._frames[n], path - drift if drift.any() else path
+            for shot, (dy, dx) in enumerate(frame.moves + self._drifts[n]):
+                places = carry(rows + dy, columns + dx, composed(frame.flows[shot], path) if shot else path)
+                for into, value, std in zip(sums, frame.value, frame.std, strict=True):
+                    cells.add(into[self._ages[n]], places, value[shot], std[shot], field)
+        return sums
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, on double scans of noise."""
+    picture = np.random.default_rng(0).random((16, 16), np.float32)
+    registration = aligned(picture.shape, "square", picture.shape)
+    job = Job([Pair(picture, None)] * 2, registration, Calibrations(), previous=picture)
+    samples = np.array([[picture] * 2])
+    frame = Frame.within(vars(describe(job, samples, samples, [], None)))
+    Window([frame] * 3, 1, registration).pool(picture)
