@@ -6,7 +6,6 @@ from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.recipe import Recipe
 from flimfuse.storage.run.records import Stream
-from flimfuse.storage.run.rounding import rounded
 from flimfuse.storage.run.writer import RunWriter
 
 SHAPE = (64, 64)
@@ -49,9 +48,3 @@ def test_an_image_with_a_value_that_has_no_error_stays_exact(tmp_path, unknown):
     error[3, 3] = unknown
     frame = stored(tmp_path / "run", intensity=lifetime, lifetime=lifetime, lifetime_std=error)
     np.testing.assert_array_equal(frame.lifetime, lifetime)
-
-
-def test_whole_counts_round_without_bias():
-    counts = np.arange(2048, 4096, dtype=np.float32)
-    np.testing.assert_array_equal(rounded(counts, 10), counts.astype(np.float16))
-    assert rounded(counts, 10).sum(dtype=float) == counts.sum(dtype=float)
