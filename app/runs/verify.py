@@ -8,6 +8,7 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.storage.run.integrity import find_damage
 from flimfuse.storage.run.reader import open_run
 from flimfuse.storage.run.records import Dropped, Failure, Frame, Result
+from flimfuse.storage.run.result_sets import unlisted_images
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def verify_run(path: str | Path, progress: Progress = silent) -> Verdict:
         error=run.ended.error if run.ended else None,
         problems=(
             *(problem for problems in damage.values() for problem in problems),
+            *(f"{image} is of newer results than the journal lists." for image in unlisted_images(run)),
             *(f"Dropped {d.count} from trigger {d.trigger} of burst {d.burst}: {d.cause}" for d in dropped),
             *(f"Frame {frame.index} lacks a pair: {gap}" for frame in run.frames for gap in frame.gaps),
             *(f"Frame {failure.frame} failed: {failure.error}" for failure in failures),

@@ -10,12 +10,14 @@ from flimfuse.storage.run.journal import JOURNAL
 from flimfuse.storage.run.metadata import damaged_nodes
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Result
-from flimfuse.storage.run.result_sets import frames_beyond_the_journal, unlisted_images
+from flimfuse.storage.run.result_sets import frames_beyond_the_journal
 
 
 def find_damage(run: Run, progress: Progress = silent) -> dict[str, list[str]]:
     """What is wrong, by the frame or other part of the run that it spoils. Every committed file is read."""
-    damage = {"journal": problems} if (problems := list(_beyond_the_journal(run))) else {}
+    damage: dict[str, list[str]] = {}
+    if lost := frames_beyond_the_journal(run):
+        damage["journal"] = [f"{run.path / JOURNAL} is cut short: {lost} frames have results but no records."]
     for line in run.journal.damaged:
         damage[f"line {line}"] = [f"Line {line} of {run.path / JOURNAL} is damaged."]
     parts, checks = [*zip(*_checks(run), strict=True)]
@@ -64,11 +66,3 @@ def _calibration_fault(run: Run, number: int) -> str | None:
     except FlimfuseError as error:
         return str(error)
     return None
-
-
-def _beyond_the_journal(run: Run) -> Iterator[str]:
-    if lost := frames_beyond_the_journal(run):
-        yield f"The journal of {run.path} is cut short: {lost} later frames have results but no records."
-    if images := unlisted_images(run):
-        names = ", ".join(image.name for image in images)
-        yield f"The journal of {run.path} has lost the record of the newest results ({names})."

@@ -128,9 +128,10 @@ def test_no_command_harms_a_run_with_any_line_of_its_journal_damaged(whole, tmp_
     whole = whole if format == 3 else kept_run(tmp_path / "kept", format).path
     rng, before, lines = random.Random(12), readable(whole), (whole / JOURNAL).read_bytes().splitlines(True)
     for n, line in enumerate(lines):
-        if format == 3 or b'"kind":"result' in line:
+        if format == 3 or b'"result-set"' in line or n == len(lines) - 1:
             journal = b"".join([*lines[:n], damage(line, rng), *lines[n + 1 :] * (damage is changed)])
             survives(whole, before, tmp_path / "run", JOURNAL, journal, rng)
+            assert flimfuse.verify_run(tmp_path / "run").corrupt == 0
 
 
 @pytest.mark.parametrize("damage", [deleted, cut_short])
@@ -191,7 +192,7 @@ def test_a_journal_cut_short_is_noticed_and_trims_no_array(path):
     lines = (path / JOURNAL).read_bytes().splitlines(True)
     (path / JOURNAL).write_bytes(b"".join(lines[:6]))
     problems = " ".join(flimfuse.verify_run(path).problems)
-    assert "1 later frames have results but no records" in problems
-    assert "lost the record of the newest results" in problems
+    assert "1 frames have results but no records" in problems
+    assert "newer results than the journal lists" in problems
     flimfuse.process_run(path, "live")
     assert [zarr.open(path / name).shape[0] for name in ("spad/0", "earlier/1-live/lifetime/0")] == [2, 2]
