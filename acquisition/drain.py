@@ -10,8 +10,8 @@ from flimfuse.acquisition.framing import NAMES
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import Detector, ExposureLost, Reading, Request
+from flimfuse.storage.run.raw_writer import Write
 from flimfuse.storage.run.records import Burst, Exposure, Record
-from flimfuse.storage.run.writer import Write
 
 TOLERATED = 2
 """Triggers at the end of a burst that a detector may miss without counting as dead."""

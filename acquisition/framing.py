@@ -120,6 +120,17 @@ def unfinished_records(run: Path, until: float = math.inf) -> list[Record]:
     return [*missing, *framer.feed(ended := Ended(error=_INTERRUPTED)), ended]
 
 
+def lost_frames(run: Path) -> list[Frame]:
+    """The frames whose records are damaged, provided that the raw records still give all the others."""
+    framer, listed, made = Framer(), dict[int, Frame](), dict[int, Frame]()
+    for record in JournalReader(run).read():
+        made |= {item.index: item for item in framer.feed(record) if isinstance(item, Frame)}
+        if isinstance(record, Frame):
+            listed[record.index] = record
+    agree = all(index in made and made[index].shots == frame.shots for index, frame in listed.items())
+    return [frame for index, frame in made.items() if agree and index not in listed]
+
+
 def _indices(pairs: list[dict[str, Exposure]]) -> dict[str, tuple[int, ...]]:
     return {name: tuple(pair[name].index for pair in pairs if name in pair) for name in DETECTORS}
 

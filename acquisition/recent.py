@@ -5,7 +5,8 @@ from collections import deque
 import numpy as np
 
 from flimfuse.storage.run.folder import RunFolder
-from flimfuse.storage.run.writer import RunWriter, Write
+from flimfuse.storage.run.raw_writer import Write
+from flimfuse.storage.run.writer import RunWriter
 
 _KEPT = 7  # those being written, and the few that wait for a worker when it keeps up
 

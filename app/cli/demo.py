@@ -39,7 +39,6 @@ def demo(
     from flimfuse.plotting.beside import refuse_existing_run, save_run_picture
     from flimfuse.rig.children import VIEWER_AT, viewer
     from flimfuse.rig.demo import follow, score, simulated_service
-    from flimfuse.storage.run.pyramids import add_pyramids
     from flimfuse.storage.run.reader import open_run
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.ome.zarr")
@@ -56,7 +55,6 @@ def demo(
         with shared.progress_bar() as progress:
             status = client.acquire(frames, name=out.name, double_scan=double_scan)
             status = follow(client, children, status, lambda latest: shared.run_progress(progress, latest))
-            add_pyramids(out, progress)
             run = open_run(out)
             errors = score(run)
         typer.echo(f"Run: {out} ({shared.run_counts(status)})")

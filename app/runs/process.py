@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from flimfuse.acquisition.framing import unfinished_records
+from flimfuse.acquisition.framing import lost_frames, unfinished_records
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import load_settings
@@ -37,6 +37,8 @@ def process_run(
     changes = {name: value for name, value in (changes | {"preset": preset}).items() if value is not None}
     settings = load_settings(rig) if rig else None
     with RunWriter(path) as writer:
+        if writer.folder.journal.damaged and (lost := lost_frames(writer.path)):
+            writer.commit(*lost)
         if missing := unfinished_records(writer.path):
             writer.commit(*missing)
         begin_wanted(writer, run := open_run(path), settings, changes)

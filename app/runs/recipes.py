@@ -1,6 +1,7 @@
 """Which results a stored run is to get: its recipe with a user's changes, checked against its raw data."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -48,9 +49,12 @@ def begin_wanted(writer: RunWriter, run: Run, rig: RigSettings | None, changes: 
         return
     else:
         grids, known = results.registrations, run.calibrations(results.calibration)
-    before = run.calibrations(results.calibration if results else 0)
-    kept = {name: array for name, array in before.files.items() if name in recipe.files}
-    same = _same(known := replace(known, files=kept | read_method_files(named)), before)
+    number, same = results.calibration if results else 0, False
+    before = run.calibrations(number).files if recipe.files else {}
+    kept = {name: array for name, array in before.items() if name in recipe.files}
+    known = replace(known, files=kept | read_method_files(named))
+    with suppress(FlimfuseError):  # a rig's calibrations can stand in for damaged ones
+        same = _same(known, run.calibrations(number))
     if not (results and same and (recipe, grids) == (results.recipe, results.registrations)):
         _try_the_fit(run, recipe, known)
         writer.begin_results(recipe, grids, None if same else known, images)
@@ -85,7 +89,7 @@ def _wanted_recipe(run: Run, rig: RigSettings | None, changes: dict[str, Any]) -
     )
     from_rig = rig.processing.given() if rig else {}
     recipe = begun.changed(**{name: from_rig[name] for name in from_rig if name not in _NOT_FROM_THE_RIG})
-    if not results or (not changes and all(frame.processed for frame in run)):
+    if not results or (not changes and not run.unfinished()):
         recipe = recipe.changed(preset=FILE_PRESET)
     recipe = recipe.changed(**changes)
     if recipe.reconstruction == "sri-net" or run.camera_only:  # these have no use for a preset

@@ -10,12 +10,10 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.recipe import Recipe
-from flimfuse.storage.disk import refuse_existing as refuse_existing
 from flimfuse.storage.run import metadata, result_sets
 from flimfuse.storage.run.calibrations import write_calibrations
 from flimfuse.storage.run.places import SUMS
 from flimfuse.storage.run.raw_writer import RawWriter, software_versions
-from flimfuse.storage.run.raw_writer import Write as Write
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import (
     FORMAT_VERSION,

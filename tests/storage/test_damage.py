@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 import zarr
+from rigs import recorded
 from small_runs import kept_run, small_run
 
 import flimfuse
@@ -16,6 +17,7 @@ from flimfuse import FlimfuseError
 from flimfuse.core.job import Calibrations
 from flimfuse.core.recipe import Recipe
 from flimfuse.registration.homography import aligned
+from flimfuse.storage.calibration_folder import keep_calibration
 from flimfuse.storage.run import pyramids
 from flimfuse.storage.run.journal import JOURNAL
 from flimfuse.storage.run.writer import RunWriter
@@ -196,3 +198,24 @@ def test_a_journal_cut_short_is_noticed_and_trims_no_array(path):
     assert "newer results than the journal lists" in problems
     flimfuse.process_run(path, "live")
     assert [zarr.open(path / name).shape[0] for name in ("spad/0", "earlier/1-live/lifetime/0")] == [2, 2]
+
+
+def test_process_mends_a_lost_result_before_it_redoes_a_run(path):
+    (path / "lifetime/0/c.1.0.0").unlink()
+    assert flimfuse.process_run(path).results.name == "1-live"
+    assert flimfuse.verify_run(path).corrupt == 0
+
+
+@pytest.mark.parametrize("record", [b'"frame","index":1', b'"spad","index":1'])
+def test_a_frames_record_is_made_again_from_its_exposures(tmp_path, record):
+    before = kept_run(tmp_path, 2).frames
+    (tmp_path / JOURNAL).write_bytes((tmp_path / JOURNAL).read_bytes().replace(record, record.upper()))
+    assert flimfuse.process_run(tmp_path, "live").frames == before
+
+
+def test_a_rigs_calibrations_stand_in_for_damaged_ones(tmp_path):
+    run = recorded(tmp_path, {"frames": 1})
+    keep_calibration(tmp_path / "calibration", "timing", run.calibrations(0).spad)
+    keep_calibration(tmp_path / "calibration", "registration", run.results.registrations[0])
+    next(run.path.glob("calibration/0/spad/*/c.*")).unlink()
+    assert flimfuse.process_run(run.path, "live", rig=tmp_path / "rig.toml")[0].processed
