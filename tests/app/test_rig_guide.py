@@ -2,13 +2,12 @@
 
 import os
 import re
-import shlex
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from rigs import daemon_process, demo_camera, flimfuse_command, recorded, rig_settings, worker_process
+from manual import Reader, examples
+from rigs import demo_camera, flimfuse_command, recorded, rig_settings
 
 import flimfuse
 from flimfuse.acquisition.readiness import assess
@@ -19,38 +18,31 @@ from flimfuse.rig.measurements import Bench
 from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import UM_PER_PITCH, SimulatedRig
 
-GUIDE = Path(__file__).parents[2] / "docs" / "rig-guide.md"
-
-
-def guide_command(start, folder, *more, status=0):
-    line = re.search(rf"^flimfuse ({start}.*)$", GUIDE.read_text("utf-8"), re.MULTILINE)[1]
-    return flimfuse_command(*shlex.split(line, comments=True), *more, cwd=folder, status=status).stdout
-
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    """A rig that has been set up."""
+def followed(tmp_path_factory):
+    """A rig that has been set up and used, and what each command said, in order."""
     folder = tmp_path_factory.mktemp("guide")
-    guide_command("init --simulated", folder)
-    config = folder / "rig.toml"
-    config.write_text(
-        config.read_text().replace(":5590", ":*").replace("reserve_gb = 2.0", "reserve_gb = 0.1")
-    )
-    assert "FAIL timing" in guide_command("doctor", folder, status=1)
-    output = guide_command("calibrate --lifetime", folder)
-    assert len(re.findall(r"Picture: .*png", output)) == len(list(folder.glob("calibration/*/*.png"))) == 6
-    return folder
+    with pytest.MonkeyPatch.context() as patch, Reader(patch) as reader:
+        patch.chdir(folder)
+        for example in examples("rig-guide.md"):
+            reader.follow(example)
+    return folder, reader.said
 
 
-def test_from_init_to_a_stored_double_scan_time_lapse(folder):
-    assert "FAIL" not in guide_command("doctor", folder)
-    (folder / "time-lapse.yaml").write_text(
-        re.search(r"```yaml\n(.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)[1]
-    )
-    with daemon_process(folder / "rig.toml") as (client, _), worker_process(client, folder):
-        guide_command("acquire --sequence", folder, "--connect", client.address)
-        assert "3 processed" in guide_command("status", folder, "--connect", client.address)
-    assert "3 stored, 0 dropped, 3 processed" in guide_command("verify", folder)
+@pytest.fixture
+def folder(followed):
+    return followed[0]
+
+
+def test_from_init_to_a_stored_double_scan_time_lapse(followed):
+    folder, said = followed
+    assert "FAIL timing" in said["doctor"]
+    pictures = re.findall(r"Picture: .*png", said["calibrate"])
+    assert len(pictures) == len(list(folder.glob("calibration/*/*.png"))) == 6
+    assert "FAIL" not in flimfuse_command("doctor", cwd=folder).stdout
+    assert "3 processed" in said["status"]
+    assert "3 stored, 0 dropped, 3 processed" in said["verify"]
     run, rig = (
         flimfuse.open_run(folder / "runs/first.ome.zarr"),
         SimulatedRig(load_settings(folder / "rig.toml")),
