@@ -15,7 +15,6 @@ from flimfuse.cli import (
     runs,
     service,
     setup,
-    training,
     view,
 )
 from flimfuse.cli.flags import register
@@ -35,7 +34,7 @@ for command in (
     files.fit,
     files.evaluate,
     one_detector.enlarge,
-    training.train_sri_net,
+    one_detector.train_sri_net,
     one_detector.sharpen,
     one_detector.sim,
     one_detector.fuse,

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _POOR_SHARE = 0.9
 """A sharpened image should explain at least this share of the variance that is not noise."""
+_POOR_MISFIT = 0.05
+"""Beyond this rms misfit, over and above the noise, the fitted model does not describe the pooled decay."""
 
 
 def make_run(out: Path, make: Callable[..., "Run"], *arguments: Any) -> "Run":
@@ -46,11 +48,30 @@ def echo_quality(frames: Sequence[Mapping[str, float]]) -> None:
     for name, value in (item for frame in frames for item in frame.items()):
         if math.isfinite(value):
             figures.setdefault(name, []).append(value)
-    for line in _remarks({name: statistics.median(values) for name, values in figures.items()}):
+    medians = {name: statistics.median(values) for name, values in figures.items()}
+    for line in (*_remarks(medians), *_warnings(figures, len(frames))):
         print(line, flush=True)  # print keeps clear of a progress bar
 
 
+def _warnings(figures: dict[str, list[float]], frames: int) -> Iterator[str]:
+    def where(count: int) -> str:
+        return f" in {count} of {frames} frames" if frames > 1 else ""
+
+    if poor := sum(misfit > _POOR_MISFIT for misfit in figures.get("fit_misfit", [])):
+        yield f"The model fits poorly{where(poor)}. Check the timing and the IRF, or try --method global."
+    if unmatched := figures.get("drift_matched", []).count(0):
+        yield (
+            f"The drift between the detectors could not be matched{where(unmatched)}. "
+            "If the sample has structure, check the registration."
+        )
+
+
 def _remarks(quality: dict[str, float]) -> Iterator[str]:
+    if {"fit_chi_square", "fit_misfit"} <= quality.keys():
+        yield (
+            f"Fit of the pooled decay: reduced chi-square {quality['fit_chi_square']:.2f}, "
+            f"misfit beyond noise {quality['fit_misfit']:.1%}"
+        )
     if {"held_out_error", "interpolation_error"} <= quality.keys():
         yield (
             f"Held-out error: {quality['held_out_error']:.3f} ns, "

@@ -1,4 +1,4 @@
-"""``flimfuse enlarge``, ``sharpen``, ``sim`` and ``fuse``: the reconstructions of one detector's files."""
+"""``flimfuse enlarge``, ``train-sri-net``, ``sharpen``, ``sim`` and ``fuse``, for one detector's files."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from flimfuse.cli import shared
 from flimfuse.cli.finishing import make_run
 from flimfuse.cli.flags import Flags
 
+Factor = Annotated[int, typer.Option(min=2, max=4, help="Fine pixels to a coarse one, along each side.")]
 PixelSize = Annotated[float | None, typer.Option(min=1e-6, help="An input pixel's width on the sample.")]
 
 
@@ -18,7 +19,7 @@ def enlarge(
     described: shared.Described,
     fit: shared.Fit,
     options: Annotated[dict, Flags("sri-net")],
-    factor: shared.Factor = 4,
+    factor: Factor = 4,
     pixel_um: PixelSize = None,
 ) -> None:
     """Enlarge a cube or a lifetime map with SRI-Net, without a camera's image. It can invent detail.
@@ -30,6 +31,31 @@ def enlarge(
     from flimfuse.runs.one_detector import enlarged
 
     make_run(out, enlarged, lifetime_or_cube, fit | options, described, factor, pixel_um)
+
+
+def train_sri_net(
+    out: Annotated[Path, typer.Option(help="The .safetensors file to write.")],
+    training: Annotated[dict, Flags("options.training:Training")],
+    size: Annotated[dict, Flags("options.training:Design")],
+    device: Annotated[dict, Flags("options.base:TorchOptions")],
+    factor: Factor = 4,
+    image: Annotated[
+        list[str] | None,
+        typer.Option(help="Stained cells as a (channel, y, x) stack. Repeatable. Without it, drawn cells."),
+    ] = None,
+    start: Annotated[str | None, typer.Option(help="Weights to go on from: a file, or 'shipped'.")] = None,
+) -> None:
+    """Train SRI-Net for `flimfuse enlarge`, on drawn cells or on your own images of stained cells.
+
+    Example: flimfuse train-sri-net --image cells.tif --start shipped --steps 1000 --out mine.safetensors
+    """
+    from flimfuse.processing.sri_flimnet import train_sri_net as train
+    from flimfuse.storage.readers import read_frames
+
+    images = [read_frames(name) for name in image] if image else None
+    with shared.progress_bar() as progress:
+        train(out, factor, images=images, start=start, progress=progress, **training, **size, **device)
+    typer.echo(f"Wrote {out}. Use it with `flimfuse enlarge --factor {factor} --weights {out}`.")
 
 
 def sharpen(

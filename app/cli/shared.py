@@ -19,13 +19,12 @@ if TYPE_CHECKING:
 Spad = Annotated[str, typer.Argument(help="Photon counts, or a lifetime map in ns.")]
 NewRun = Annotated[Path, typer.Option(help="The run to write. Its picture goes beside it.")]
 Described = Annotated[dict, Flags("options.files:SpadDescription")]
-Geometry = Annotated[dict, Flags("options.files:Geometry")]
+Geometry = Annotated[dict, Flags("options.files:PairGeometry")]
 Fit = Annotated[dict, Flags("options.fit:FitOptions")]
 Seed = Annotated[dict, Flags("recipe:Recipe", only=("seed",))]
 Interval = Annotated[
     float | None, typer.Option(help="For stacks, (t, y, x) and (t, y, x, bin): the time between frames.")
 ]
-Factor = Annotated[int, typer.Option(min=2, max=4, help="Fine pixels to a coarse one, along each side.")]
 RigFile = Annotated[Path, typer.Option("--config", help="The rig file.")]
 Connect = Annotated[str, typer.Option(envvar="FLIMFUSE_CONNECT", help="The daemon's address.")]
 Keys = Annotated[

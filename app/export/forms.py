@@ -7,13 +7,13 @@ from pathlib import Path
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export import pictures, report, table, tiff
-from flimfuse.export.request import Request
+from flimfuse.export.request import Export
 from flimfuse.plotting.painting import colour_map
 from flimfuse.processing.analysis.regions import drawn_regions, read_regions
 from flimfuse.storage.disk import refuse_existing
 from flimfuse.storage.run.reader import open_run
 
-FORMS: dict[str, Callable[[Request, Path], None]] = {
+FORMS: dict[str, Callable[[Export, Path], None]] = {
     ".phasor.tif": tiff.write_phasors,
     ".phasor.ome.tif": tiff.write_phasors,
     ".tif": tiff.write_images,
@@ -55,7 +55,7 @@ def export_run(
     if opened.results is None:
         raise FlimfuseError(f"{run} holds raw data only. {opened.info.withheld or ''}".strip())
     outlines = read_regions(Path(regions)) if regions else drawn_regions(opened.path)
-    request = Request(opened, opened.results, frame, outlines, low_ns, high_ns, colours, fps, progress)
+    request = Export(opened, opened.results, frame, outlines, low_ns, high_ns, colours, fps, progress)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".flimfuse-", dir=out.parent) as folder:

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.request import Request, has_lifetime
+from flimfuse.export.request import Export, has_lifetime
 from flimfuse.plotting.plate import Plate
 from flimfuse.storage.disk import write_file
 from flimfuse.storage.run.reader import StoredFrame
@@ -15,7 +15,7 @@ from flimfuse.storage.run.reader import StoredFrame
 _PRINT_DPI = 300
 
 
-def plate_of(request: Request, frame: StoredFrame, plate: Plate | None = None) -> Plate:
+def plate_of(request: Export, frame: StoredFrame, plate: Plate | None = None) -> Plate:
     """A frame with its time, on a new plate or under the colour bar of this one."""
     images = frame.intensity, frame.lifetime if has_lifetime(request.results) else None
     if plate:
@@ -27,11 +27,11 @@ def plate_of(request: Request, frame: StoredFrame, plate: Plate | None = None) -
     return plate
 
 
-def write_png(request: Request, path: Path) -> None:
+def write_png(request: Export, path: Path) -> None:
     plate_of(request, request.frames[-1]).save(path, _PRINT_DPI)
 
 
-def write_movie(request: Request, path: Path) -> None:
+def write_movie(request: Export, path: Path) -> None:
     """Every frame in the order it was taken, under the colour bar of the middle one."""
     if not 0.1 <= request.fps <= 240:
         raise FlimfuseError(f"A movie has 0.1 to 240 frames a second, not {request.fps:g}.")

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from flimfuse.export.pictures import plate_of
-from flimfuse.export.request import Request, has_lifetime
+from flimfuse.export.request import Export, has_lifetime
 from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
 from flimfuse.plotting.calibration import spad_figure
@@ -32,7 +32,7 @@ td:last-child { overflow-wrap: anywhere }
 """
 
 
-def write_report(request: Request, path: Path) -> None:
+def write_report(request: Export, path: Path) -> None:
     frame = request.frames[-1]
     plate = plate_of(request, frame)
     plate.outline(region.corners for region in request.regions)
@@ -56,7 +56,7 @@ def write_report(request: Request, path: Path) -> None:
     )
 
 
-def _regions(request: Request, frame: StoredFrame) -> str:
+def _regions(request: Export, frame: StoredFrame) -> str:
     from flimfuse.runs.inspection import Inspection
 
     rows = region_rows(Inspection(frame), request.regions)
@@ -74,7 +74,7 @@ def _regions(request: Request, frame: StoredFrame) -> str:
     return table + _picture(figure, "Mean lifetimes over time")
 
 
-def _accounts(request: Request) -> dict[str, Any]:
+def _accounts(request: Export) -> dict[str, Any]:
     run = request.run
     return {
         "stored": len(run),
@@ -86,7 +86,7 @@ def _accounts(request: Request) -> dict[str, Any]:
     }
 
 
-def _quality(request: Request) -> str:
+def _quality(request: Export) -> str:
     """The held-out errors are in ns, and include the samples' own noise."""
     figures: dict[str, list[float]] = {}
     for frame in request.frames:
@@ -103,7 +103,7 @@ def _quality(request: Request) -> str:
     return table + (note if "held_out_error" in figures else "")
 
 
-def _calibration(request: Request) -> str:
+def _calibration(request: Export) -> str:
     from flimfuse.processing.calibration import report
 
     known = request.run.calibrations(request.results.calibration)

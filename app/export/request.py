@@ -12,7 +12,7 @@ from flimfuse.storage.run.records import ResultSet
 
 
 @dataclass(frozen=True)
-class Request:
+class Export:
     """A run with results, and the options of every form. With ``frame``, only that frame is exported."""
 
     run: Run

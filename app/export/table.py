@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flimfuse.export.request import Request, has_lifetime, pixel_size_um
+from flimfuse.export.request import Export, has_lifetime, pixel_size_um
 from flimfuse.export.stacks import Stacks
 from flimfuse.processing.analysis.regions import Region
 from flimfuse.registration.layout import grid_shape
@@ -59,7 +59,7 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
     return rows
 
 
-def write_table(request: Request, path: Path) -> None:
+def write_table(request: Export, path: Path) -> None:
     """One line for each frame and region. An unknown value is left empty."""
     from flimfuse.runs.inspection import Inspection
 

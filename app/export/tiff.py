@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from flimfuse.export.request import Request, pixel_size_um, unit_of
+from flimfuse.export.request import Export, pixel_size_um, unit_of
 from flimfuse.export.stacks import Place, Stacks
 from flimfuse.registration.layout import grid_shape
 from flimfuse.storage.run.reader import StoredFrame
@@ -16,7 +16,7 @@ from flimfuse.storage.run.reader import StoredFrame
 _CLASSIC_TIFF_BYTES = 2**31
 
 
-def write_images(request: Request, path: Path) -> None:
+def write_images(request: Export, path: Path) -> None:
     """One TZCYX image for each position, with a channel for each map. A frame with no result is NaN."""
     names, shape = request.results.outputs, grid_shape(request.grid)
     positions = _by_position(request)
@@ -47,7 +47,7 @@ def write_images(request: Request, path: Path) -> None:
             file.write(planes(frames), shape=size, dtype="float32", metadata=metadata, **_tags(request))
 
 
-def write_phasors(request: Request, path: Path) -> None:
+def write_phasors(request: Export, path: Path) -> None:
     """One frame's intensity and calibrated first harmonic, under the names that phasorpy looks for."""
     from flimfuse.runs.inspection import Inspection
 
@@ -63,7 +63,7 @@ def write_phasors(request: Request, path: Path) -> None:
         file.write(np.array([[1]], np.uint32), metadata={"Name": "Phasor harmonic"})
 
 
-def _by_position(request: Request) -> list[list[list[StoredFrame | None]]]:
+def _by_position(request: Export) -> list[list[list[StoredFrame | None]]]:
     """Frames as [position][time][z]."""
     if request.frame is not None:
         return [[[request.frames[0]]]]
@@ -78,7 +78,7 @@ def _by_position(request: Request) -> list[list[list[StoredFrame | None]]]:
     ]
 
 
-def _scales(request: Request) -> dict[str, Any]:
+def _scales(request: Export) -> dict[str, Any]:
     sizes = zip("YX", pixel_size_um(request.grid) or (), strict=False)
     return {
         k: v
@@ -87,7 +87,7 @@ def _scales(request: Request) -> dict[str, Any]:
     }
 
 
-def _tags(request: Request) -> dict[str, Any]:
+def _tags(request: Export) -> dict[str, Any]:
     """The pixel size again, for programs that read the TIFF tags and not the OME-XML."""
     tags: dict[str, Any] = {"photometric": "minisblack"}
     if size := pixel_size_um(request.grid):

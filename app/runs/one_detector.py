@@ -37,8 +37,8 @@ def enlarged(
     progress: Progress,
 ) -> Run:
     """A cube, fitted by τ-Net unless the recipe names a method, or a lifetime map."""
-    from flimfuse.processing.sri_flimnet.design import weight_bytes
     from flimfuse.processing.sri_flimnet.enlarge import default_method
+    from flimfuse.processing.sri_flimnet.weight_files import weight_bytes
 
     recipe, loader = Recipe().changed(reconstruction="sri-net", **given), SpadFiles(described)
     spad, paths = loader.cube_or_map(source), dict(recipe.files)

@@ -12,7 +12,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Circumstances, Registration
 from flimfuse.core.job import Calibrations
 from flimfuse.core.limits import MAX_FPS
-from flimfuse.core.options.files import Geometry
+from flimfuse.core.options.files import PairGeometry
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.recipe import FILE_PRESET, Recipe
 from flimfuse.core.settings import load_settings
@@ -46,8 +46,8 @@ class Upsampling:
             raise FlimfuseError(f"--interval-s must be at least {1 / MAX_FPS:g} seconds, not {interval_s:g}.")
         self._rig, self._interval_s = load_settings(rig) if rig else None, interval_s
         self._files = SpadFiles(({"period_ns": self._rig.laser.period_ns} if self._rig else {}) | described)
-        self._geometry = Geometry.checked(geometry, "Options")
-        if self._rig and self._geometry != Geometry():
+        self._geometry = PairGeometry.checked(geometry, "Options")
+        if self._rig and self._geometry != PairGeometry():
             raise FlimfuseError(
                 "The rig file sets the registration, layout and grid. Give it, or those options."
             )

@@ -11,7 +11,7 @@ from flimfuse.core.checks import shape_text
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Circumstances, Registration
-from flimfuse.core.options.files import Geometry
+from flimfuse.core.options.files import PairGeometry
 from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points
 from flimfuse.registration.layout import FLIMERA_SHAPE
@@ -23,7 +23,7 @@ _FRAMES_TO_MATCH = 16
 """So many of a stack's frames are added up for automatic registration, since one may be too dim."""
 
 
-def registration_of(frames: Iterable[Raw], geometry: Geometry, now: Circumstances) -> Registration:
+def registration_of(frames: Iterable[Raw], geometry: PairGeometry, now: Circumstances) -> Registration:
     """As the user says, or else aligned at a whole factor. Only ``auto`` reads the frames."""
     how, layout = geometry.registration, geometry.layout
     sensor_shape, has_photons = (now.spad_shape[0], now.spad_shape[1]), len(now.spad_shape) == 3

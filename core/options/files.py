@@ -24,7 +24,7 @@ class SpadDescription(CubeTiming):
     lifetime_std: str | None = option(None, "Standard errors of a lifetime map.")
 
 
-class Geometry(Model):
+class PairGeometry(Model):
     """How a camera's image and a cube lie on each other."""
 
     registration: str | None = option(

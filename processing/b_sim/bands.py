@@ -14,7 +14,7 @@ _DEPTHS = np.append(0, np.geomspace(0.02, 0.8, 70))  # as c, which is half the m
 _MOST_BINS = 1000
 
 
-class Match(NamedTuple):
+class BandMatch(NamedTuple):
     """The c of each frame, their standard error from noise, and that from all that the fit leaves over."""
 
     values: np.ndarray
@@ -53,19 +53,19 @@ class Band:
         """Only the detail, which is free of background."""
         return replace(self, spectra=self.spectra - self.edges, weight=self.weight * (self.radii[0] > _HAZE))
 
-    def match(self) -> Match:
+    def match(self) -> BandMatch:
         """Weighted regression of H B on H' W, allowing for the noise in W."""
         ours, theirs = self.transfers
         template = self.weight * (theirs * self.spectra[0]).conj() * ours
         expected = np.sum(self.weight * np.abs(theirs) ** 2 * (np.abs(self.spectra[0]) ** 2 - 1))
         if expected <= 0:
-            return Match(np.zeros(len(self.spectra) - 1, complex), np.inf, np.inf)
+            return BandMatch(np.zeros(len(self.spectra) - 1, complex), np.inf, np.inf)
         values = self.spectra[1:] @ template / expected
         left = (
             (ours * self.spectra[1:] - np.outer(values, theirs * self.spectra[0])) * self.spectra[0] * theirs
         )
         error = np.sqrt(self.noise) * np.linalg.norm(template) / expected
-        return Match(
+        return BandMatch(
             values,
             error,
             max(

@@ -7,7 +7,7 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.parallel import in_parallel
-from flimfuse.processing.b_sim.bands import Band, Match
+from flimfuse.processing.b_sim.bands import Band, BandMatch
 from flimfuse.processing.b_sim.fringes import Fringes
 from flimfuse.processing.b_sim.geometry import plausible, regular_choice
 from flimfuse.processing.b_sim.search import Search, even_steps, half_pixel
@@ -89,7 +89,7 @@ def _deepened(band: Band, values: np.ndarray) -> np.ndarray:
     return values * max(1, size.real - error)
 
 
-def _on_circle(match: Match) -> np.ndarray:
+def _on_circle(match: BandMatch) -> np.ndarray:
     """The c of each frame, from c less their mean. Steps count as even unless the data say otherwise."""
     even = even_steps(len(match.values))
     steady = match.along(even)[0] * even

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.options.bigfuse import FuseOptions
 from flimfuse.core.progress import Progress
@@ -35,7 +36,10 @@ def _volume(
 def _sharpen(
     exposures: np.ndarray, options: FuseOptions, calibrations: Calibrations, seed: int, progress: Progress
 ) -> Outcome:
-    plane = Volume((1, *exposures.shape), exposures.dtype, exposures[None].__iter__)
+    if len(exposures) != options.exposures:
+        raise FlimfuseError(f"bigfuse needs two camera exposures in a shot, not {len(exposures)}.")
+    views = exposures[None].astype(np.float32, copy=False)
+    plane = Volume(views.shape, views.dtype, views.__iter__)
     return next(_volume(plane, options, calibrations, seed, progress))
 
 

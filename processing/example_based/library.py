@@ -7,7 +7,7 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.example_based.examples import Examples
-from flimfuse.processing.example_based.patches import Places, Window, fitted_window, inner_pixels
+from flimfuse.processing.example_based.patches import Squares, Window, fitted_window, inner_pixels
 from flimfuse.processing.example_based.search import Index, build_index
 
 _LEAST_ENTRIES = 200
@@ -24,7 +24,7 @@ class Library:
     index: Index
     lengths: np.ndarray
     sharp: np.ndarray
-    places: Places
+    places: Squares
     factor: int
     reach: int
 
@@ -36,7 +36,7 @@ class Library:
     def twins(self, entries: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """The sharp patches of (query, candidate) ``entries``, with each query's turn undone."""
         places = self.places[entries]
-        return Places(places.centres, places.steps @ turns).cut(self.sharp, self.side)
+        return Squares(places.centres, places.steps @ turns).cut(self.sharp, self.side)
 
 
 def build_library(examples: Examples, *, blur_px: float, extent: float) -> Library:
@@ -55,5 +55,5 @@ def build_library(examples: Examples, *, blur_px: float, extent: float) -> Libra
     kept, width, factor = kept[order], sharp.shape[-1], sharp.shape[-1] // blurred.shape[-1]
     row, column = np.divmod(pixels[kept], blurred.shape[-1])
     centres = 2 * factor * (row * width + column) + (factor - 1) * (width + 1)
-    places = Places(centres, turns[kept] @ np.array([width, 1]))
+    places = Squares(centres, turns[kept] @ np.array([width, 1]))
     return Library(window, index, lengths[kept], sharp, places, factor, 1 if blur_px < 3.2 else 2)

@@ -15,14 +15,14 @@ _COMPONENTS_PER_BLUR2 = 66
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
+class Squares:
     """Oriented squares in a flat image: twice the index of each centre, and (n, 2) steps down and across."""
 
     centres: np.ndarray
     steps: np.ndarray
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Places":
-        return Places(self.centres[chosen], self.steps[chosen])
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Squares":
+        return Squares(self.centres[chosen], self.steps[chosen])
 
     def cut(self, image: np.ndarray, side: int) -> np.ndarray:
         """The squares as rows of ``side``² values."""
@@ -51,12 +51,12 @@ class Window:
     def describe(self, image: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The descriptors around flat indices of ``image``, and the 2×2 matrices that turned them."""
         side, steps = len(self.weights), np.array([image.shape[-1], 1])
-        upright = Places(2 * index, np.tile(steps, (len(index), 1))).cut(image, side)
+        upright = Squares(2 * index, np.tile(steps, (len(index), 1))).cut(image, side)
         offsets = np.indices(self.weights.shape, np.float32) - self.reach
         moments = upright @ (offsets * self.weights**2).reshape(2, -1).T
         turns = np.where(moments < 0, -1, 1)[:, None] * np.eye(2, dtype=int)
         turns = np.where((abs(moments[:, 0]) < abs(moments[:, 1]))[:, None, None], turns[:, ::-1], turns)
-        return Places(2 * index, turns @ steps).cut(image, side) @ self.projection, turns
+        return Squares(2 * index, turns @ steps).cut(image, side) @ self.projection, turns
 
 
 def fitted_window(blurred: np.ndarray, *, blur_px: float, extent: float) -> Window:

@@ -49,12 +49,13 @@ class Window:
 
     def quality(self) -> dict[str, float]:
         """The drift, which is NaN if this frame could not be matched, and the later shots' moves."""
-        shifts = {}
+        shifts, matched = {}, {}
         if error := self.frame.drift[2]:
             shifts["drift"] = self._drifts[self._own] + 0 * error
+            matched = {"drift_matched": float(np.isfinite(error))}  # a run stores no NaN figure
         for shot, moved in enumerate(self.positions[1:] - self.positions[0], 1):
             shifts[f"shot{shot}"] = np.median(moved[::4, ::4], axis=(0, 1)) / self._registration.factor
-        return {
+        return matched | {
             f"{name}_{axis}_pitch": float(value)
             for name, shift in shifts.items()
             for axis, value in zip("yx", shift, strict=True)

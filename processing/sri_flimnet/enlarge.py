@@ -12,8 +12,8 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.images import block_sums
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.lifetime import fit_lifetime
-from flimfuse.processing.sri_flimnet.design import FACTORS, Weights, weight_bytes
 from flimfuse.processing.sri_flimnet.features import enlarged, features
+from flimfuse.processing.sri_flimnet.weight_files import FACTORS, Weights, weight_bytes
 
 MAX_PIXELS = 4096**2
 _LEAST_SHARE = 0.5  # of the shortest lifetime, below which no result falls

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from flimfuse.core.options.training import Design, Training
 from flimfuse.core.progress import Progress
 from flimfuse.processing.runtime.torch_support import tensor
-from flimfuse.processing.sri_flimnet.design import Design, Training
 from flimfuse.processing.sri_flimnet.examples import example
 from flimfuse.processing.sri_flimnet.network import LOG_ERROR, LOG_PHOTONS, VALUE, SriNet
 from flimfuse.processing.sri_flimnet.optimiser import Optimiser

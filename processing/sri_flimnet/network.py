@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.sri_flimnet.design import Design
+from flimfuse.core.options.training import Design
 from flimfuse.processing.sri_flimnet.features import CHANNELS
 
 VALUE, LOG_ERROR, LOG_PHOTONS = range(3)

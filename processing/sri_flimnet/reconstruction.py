@@ -8,9 +8,9 @@ from flimfuse.core.progress import Progress
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.pipeline import PlacedMaps, own_samples
 from flimfuse.processing.reconstruction import Reconstruction
-from flimfuse.processing.sri_flimnet.design import FACTORS, weight_bytes
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
 from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
+from flimfuse.processing.sri_flimnet.weight_files import FACTORS, weight_bytes
 from flimfuse.registration.layout import field_shape
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from flimfuse.core.progress import Progress
-from flimfuse.processing.sri_flimnet.tau_setup import Setup
+from flimfuse.processing.sri_flimnet.tau_setup import TauSetup
 from flimfuse.storage.disk import write_file
 
 STEPS = 4000
@@ -27,7 +27,7 @@ def cache_folder() -> Path:
     )
 
 
-def trained(setup: Setup, progress: Progress) -> dict[str, np.ndarray]:
+def trained(setup: TauSetup, progress: Progress) -> dict[str, np.ndarray]:
     """The layers for ``setup``, with the ``moments`` that its lifetimes give. Only training imports torch."""
     numbers = setup.period_ns, setup.bin_width_ns, setup.sigma_ns, setup.late_ns, setup.span_ns
     name = "-".join(f"{number:g}" for number in (_VERSION, STEPS, *numbers))
@@ -40,7 +40,7 @@ def trained(setup: Setup, progress: Progress) -> dict[str, np.ndarray]:
     return _loaded[path]
 
 
-def _train(setup: Setup, path: Path, progress: Progress) -> dict[str, np.ndarray]:
+def _train(setup: TauSetup, path: Path, progress: Progress) -> dict[str, np.ndarray]:
     from flimfuse.processing.sri_flimnet.tau_training import train_tau_net
 
     arrays = train_tau_net(setup, STEPS, progress)

@@ -12,7 +12,7 @@ from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.lifetime.single import SingleFit, maximum_likelihood
 from flimfuse.processing.lifetime.tables import LOG_STEP, SHIFT
 from flimfuse.processing.sri_flimnet.tau_cache import trained
-from flimfuse.processing.sri_flimnet.tau_setup import Setup, network_inputs, transfer
+from flimfuse.processing.sri_flimnet.tau_setup import TauSetup, network_inputs, transfer
 
 _EVERY = 8  # of the setup's lifetimes, to match the real instrument on
 
@@ -22,7 +22,7 @@ class TauNet:
 
     def __init__(self, single: SingleFit, align_irf: bool, progress: Progress) -> None:
         instrument = single.instrument
-        setup = Setup.near(instrument)
+        setup = TauSetup.near(instrument)
         arrays = trained(setup, progress)
         self._layers = [(arrays[f"weight{n}"], arrays[f"bias{n}"]) for n in range(len(arrays) // 2)]
         self.response, self._extra_background = instrument.response, 0.0

@@ -22,7 +22,7 @@ _MISFIT = 1e-3  # what a moment may be off by, to save as much noise as one phot
 
 
 @dataclass(frozen=True)
-class Setup:
+class TauSetup:
     """A Gaussian response at time 0, and ``span_ns`` of bins. They open before it, or ``late_ns`` after."""
 
     period_ns: float
@@ -32,7 +32,7 @@ class Setup:
     span_ns: float
 
     @classmethod
-    def near(cls, instrument: Instrument) -> "Setup":
+    def near(cls, instrument: Instrument) -> "TauSetup":
         """The response's width is rounded to a power of √2, and the time that is measured to one of 1.25."""
         layout, step = instrument.layout, instrument.sensor.bin_width_ns
         period, sigma = layout.period_ns, _rounded(instrument.sigma_ns, math.sqrt(2))

@@ -10,7 +10,7 @@ from flimfuse.core.decay import USUAL_LIFETIMES_NS, amplitude_lifetime
 from flimfuse.core.progress import Progress
 from flimfuse.processing.runtime.torch_support import without_torch_threads
 from flimfuse.processing.sri_flimnet.optimiser import Optimiser
-from flimfuse.processing.sri_flimnet.tau_setup import PHOTONS, Setup, network_inputs
+from flimfuse.processing.sri_flimnet.tau_setup import PHOTONS, TauSetup, network_inputs
 
 _BATCH, _RATE = 512, 0.02
 _HIDDEN = (64, 64, 64)
@@ -19,7 +19,7 @@ _USUAL_SHARE = 0.85
 _NEAR = 0.6  # the width of the loss, in standard errors
 
 
-def train_tau_net(setup: Setup, steps: int, progress: Progress) -> dict[str, np.ndarray]:
+def train_tau_net(setup: TauSetup, steps: int, progress: Progress) -> dict[str, np.ndarray]:
     """The ``weight`` (input, output) and ``bias`` of each layer, numbered from 0.
 
     The outputs are the likeliest log lifetime, and the log of its rms error. It runs on one thread of the
@@ -51,7 +51,7 @@ def train_tau_net(setup: Setup, steps: int, progress: Progress) -> dict[str, np.
     return {f"{('weight', 'bias')[n % 2]}{n // 2}": array.T.copy() for n, array in enumerate(arrays)}
 
 
-def _examples(setup: Setup, shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _examples(setup: TauSetup, shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A batch of inputs, and their true log lifetimes.
 
     Most have the paper's lifetimes, scaled if the window does not suit those. The rest cover all that the

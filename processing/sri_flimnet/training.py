@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import checked_channels, shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.options.training import Design, Training
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.sri_flimnet.design import Design, Training, Weights, weight_bytes
 from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
+from flimfuse.processing.sri_flimnet.weight_files import Weights, weight_bytes
 from flimfuse.storage.disk import refuse_existing, write_file
 
 _MOST_DRAWN = 600
@@ -23,30 +25,25 @@ def train_sri_net(
     *,
     images: Sequence[ArrayLike] | None = None,
     start: Weights | None = None,
-    steps: int | None = None,
-    batch: int | None = None,
-    rate: float | None = None,
-    blocks: int | None = None,
-    layers: int | None = None,
-    width: int | None = None,
-    growth: int | None = None,
-    dilations: Sequence[int] | None = None,
-    seed: int = 0,
     device: str | None = None,
     progress: Progress = silent,
+    **settings: Any,
 ) -> None:
     """Train a network for a ``factor`` of 2, 3 or 4, and write it to the new .safetensors file ``out``.
 
     It learns from drawn cells, or from ``images`` of stained cells, each (channel, y, x), at the fine pixel
     size and with no offset. Their channels get random lifetimes, so they need no lifetime data.
     ``start`` is a file of weights to go on from, of any factor, or ``"shipped"``; it sets the network's size.
-    Settings left at None take the defaults of ``Design`` and ``Training``.
+    ``settings`` are ``steps``, ``batch``, ``rate`` and ``seed``, and the size: ``blocks``, ``layers``,
+    ``width``, ``growth`` and ``dilations``.
     """
-    out, size = Path(out), {"blocks": blocks, "layers": layers, "width": width, "growth": growth}
-    design = Design.checked({"factor": factor}, "SRI-Net").changed("SRI-Net", **size, dilations=dilations)
-    training = Training() if start is None else Training(rate=_LATER_RATE)
-    training = training.changed("Training", steps=steps, batch=batch, rate=rate, seed=seed)
-    if start is not None and (any(size.values()) or dilations):
+    out, size = (
+        Path(out),
+        {name: settings.pop(name, None) for name in Design.model_fields if name != "factor"},
+    )
+    design = Design.checked({"factor": factor}, "SRI-Net").changed("SRI-Net", **size)
+    training = (Training() if start is None else Training(rate=_LATER_RATE)).changed("Training", **settings)
+    if start is not None and any(size.values()):
         raise FlimfuseError("The weights to start from set the network's size. Give them, or a size.")
     scenes = None if images is None else _checked_images(images, design.factor)
     _check_output(out)

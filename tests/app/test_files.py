@@ -1,15 +1,14 @@
 """`flimfuse upsample`, `fit` and `process` on users' files."""
 
-import re
 import shlex
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
 import tifffile
 import yaozarrs
+from manual import examples
 from rigs import daemon_process, flimfuse_command, rig_settings, worker_process
 from typer.testing import CliRunner
 
@@ -119,13 +118,12 @@ def test_raw_files_of_a_flimera_rig_are_registered_by_points_automatically_or_fr
 def test_the_real_pair_gives_the_same_image_from_files_and_replayed_as_the_readme_says(folder, data_file):
     for name in ("cmos.mat", "spad.mat"):
         shutil.copy(data_file(f"spad_cmos_pair/{name}"), folder)
-    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
-    invoke(*shlex.split(re.search(r"^flimfuse (upsample .*)", readme, re.MULTILINE)[1]), "--preset", "live")
+    line = next(text for _, text in examples("README.md") if text.startswith("flimfuse upsample cmos.mat"))
+    toml = next(text for language, text in examples("README.md") if language == "toml")
+    invoke(*shlex.split(line)[1:], "--preset", "live")
     direct = flimfuse.open_run("cell.ome.zarr")[0]
     config = folder / "replay.toml"
-    config.write_text(
-        re.search(r"```toml\n(.*?)```", readme, re.DOTALL)[1] + '[daemon]\naddress = "127.0.0.1:*"\n'
-    )
+    config.write_text(toml + '[daemon]\naddress = "127.0.0.1:*"\n')
     with daemon_process(config) as (client, _), worker_process(client, folder):
         output = flimfuse_command("acquire", "--frames", 2, "--name", "a", "--connect", client.address).stdout
     assert "2 stored, 0 dropped, 2 processed" in output
@@ -165,3 +163,13 @@ def test_every_commands_help_has_an_example():
         ["calibrate"],
     ]:
         assert "Example: flimfuse" in invoke(*arguments, "--help")
+
+
+def test_commands_say_when_nothing_matches_the_drift(folder):
+    rig = SimulatedRig(rig_settings(folder, simulation__scene="uniform", simulation__faults=False))
+    tifffile.imwrite("frame.tif", rig.frame(0, 0.0, 50))
+    np.save("cube.npy", rig.cube(0, 0.0, 50).counts)
+    (folder / "registration.json").write_text(rig.registration.model_dump_json())
+    options = ["--registration", "registration.json", "--preset", "live", *TIMING]
+    said = invoke("upsample", "frame.tif", "cube.npy", "--out", "run", *options)
+    assert "could not be matched" in said

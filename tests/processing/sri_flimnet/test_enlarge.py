@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimfuse import FlimfuseError, enlarge_lifetime, fit_lifetime, train_sri_net
+from flimfuse.core.options.training import Design
 from flimfuse.processing.sri_flimnet import inference
-from flimfuse.processing.sri_flimnet.design import Design, weight_bytes
 from flimfuse.processing.sri_flimnet.network import SriNet, from_bytes
+from flimfuse.processing.sri_flimnet.weight_files import weight_bytes
 from flimfuse.simulators import semi_synthetic as paper
 from flimfuse.simulators.drawn_cells import draw_cells
 
