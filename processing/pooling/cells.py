@@ -42,15 +42,17 @@ def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarra
 
 
 @kernel
-def kept_row(cells: np.ndarray, keep: np.ndarray, i: int) -> np.ndarray:
-    """Row ``i`` of cells (age, y, x, sum), with the ages added in the shares ``keep`` of their tiles."""
-    total = np.zeros((keep.shape[2], 4 * TILE), np.float32)
+def kept_band(cells: np.ndarray, keep: np.ndarray, band: int) -> np.ndarray:
+    """One row of tiles of ``cells`` (age, y, x, sum), with the ages added in their shares ``keep``."""
+    total = np.zeros((TILE, 4 * cells.shape[2]), np.float32)
+    shares = np.empty(total.shape[1], np.float32)
     for age in range(len(cells)):
-        row = cells[age, i].reshape(total.shape)
-        for tile in range(len(total)):
-            share = keep[age, i // TILE, tile]
-            for k in range(total.shape[1]):
-                total[tile, k] += share * row[tile, k]
+        for k in range(len(shares)):
+            shares[k] = keep[age, band, np.uint32(k) // np.uint32(4 * TILE)]
+        for i in range(TILE):
+            row, into = cells[age, TILE * band + i].ravel(), total[i]
+            for k in range(len(shares)):
+                into[k] += shares[k] * row[k]
     return total.reshape(-1, 4)
 
 
@@ -59,18 +61,19 @@ def points(
     cells: np.ndarray, keep: np.ndarray, pitch: np.ndarray, last: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """The value, standard error and (y, x), from pixel 0 to ``last``, of each cell that keeps anything."""
-    most, count = cells.shape[1] * cells.shape[2], 0
+    most, count = cells.shape[1] * cells.shape[2], np.uint64(0)
     value, std, place = (
         np.empty(most, np.float32),
         np.empty(most, np.float32),
         np.empty((most, 2), np.float32),
     )
-    for i in range(cells.shape[1]):
-        row = kept_row(cells, keep, i)
+    for band in range(keep.shape[1]):
+        row = kept_band(cells, keep, band)
         for j in range(len(row)):
             variance = np.float32(1) / row[j, WEIGHT]
             value[count], std[count] = row[j, VALUE] * variance, np.sqrt(variance)
             for axis in range(2):
-                place[count, axis] = min(max(row[j, Y + axis] * variance * pitch[axis], 0), last[axis])
-            count += row[j, WEIGHT] > 0
+                centroid = row[j, Y + axis] * variance * pitch[axis]
+                place[count, axis] = min(max(centroid, np.float32(0)), last[axis])
+            count += np.uint64(row[j, WEIGHT] > 0)
     return value[:count], std[:count], place[:count]

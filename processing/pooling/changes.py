@@ -13,11 +13,12 @@ until it holds a significant z, and is then cut at the greatest.
 import cv2
 import numpy as np
 
-from flimfuse.processing.pooling.cells import TILE, VALUE, WEIGHT, kept_row
+from flimfuse.processing.pooling.cells import TILE, VALUE, WEIGHT, kept_band
 from flimfuse.registration.displacement import kernel
 
 SIGNIFICANT = 4.7  # standard errors, at which about one test in 400,000 raises a false alarm
 SQUARES = 1, 3, 7  # tiles on a side: a vesicle, a part of a cell, a cell
+_MARGIN = max(SQUARES) // 2
 _AROUND = np.ones((3, 3), np.uint8)
 
 
@@ -26,64 +27,79 @@ def unchanged(cells: np.ndarray, keep: np.ndarray, now: int) -> np.ndarray:
     sums = _residuals(cells, keep)
     steady = np.ones(keep.shape, np.uint8)
     for side in SQUARES:
-        squares = cv2.boxFilter(
-            sums.reshape(*keep.shape[1:], -1),
-            -1,
-            (side, side),
-            normalize=False,
-            borderType=cv2.BORDER_CONSTANT,
-        )
-        _cut(steady, squares.reshape(sums.shape), now, SIGNIFICANT)
+        planes, taps = sums.reshape(-1, keep.shape[2]), np.ones(side)  # the planes' margins keep them apart
+        squares = cv2.sepFilter2D(planes, -1, taps, taps, borderType=cv2.BORDER_CONSTANT)
+        _cut(steady.reshape(len(keep), -1), _running(squares.reshape(*sums.shape[:2], -1)), now, SIGNIFICANT)
     wider = [cv2.erode(age, _AROUND).astype(np.float32) for age in steady]
     return np.stack([age * cv2.blur(age, _AROUND.shape) for age in wider])
 
 
 @kernel
 def _residuals(cells: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """Σw, Σr, Σw² and Σr² over each tile's cells, as (y, x, age, sum)."""
-    sums = np.zeros((*keep.shape[1:], len(keep), 4), np.float32)
-    for i in range(cells.shape[1]):
-        total = kept_row(cells, keep, i)
-        mean = total[:, VALUE] / np.maximum(total[:, WEIGHT], np.float32(1e-30))
-        for age in range(len(keep)):
-            for tile in range(keep.shape[2]):
-                w = r = ww = rr = np.float32(0)
-                share = keep[age, i // TILE, tile]
-                for across in range(TILE):
-                    j = np.uint32(TILE * tile + across)
-                    weight = share * cells[age, i, j, WEIGHT]
-                    residual = share * cells[age, i, j, VALUE] - weight * mean[j]
-                    w, r, ww, rr = w + weight, r + residual, ww + weight * weight, rr + residual * residual
-                for k, term in enumerate((w, r, ww, rr)):
-                    sums[i // TILE, tile, age, k] += term
+    """Σw, Σr, Σw² and Σr² over each tile's cells, as (age, sum, y, x), with empty rows below."""
+    ages, bands, tiles = keep.shape
+    sums, width = np.zeros((ages, 4, bands + _MARGIN, tiles), np.float32), cells.shape[2]
+    for band in range(bands):
+        total = kept_band(cells, keep, band)
+        mean = (total[:, VALUE] / np.maximum(total[:, WEIGHT], np.float32(1e-30))).reshape(TILE, width)
+        for age in range(ages):
+            w, r, ww, rr = np.zeros((4, width), np.float32)
+            for i in range(TILE):
+                row = cells[age, TILE * band + i].ravel()
+                for j in range(width):
+                    weight = row[4 * j + WEIGHT]
+                    residual = row[4 * j + VALUE] - weight * mean[i, j]
+                    w[j] += weight
+                    r[j] += residual
+                    ww[j] += weight * weight
+                    rr[j] += residual * residual
+            for k, columns in enumerate((w, r, ww, rr)):
+                for tile in range(tiles):
+                    share, j = keep[age, band, tile], np.uint32(TILE * tile)
+                    summed = np.float32(0)
+                    for across in range(TILE):
+                        summed += columns[j + across]
+                    sums[age, k, band, tile] = summed * (share if k < 2 else share * share)
     return sums
 
 
 @kernel
-def _cut(steady: np.ndarray, sums: np.ndarray, now: int, significant: float) -> None:
-    """Clear the ages of ``steady`` that lie beyond a change. The past and the future take turns to grow."""
-    ages = len(steady)
-    weight, residual, variance = np.zeros(ages + 1), np.zeros(ages + 1), np.zeros(ages + 1)  # running sums
-    for i, j in np.ndindex(sums.shape[:2]):
-        for age in range(ages):
-            w, r, ww, rr = sums[i, j, age, 0], sums[i, j, age, 1], sums[i, j, age, 2], sums[i, j, age, 3]
-            weight[age + 1], residual[age + 1] = weight[age] + w, residual[age] + r
-            variance[age + 1] = variance[age] + (max(rr - ww * (r / w) ** 2, w) if w > 0 else 0)
-        start, stop, earliest, latest = now, now + 1, 0, ages
-        while start > earliest or stop < latest:
-            back = stop == latest or (start > earliest and now - start < stop - now)
-            start, stop = (start - 1, stop) if back else (start, stop + 1)
-            greatest, change = significant**2, 0
-            for cut in range(start + 1, now + 1) if back else range(now + 1, stop):
-                before, after = weight[cut] - weight[start], weight[stop] - weight[cut]
-                step = (residual[cut] - residual[start]) * after - (residual[stop] - residual[cut]) * before
-                noise = (variance[cut] - variance[start]) * after**2
-                noise += (variance[stop] - variance[cut]) * before**2
-                if step**2 > greatest * noise > 0:
-                    greatest, change = step**2 / noise, cut
-            if change and back:
-                start = earliest = change
-            elif change:
-                stop = latest = change
-        if stop - start < ages:
-            steady[:start, i, j] = steady[stop:, i, j] = 0
+def _running(sums: np.ndarray) -> np.ndarray:
+    """Σw, Σr and V of all the ages before each moment, as (sum, moment, tile)."""
+    running = np.zeros((3, len(sums) + 1, sums.shape[2]), np.float32)
+    for age in range(len(sums)):
+        for n in range(sums.shape[2]):
+            w, r, ww, rr = sums[age, 0, n], sums[age, 1, n], sums[age, 2, n], sums[age, 3, n]
+            scatter = rr - ww * (r / (w + np.float32(1e-30))) ** 2
+            running[0, age + 1, n] = running[0, age, n] + w
+            running[1, age + 1, n] = running[1, age, n] + r
+            running[2, age + 1, n] = running[2, age, n] + max(scatter, w)
+    return running
+
+
+@kernel
+def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) -> None:
+    """Clear the (age, tile) of ``steady`` beyond a change. The past and the future take turns to grow."""
+    ages, tiles = steady.shape
+    weight, residual, variance = running[0], running[1], running[2]
+    start, stop = now, now + 1
+    while stop - start < ages:
+        back = stop == ages or (start > 0 and now - start < stop - now)
+        start, stop = (start - 1, stop) if back else (start, stop + 1)
+        greatest, change = np.full(tiles, significant**2, np.float32), np.zeros(tiles, np.int32)
+        for cut in range(start + 1, now + 1) if back else range(now + 1, stop):
+            for n in range(tiles):
+                before, after = weight[cut, n] - weight[start, n], weight[stop, n] - weight[cut, n]
+                step = (residual[cut, n] - residual[start, n]) / before
+                step -= (residual[stop, n] - residual[cut, n]) / after
+                noise = (variance[cut, n] - variance[start, n]) / (before * before)
+                noise += (variance[stop, n] - variance[cut, n]) / (after * after)
+                found = step * step > greatest[n] * noise  # never for an empty side, which gives NaN
+                greatest[n] = step * step / noise if found else greatest[n]
+                change[n] = cut if found else change[n]
+        for n in np.flatnonzero(change):
+            cut = change[n]
+            for age in range(cut) if back else range(cut, ages):
+                steady[age, n] = 0
+                for part in range(3):  # what is cut off weighs nothing from here on
+                    running[part, age if back else age + 1, n] = running[part, cut, n]

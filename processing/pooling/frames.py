@@ -8,12 +8,13 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Arrays, Job
 from flimfuse.core.stream import Memory
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import at_rest
 from flimfuse.registration.flow import optical_flow, thumbnail
-from flimfuse.registration.layout import sample_positions
+from flimfuse.registration.layout import pixel_places
 from flimfuse.registration.levels import levelled, levels_of, noise_variance
 from flimfuse.registration.matching import sample
 
@@ -37,6 +38,18 @@ class Frame:
         return cls(*(np.broadcast_to(part := arrays[field.name], part.shape) for field in fields(cls)))
 
 
+def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
+    """The y of the sensor's rows and the x of its columns."""
+    places = pixel_places(registration.layout, registration.sensor_shape)
+    return places[:, 0, 0].astype(np.float32), places[0, :, 1].astype(np.float32)
+
+
+def pixels_at(registration: Registration, move: np.ndarray) -> np.ndarray:
+    """The sensor's pixels after a move, as (row, column, 2) in pixels of the grid."""
+    axes = zip(sensor_axes(registration), move.tolist(), registration.factor, strict=True)
+    return np.dstack(np.meshgrid(*((axis + by) * factor for axis, by, factor in axes), indexing="ij"))
+
+
 def describe(
     job: Job, value: np.ndarray, std: np.ndarray, photons: list[np.ndarray], drift_memory: Memory | None
 ) -> Frame:
@@ -46,13 +59,11 @@ def describe(
     shifter's real move. The flow between pictures gives a stage's real move and the specimen's own motion.
     """
     pairs, registration = job.pairs, job.registration
-    base, pitch = sample_positions(registration), np.array(registration.factor, float)
-    small, soft = (
-        thumbnail(pairs[0].intensity, registration.factor),
-        tracking.softened(pairs[0].intensity, pitch),
-    )
+    pitch = np.array(registration.factor, float)
+    small = thumbnail(pairs[0].intensity, registration.factor)
+    soft = tracking.softened(pairs[0].intensity, pitch)
     moves = np.array([(0, 0) if pair.camera_moved else pair.shift for pair in pairs], np.float32)
-    first, drift = base + pitch * moves[0], np.zeros(3)
+    first, drift = pixels_at(registration, moves[0]), np.zeros(3)
     if photons and drift_memory is not None and not registration.aligned:
         drift = tracking.match(photons[0], first, soft, pitch, drift_memory.get("shift", (0, 0)))
         drift_memory["shift"] = np.nan_to_num(drift[:2])
@@ -61,7 +72,7 @@ def describe(
         stage = np.subtract(pair.shift, pairs[0].shift) * pair.camera_moved
         flows.append(optical_flow(thumbnail(pair.intensity, registration.factor), small, stage))
         if photons and not pair.camera_moved:
-            expected = base + pitch * (moves[shot] + np.nan_to_num(drift[:2]))
+            expected = pixels_at(registration, moves[shot] + np.nan_to_num(drift[:2]))
             moves[shot] += tracking.find_offset(photons[shot], expected, pair.intensity, pitch) / pitch
     levels = levels_of(small)
     light = levelled(sample(soft, first), levels)

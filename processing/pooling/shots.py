@@ -3,27 +3,21 @@
 import numpy as np
 
 from flimfuse.core.geometry import Registration
-from flimfuse.processing.pooling.frames import Frame
+from flimfuse.processing.pooling.frames import Frame, pixels_at, sensor_axes
 from flimfuse.registration.displacement import carry
 from flimfuse.registration.homography import shifted, warp
-from flimfuse.registration.layout import pixel_places
 
 _STILL = 0.1  # pitches by which three quarters of a still specimen may seem to depart from a rigid move
-
-
-def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
-    """The y of the sensor's rows and the x of its columns, in pitches."""
-    places = pixel_places(registration.layout, registration.sensor_shape)
-    return places[:, 0, 0].astype(np.float32), places[0, :, 1].astype(np.float32)
 
 
 def positions(frame: Frame, drift: np.ndarray, registration: Registration) -> np.ndarray:
     """The samples' (shot, row, column, 2) on the first shot's picture, in pixels of the grid."""
     rows, columns = sensor_axes(registration)
-    places = [pixel_places(registration.layout, registration.sensor_shape) + frame.moves[0]]
+    places = [pixels_at(registration, frame.moves[0])]
     for (dy, dx), flow in zip(frame.moves[1:] + drift, frame.flows[1:], strict=True):
-        places.append(np.dstack(carry(rows + dy, columns + dx, flow)) - drift)
-    return np.multiply(places, registration.factor)
+        y, x = carry(rows + dy, columns + dx, flow - drift)
+        places.append(np.dstack([y * registration.factor[0], x * registration.factor[1]]))
+    return np.stack(places)
 
 
 def guide(frame: Frame, drift: np.ndarray, pictures: list[np.ndarray], factor: tuple[int, int]) -> np.ndarray:

@@ -14,8 +14,7 @@ import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.processing.pooling.cells import CELL, TILE
-from flimfuse.processing.pooling.frames import Frame
-from flimfuse.processing.pooling.shots import sensor_axes
+from flimfuse.processing.pooling.frames import Frame, sensor_axes
 from flimfuse.registration.displacement import carry, kernel
 from flimfuse.registration.levels import levelled, some
 from flimfuse.registration.tracking import softened

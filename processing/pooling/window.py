@@ -12,7 +12,7 @@ import numpy as np
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.processing.pooling import cells, changes, shots
-from flimfuse.processing.pooling.frames import Frame, describe
+from flimfuse.processing.pooling.frames import Frame, describe, sensor_axes
 from flimfuse.processing.pooling.staleness import Mismatch
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import carry, composed, inverted
@@ -98,7 +98,7 @@ class Window:
         """The cells, as (map, age, y, x, sum)."""
         ages, down, across = shape
         sums = np.zeros((len(self.frame.value), ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
-        rows, columns = shots.sensor_axes(self._registration)
+        rows, columns = sensor_axes(self._registration)
         drift = self._drifts[self._own]
         for n, path in paths.items():
             frame, path = self._frames[n], path - drift if drift.any() else path
