@@ -15,7 +15,7 @@ from flimfuse.registration.levels import levelled, levels_of, noise_variance
 _COARSEST = 12  # pixels on the shorter side of the pyramid's top: fewer hold no pattern
 _STEPS = 2  # Gauss–Newton steps on each level
 _SHADING = 13  # pixels: what is smoother than this may be a change of brightness, and is left out
-_WINDOW = 0.7  # the Gaussian over which the motion is taken as even, in nodes
+_WINDOW = 0.6  # the Gaussian over which the motion is taken as even, in nodes
 _DAMPING = 0.1  # per unit of variance that no shift explains, so that unrelated pictures move little
 _NOISE_DAMPING = 0.03  # per unit of the ratio of noise to structure, so that blank pictures do not move
 # Farid and Simoncelli's matched pair of filters. Plain differences misjudge thin lines' motion by a tenth.

@@ -15,11 +15,11 @@ _MEDIAN_CHI_SQUARE = 0.455
 
 def levels_of(picture: np.ndarray) -> np.ndarray:
     """The (dark, floor, mean, scale) that give a picture mean 0 and variance 1."""
-    values = some(picture)
-    dark = _ranked(values, 0.01)
-    floor = _FLOOR * max(values.mean() - dark, 0) + 1e-20
-    roots = np.sqrt(np.maximum(values - dark, 0) + floor)
-    return np.array([dark, floor, roots.mean(), 1 / (roots.std() + _FLAT * roots.mean())], np.float32)
+    dark, values = _ranked(some(picture), 0.01), picture[np.isfinite(picture)]
+    light = np.maximum(values - dark, 0) if len(values) else np.zeros(1)
+    floor = _FLOOR * float(light.mean()) + 1e-20
+    mean, spread = (figure.item() for figure in cv2.meanStdDev(np.sqrt(light + floor)))
+    return np.array([dark, floor, mean, 1 / (spread + _FLAT * mean)], np.float32)
 
 
 def levelled(values: np.ndarray, levels: np.ndarray) -> np.ndarray:

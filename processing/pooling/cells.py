@@ -14,15 +14,15 @@ WEIGHT, VALUE, Y, X = range(4)
 _PER_PITCH, _HALF = np.float32(1 / CELL), np.float32(0.5)
 
 
-def tile_shape(field: np.ndarray) -> tuple[int, int]:
+def tile_shape(field: tuple[int, int]) -> tuple[int, int]:
     """How many tiles cover a field."""
     return int((field[0] / CELL + 0.5) / TILE) + 1, int((field[1] / CELL + 0.5) / TILE) + 1
 
 
 @kernel
-def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarray, field: np.ndarray) -> None:
-    """Add each known sample that lies in the ``field`` to its cell."""
-    flat, height, width = cells.ravel(), field[0], field[1]
+def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarray, edge: np.ndarray) -> None:
+    """Add each known sample to its cell, if it lies between the origin and the field's far ``edge``."""
+    flat, height, width = cells.ravel(), edge[0], edge[1]
     stride, limit = np.int32(cells.shape[1]), np.float32(-CELL / 2)
     index, weights = np.empty(value.shape[1], np.int32), np.empty(value.shape[1], np.float32)
     for i in range(len(value)):

@@ -16,8 +16,8 @@ import numpy as np
 from flimfuse.processing.pooling.cells import TILE, VALUE, WEIGHT, kept_band
 from flimfuse.registration.displacement import kernel
 
-SIGNIFICANT = 4.7  # standard errors, at which about one test in 400,000 raises a false alarm
-SQUARES = 1, 3, 7  # tiles on a side: a vesicle, a part of a cell, a cell
+SIGNIFICANT = 5.0  # standard errors: a full-size frame, with 250,000 tests, seldom has a false alarm
+SQUARES = 1, 3, 5  # tiles on a side: a vesicle, a part of a cell, a cell. Wider ones reach its neighbours
 _MARGIN = max(SQUARES) // 2
 _AROUND = np.ones((3, 3), np.uint8)
 
@@ -79,15 +79,14 @@ def _running(sums: np.ndarray) -> np.ndarray:
 
 @kernel
 def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) -> None:
-    """Clear the (age, tile) of ``steady`` beyond a change. The past and the future take turns to grow."""
+    """Clear the (age, tile) of ``steady`` beyond a change."""
     ages, tiles = steady.shape
     weight, residual, variance = running[0], running[1], running[2]
     start, stop = now, now + 1
     while stop - start < ages:
-        back = stop == ages or (start > 0 and now - start < stop - now)
-        start, stop = (start - 1, stop) if back else (start, stop + 1)
+        start, stop = max(start - 1, 0), min(stop + 1, ages)
         greatest, change = np.full(tiles, significant**2, np.float32), np.zeros(tiles, np.int32)
-        for cut in range(start + 1, now + 1) if back else range(now + 1, stop):
+        for cut in range(start + 1, stop):
             for n in range(tiles):
                 before, after = weight[cut, n] - weight[start, n], weight[stop, n] - weight[cut, n]
                 step = (residual[cut, n] - residual[start, n]) / before
@@ -99,7 +98,7 @@ def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) 
                 change[n] = cut if found else change[n]
         for n in np.flatnonzero(change):
             cut = change[n]
-            for age in range(cut) if back else range(cut, ages):
+            for age in range(cut) if cut <= now else range(cut, ages):
                 steady[age, n] = 0
                 for part in range(3):  # what is cut off weighs nothing from here on
-                    running[part, age if back else age + 1, n] = running[part, cut, n]
+                    running[part, age if age < now else age + 1, n] = running[part, cut, n]

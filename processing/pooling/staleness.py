@@ -58,7 +58,9 @@ class Mismatch:
 
 def _lifetime_variance(frame: Frame) -> float:
     """S²: how much the samples differ beyond their noise. The faintest half has little say."""
-    value, variance = some(frame.value[0] + 0 * frame.std[0]), some(frame.std[0] + 0 * frame.value[0]) ** 2
+    value, std = frame.value[0], frame.std[0]
+    known = np.isfinite(value + std)
+    value, variance = some(value[known]), some(std[known]) ** 2
     weight = 1 / (variance + np.median(variance) + 1e-20)
     excess = (value - np.average(value, weights=weight)) ** 2 - variance
     return max(float(np.average(excess, weights=weight)), 0)

@@ -42,6 +42,9 @@ class Window:
         away = np.arange(len(frames)) - own
         ages = np.sign(away) * np.searchsorted(AGES, np.abs(away), "right")
         self._ages = ages - ages[0]
+        field = field_shape(registration.layout, registration.sensor_shape)
+        self._edge = (field - 0.5 / np.array(registration.factor)).astype(np.float32)
+        self._tiles = (self._ages[-1] + 1, *cells.tile_shape(field))
 
     def guide(self, pictures: list[np.ndarray]) -> np.ndarray:
         """The intensity on the output grid, from the pictures of the frame's own shots."""
@@ -49,10 +52,10 @@ class Window:
 
     def quality(self) -> dict[str, float]:
         """The drift, which is NaN if this frame could not be matched, and the later shots' moves."""
-        shifts, matched = {}, {}
-        if error := self.frame.drift[2]:
-            shifts["drift"] = self._drifts[self._own] + 0 * error
-            matched = {"drift_matched": float(np.isfinite(error))}  # a run stores no NaN figure
+        shifts, matched, drift = {}, {}, self.frame.drift
+        if drift.any():
+            shifts["drift"] = np.where(np.isnan(drift[:2]), np.nan, self._drifts[self._own])
+            matched = {"drift_matched": float(np.isfinite(drift).all())}  # a run stores no NaN figure
         for shot, moved in enumerate(self.positions[1:] - self.positions[0], 1):
             shifts[f"shot{shot}"] = np.median(moved[::4, ::4], axis=(0, 1)) / self._registration.factor
         return matched | {
@@ -63,49 +66,43 @@ class Window:
 
     def pool(self, picture: np.ndarray) -> tuple[list[Points], np.ndarray]:
         """Each map's points, and a coarse image of how many frames they hold, given the first picture."""
-        registration, ages = self._registration, self._ages
-        pitch = np.array(registration.factor, np.float32)
-        field = (
-            np.array(field_shape(registration.layout, registration.sensor_shape), np.float32) - 0.5 / pitch
-        )
-        sizes = np.bincount(ages)
-        shape = (len(sizes), *cells.tile_shape(field))
-        mismatch = Mismatch(self.frame, picture, registration, shape)
+        now, pitch = self._ages[self._own], np.array(self._registration.factor, np.float32)
+        mismatch = Mismatch(self.frame, picture, self._registration, self._tiles)
         paths = {self._own: np.zeros_like(self.frame.flows[0])}
-        for side in (-1, 1):
-            for n, path in self._paths(side):
-                rows = np.s_[n % sizes[ages[n]] :: sizes[ages[n]]]  # the frames of an age share out the rows
-                if not mismatch.admit(self._frames[n], path, ages[n], rows):
-                    break
-                paths[n] = path
-        sums = self._added(paths, shape, field)
-        counts = np.bincount(ages[list(paths)], minlength=len(sizes))
-        keep = mismatch.keep(counts, ages[self._own])
-        keep *= changes.unchanged(sums[0], keep, ages[self._own])
-        keep[keep < _LEAST_KEPT] = 0
-        last = np.array(picture.shape, np.float32) - 1
-        points = [Points(*cells.points(part, keep, pitch, last)) for part in sums]
+        paths |= dict(self._paths(-1, mismatch)) | dict(self._paths(1, mismatch))
+        counts = np.bincount(self._ages[list(paths)], minlength=self._tiles[0])
+        keep, points = mismatch.keep(counts, now), []
+        for index in range(len(self.frame.value)):
+            sums = self._added(paths, index)
+            if index == 0:  # the lifetime decides for every map
+                keep *= changes.unchanged(sums, keep, now)
+                keep[keep < _LEAST_KEPT] = 0
+            points.append(Points(*cells.points(sums, keep, pitch, np.array(picture.shape, np.float32) - 1)))
         return points, (counts[:, None, None] * keep).sum(axis=0, dtype=np.float32)
 
-    def _paths(self, side: int) -> Iterator[tuple[int, np.ndarray]]:
-        """The earlier (−1) or later (1) frames' indices, nearest first, and the flows from them to here."""
+    def _paths(self, side: int, mismatch: Mismatch) -> Iterator[tuple[int, np.ndarray]]:
+        """The earlier (−1) or later (1) frames that show this place, and the flows from them to here."""
         frames, path = self._frames, np.zeros_like(self.frame.flows[0])
+        sizes = np.bincount(self._ages)
         for n in range(self._own + side, len(frames) if side > 0 else -1, side):
             path = composed(inverted(frames[n].flows[0]) if side > 0 else frames[n + 1].flows[0], path)
+            age = self._ages[n]
+            rows = np.s_[n % sizes[age] :: sizes[age]]  # the frames of an age share out the rows
+            if not mismatch.admit(frames[n], path, age, rows):
+                return
             yield n, path
 
-    def _added(self, paths: dict[int, np.ndarray], shape: tuple[int, ...], field: np.ndarray) -> np.ndarray:
-        """The cells, as (map, age, y, x, sum)."""
-        ages, down, across = shape
-        sums = np.zeros((len(self.frame.value), ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
-        rows, columns = sensor_axes(self._registration)
-        drift = self._drifts[self._own]
+    def _added(self, paths: dict[int, np.ndarray], index: int) -> np.ndarray:
+        """One map's cells, as (age, y, x, sum)."""
+        ages, down, across = self._tiles
+        sums = np.zeros((ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
+        (rows, columns), drift = sensor_axes(self._registration), self._drifts[self._own]
         for n, path in paths.items():
             frame, path = self._frames[n], path - drift if drift.any() else path
             for shot, (dy, dx) in enumerate(frame.moves + self._drifts[n]):
                 places = carry(rows + dy, columns + dx, composed(frame.flows[shot], path) if shot else path)
-                for into, value, std in zip(sums, frame.value, frame.std, strict=True):
-                    cells.add(into[self._ages[n]], places, value[shot], std[shot], field)
+                value, std = frame.value[index, shot], frame.std[index, shot]
+                cells.add(sums[self._ages[n]], places, value, std, self._edge)
         return sums
 
 

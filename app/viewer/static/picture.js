@@ -26,7 +26,8 @@ function caption({ layer, note, quality }) {
   if (layer === "spad") return "Raw SPAD photon counts";
   if (layer === "overlay") {
     const drift = Math.hypot(quality.drift_y_pitch ?? 0, quality.drift_x_pitch ?? 0);
-    return `Camera in magenta, SPAD array in green. Drift taken out: ${fixed(drift)} pitches`;
+    const found = quality.drift_matched === 0 ? "Drift unknown" : `Drift taken out: ${fixed(drift)} pitches`;
+    return `Camera in magenta, SPAD array in green. ${found}`;
   }
   if (state.look.layer !== "wipe" || quality.held_out_error == null) return "";
   return `Held-out error ${fixed(quality.held_out_error)} ns; by interpolation ${fixed(quality.interpolation_error)} ns`;
