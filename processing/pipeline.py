@@ -36,7 +36,7 @@ class PlacedMaps:
     photons: list[np.ndarray | None]
     sums: np.ndarray | None = None
     quality: dict[str, float] = field(default_factory=dict)
-    pooled: dict[str, pooling.Points] = field(default_factory=dict)
+    pooled: dict[str, pooling.MapPoints] = field(default_factory=dict)
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -49,9 +49,9 @@ class PlacedMaps:
         off = np.abs(self.on_grid - self.positions) > 0.5
         return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
 
-    def points(self, name: str) -> pooling.Points:
+    def points(self, name: str) -> pooling.MapPoints:
         """What a map is upsampled from."""
-        return self.pooled.get(name) or pooling.Points(self.inside(name), self.maps[name][1], self.on_grid)
+        return self.pooled.get(name) or pooling.MapPoints(self.inside(name), self.maps[name][1], self.on_grid)
 
 
 def check_recipe(recipe: Recipe, exposures: int | None = None, planes: bool = False) -> None:
@@ -135,19 +135,19 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
     """Only photons are pooled: the errors of a map that came already fitted follow its own values."""
     arrays = job.window[job.frame].arrays
     maps = {
-        name: (np.vstack(value), np.vstack(std))
+        name: (np.concatenate(value), np.concatenate(std))
         for name, value, std in zip(recipe.upsampled, arrays["value"], arrays["std"], strict=True)
     }
     photons = [*arrays["photons"]] if "photons" in arrays else [None] * len(pictures)
     if "positions" in arrays:
         return PlacedMaps(pictures[0], arrays["positions"], maps, photons)
-    frames = [pooling.Frame.within(made.arrays) for made in job.window.values()]
+    frames = [pooling.Snapshot.within(made.arrays) for made in job.window.values()]
     window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
     quality, pooled = window.quality() | {"pooled_frames": 1.0}, {}
     if pool and "photons" in arrays:
         points, counts = window.pool(job.pairs[0].intensity)
         quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
-    guide, positions = window.guide(pictures), np.vstack(window.positions)
+    guide, positions = window.guide(pictures), np.concatenate(window.positions)
     return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled)
 
 

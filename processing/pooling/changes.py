@@ -55,10 +55,9 @@ def _residuals(cells: np.ndarray, keep: np.ndarray) -> np.ndarray:
                     rr[j] += residual * residual
             for k, columns in enumerate((w, r, ww, rr)):
                 for tile in range(tiles):
-                    share, j = keep[age, band, tile], np.uint32(TILE * tile)
-                    summed = np.float32(0)
+                    share, summed = keep[age, band, tile], np.float32(0)
                     for across in range(TILE):
-                        summed += columns[j + across]
+                        summed += columns[np.uint32(TILE * tile + across)]
                     sums[age, k, band, tile] = summed * (share if k < 2 else share * share)
     return sums
 
@@ -96,9 +95,9 @@ def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) 
                 found = step * step > greatest[n] * noise  # never for an empty side, which gives NaN
                 greatest[n] = step * step / noise if found else greatest[n]
                 change[n] = cut if found else change[n]
-        for n in np.flatnonzero(change):
-            cut = change[n]
+        for tile in np.flatnonzero(change):
+            cut = change[tile]
             for age in range(cut) if cut <= now else range(cut, ages):
-                steady[age, n] = 0
+                steady[age, tile] = 0
                 for part in range(3):  # what is cut off weighs nothing from here on
-                    running[part, age if age < now else age + 1, n] = running[part, cut, n]
+                    running[part, age if age < now else age + 1, tile] = running[part, cut, tile]

@@ -3,14 +3,14 @@
 import numpy as np
 
 from flimfuse.core.geometry import Registration
-from flimfuse.processing.pooling.frames import Frame, pixels_at, sensor_axes
+from flimfuse.processing.pooling.snapshot import Snapshot, pixels_at, sensor_axes
 from flimfuse.registration.displacement import carry
 from flimfuse.registration.homography import shifted, warp
 
 _STILL = 0.1  # pitches by which three quarters of a still specimen may seem to depart from a rigid move
 
 
-def positions(frame: Frame, drift: np.ndarray, registration: Registration) -> np.ndarray:
+def positions(frame: Snapshot, drift: np.ndarray, registration: Registration) -> np.ndarray:
     """The samples' (shot, row, column, 2) on the first shot's picture, in pixels of the grid."""
     rows, columns = sensor_axes(registration)
     places = [pixels_at(registration, frame.moves[0])]
@@ -20,7 +20,9 @@ def positions(frame: Frame, drift: np.ndarray, registration: Registration) -> np
     return np.stack(places)
 
 
-def guide(frame: Frame, drift: np.ndarray, pictures: list[np.ndarray], factor: tuple[int, int]) -> np.ndarray:
+def guide(
+    frame: Snapshot, drift: np.ndarray, pictures: list[np.ndarray], factor: tuple[int, int]
+) -> np.ndarray:
     """The first shot's picture. The others, at its brightness, lower its noise if the specimen kept still."""
     mean, count = pictures[0], 1
     for picture, flow in zip(pictures[1:], frame.flows[1:], strict=True):

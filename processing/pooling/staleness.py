@@ -14,25 +14,26 @@ import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.processing.pooling.cells import CELL, TILE
-from flimfuse.processing.pooling.frames import Frame, sensor_axes
+from flimfuse.processing.pooling.snapshot import Snapshot, sensor_axes
 from flimfuse.registration.displacement import carry, kernel
 from flimfuse.registration.levels import levelled, some
 from flimfuse.registration.tracking import softened
 
 STALENESS = 6.0  # errors hardly change from 2 to 20
 UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another place; 2 by pure chance
+_SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
 _NOISE_MARGIN = 1.5  # the pictures' noise is known only roughly
 
 
 class Mismatch:
     """How far other frames' light differs from this frame's picture, for each age and tile."""
 
-    def __init__(self, own: Frame, picture: np.ndarray, registration: Registration, shape: tuple) -> None:
+    def __init__(self, own: Snapshot, picture: np.ndarray, registration: Registration, shape: tuple) -> None:
         self._own, self._pitch = own, np.array(registration.factor, np.float32)
         self._soft, self._axes = softened(picture, self._pitch), sensor_axes(registration)
         self._sums = np.zeros((*shape, 2), np.float32)
 
-    def admit(self, frame: Frame, path: np.ndarray, age: int, rows: slice) -> bool:
+    def admit(self, frame: Snapshot, path: np.ndarray, age: int, rows: slice) -> bool:
         """Compare some ``rows`` of a frame, carried along a ``path``. False if it shows another place."""
         places = carry(self._axes[0][rows] + frame.moves[0, 0], self._axes[1][::2] + frame.moves[0, 1], path)
         if not places.size:
@@ -51,12 +52,13 @@ class Mismatch:
     def keep(self, counts: np.ndarray, now: int) -> np.ndarray:
         """The share to keep, as (age, y, x), given the number of frames of each age."""
         frames = np.array([counts[min(age, now) : max(age, now) + 1].sum() for age in range(len(counts))])
-        count, total = np.moveaxis([cv2.GaussianBlur(age, (5, 5), 1) for age in self._sums], -1, 0)
+        nearby = np.stack([cv2.GaussianBlur(age, (5, 5), _SPREAD) for age in self._sums])
+        count, total = nearby[..., 0], nearby[..., 1]
         rate = (STALENESS * _lifetime_variance(self._own) * frames).astype(np.float32)
         return np.exp(-rate[:, None, None] * np.maximum(total, 0) / (count + np.float32(1e-6)))
 
 
-def _lifetime_variance(frame: Frame) -> float:
+def _lifetime_variance(frame: Snapshot) -> float:
     """S²: how much the samples differ beyond their noise. The faintest half has little say."""
     value, std = frame.value[0], frame.std[0]
     known = np.isfinite(value + std)

@@ -12,7 +12,7 @@ import numpy as np
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.processing.pooling import cells, changes, shots
-from flimfuse.processing.pooling.frames import Frame, describe, sensor_axes
+from flimfuse.processing.pooling.snapshot import Snapshot, describe, sensor_axes
 from flimfuse.processing.pooling.staleness import Mismatch
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import carry, composed, inverted
@@ -23,7 +23,7 @@ AGES = 1, 2, 4, 8, 16  # how many frames away each age begins; the frame itself 
 _LEAST_KEPT = 0.02  # a smaller share is not worth a point
 
 
-class Points(NamedTuple):
+class MapPoints(NamedTuple):
     """A map's samples, with their (y, x) in pixels of the output grid."""
 
     value: np.ndarray
@@ -34,7 +34,7 @@ class Points(NamedTuple):
 class Window:
     """Consecutive ``frames``, seen from the one at index ``own``."""
 
-    def __init__(self, frames: list[Frame], own: int, registration: Registration) -> None:
+    def __init__(self, frames: list[Snapshot], own: int, registration: Registration) -> None:
         self._frames, self._own, self._registration = frames, own, registration
         self.frame = frames[own]
         self._drifts = tracking.steadied(np.array([frame.drift for frame in frames])).astype(np.float32)
@@ -64,7 +64,7 @@ class Window:
             for axis, value in zip("yx", shift, strict=True)
         }
 
-    def pool(self, picture: np.ndarray) -> tuple[list[Points], np.ndarray]:
+    def pool(self, picture: np.ndarray) -> tuple[list[MapPoints], np.ndarray]:
         """Each map's points, and a coarse image of how many frames they hold, given the first picture."""
         now, pitch = self._ages[self._own], np.array(self._registration.factor, np.float32)
         mismatch = Mismatch(self.frame, picture, self._registration, self._tiles)
@@ -77,7 +77,9 @@ class Window:
             if index == 0:  # the lifetime decides for every map
                 keep *= changes.unchanged(sums, keep, now)
                 keep[keep < _LEAST_KEPT] = 0
-            points.append(Points(*cells.points(sums, keep, pitch, np.array(picture.shape, np.float32) - 1)))
+            points.append(
+                MapPoints(*cells.points(sums, keep, pitch, np.array(picture.shape, np.float32) - 1))
+            )
         return points, (counts[:, None, None] * keep).sum(axis=0, dtype=np.float32)
 
     def _paths(self, side: int, mismatch: Mismatch) -> Iterator[tuple[int, np.ndarray]]:
@@ -112,5 +114,5 @@ def warm_up() -> None:
     registration = aligned(picture.shape, "square", picture.shape)
     job = Job([Pair(picture, None)] * 2, registration, Calibrations(), previous=picture)
     samples = np.array([[picture] * 2])
-    frame = Frame.within(vars(describe(job, samples, samples, [], None)))
+    frame = Snapshot.within(vars(describe(job, samples, samples, [], None)))
     Window([frame] * 3, 1, registration).pool(picture)

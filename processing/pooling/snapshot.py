@@ -20,7 +20,7 @@ from flimfuse.registration.matching import sample
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Snapshot:
     """Every field is an array, so that ``vars(frame)`` can travel in a measurement."""
 
     value: np.ndarray  # (map, shot, row, column); NaN where there is no sample
@@ -33,7 +33,7 @@ class Frame:
     flows: np.ndarray  # to the first shot's picture: from the previous frame's, then from each later shot's
 
     @classmethod
-    def within(cls, arrays: Arrays) -> "Frame":
+    def within(cls, arrays: Arrays) -> "Snapshot":
         """Read-only, as arrays are off the wire, so that each kernel is compiled once."""
         return cls(*(np.broadcast_to(part := arrays[field.name], part.shape) for field in fields(cls)))
 
@@ -52,7 +52,7 @@ def pixels_at(registration: Registration, move: np.ndarray) -> np.ndarray:
 
 def describe(
     job: Job, value: np.ndarray, std: np.ndarray, photons: list[np.ndarray], drift_memory: Memory | None
-) -> Frame:
+) -> Snapshot:
     """A job's frame, from its samples and, if it has them, its shots' photon images.
 
     Matching the photons to the picture gives the drift, if there is a ``drift_memory`` to track it in, and a
@@ -77,4 +77,4 @@ def describe(
     levels = levels_of(small)
     light = levelled(sample(soft, first), levels)
     noise = np.array([noise_variance(levelled(small, levels))], np.float32)
-    return Frame(value, std, light, levels, noise, moves, drift, np.stack(flows))
+    return Snapshot(value, std, light, levels, noise, moves, drift, np.stack(flows))
