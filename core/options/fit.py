@@ -21,6 +21,7 @@ class FitOptions(Model):
         (), "Bins to leave out of the fit, as FIRST-LAST."
     )
     align_irf: bool = option(True, "Fit a known response's place and width to the decay.")
+    reverse_time: bool = option(False, "The cube's last bin is its earliest, as is the IRF's.")
     lifetimes_ns: tuple[Positive, Positive] | None = option(
         None, "The two shared lifetimes of the method global. Fitted if absent.", methods=["global"]
     )

@@ -6,15 +6,18 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from flimfuse.core.parallel import in_blocks
+from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.calibration.dark import HOT_RATIO
 from flimfuse.processing.calibration.shrinkage import shrunk
-from flimfuse.processing.lifetime import scoring
-from flimfuse.processing.lifetime.first_guess import first_guess
+from flimfuse.processing.lifetime.first_guess import counted_decay, first_guess
+from flimfuse.processing.lifetime.instrument import SHIFT
+from flimfuse.processing.lifetime.pixels import read_pixels
 from flimfuse.processing.lifetime.response import peak_of
-from flimfuse.processing.lifetime.screening import lit_pixels
+from flimfuse.processing.lifetime.search import Model, search
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.single import SingleFit, fit_single, maximum_likelihood
+from flimfuse.processing.lifetime.single import SingleFit, fit_single
 
+_PEAK_SIGMAS = 5.0  # by which a pixel's pulse must stand out from its steady counts
 _BLOCK_VALUES = 2**20
 
 
@@ -35,56 +38,51 @@ class Clocks:
 
 def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     """Fit each pixel's rise and its lifetime, which a fast clock lengthens. None if there is no decay."""
-    single = fit_single(sensor, None, align_irf=True, keep_counts=False, memory={})
-    if single is None or not single.usable.any():
+    with one_blas_thread():
+        pixels = search(sensor, None, Model(most=1))
+        single = pixels and fit_single(pixels)
+        if single and single.delays_ns.any():  # A second look, from the clocks that the first gave.
+            single = fit_single(read_pixels(sensor, single.pixels.instrument, single.delays_ns))
+    if not single or not single.usable.any():
         return None
-    found, instrument = single.found, single.instrument
-    skew, photons, hot_counts = np.zeros((3, sensor.size))
-    skew[single.lit] = found.delays_ns + found.fits[:, scoring.DELAY]
-    photons[single.lit] = single.photons * single.usable
-    own, usual = found.fits[:, scoring.BACKGROUND], instrument.background(found.terms)
-    hot = found.hot & (own > HOT_RATIO * usual)
-    hot_counts[single.lit] = (own - usual) * hot / sensor.kept[single.lit]
-    unlit = (photons == 0) & (sensor.totals > np.median(single.photons))
+    pixels, instrument = single.pixels, single.pixels.instrument
+    steady = np.maximum(pixels.background.level, pixels.survey.steady)  # so that no dark pixel passes for lit
+    photons = single.usable * (sensor.totals - sensor.counted_share * steady).astype(float)
+    own, usual = pixels.background.level, instrument.values[:SHIFT] @ pixels.terms
+    hot_counts = (own - usual) * (pixels.background.hot & (own > HOT_RATIO * usual)) / sensor.kept
+    unlit = ~single.usable & (sensor.totals > np.median(photons[single.usable]))
     hot_counts[unlit] = (sensor.totals / sensor.kept / sensor.counted_share)[unlit]
+    skew = single.delays_ns.astype(float) * single.usable
     scale, lifetime = _time_scale(sensor, single, skew)
     return Clocks(skew, scale, photons, hot_counts, instrument.centre_ns, instrument.sigma_ns, lifetime)
 
 
 def _time_scale(sensor: Sensor, single: SingleFit, skew: np.ndarray) -> tuple[np.ndarray, float]:
-    lifetime, error = maximum_likelihood(single.instrument, single.found)["lifetime"]
-    typical = float(np.median(lifetime[single.usable]))
-    stretch, variance = np.ones(sensor.size), np.full(sensor.size, np.inf)
-    stretch[single.lit] = lifetime / typical
-    spread = 1.5 * np.median(np.abs(stretch[single.lit] - 1))
-    # An error grows with the lifetime that it belongs to, so weight by photons instead.
-    noise = np.median((error / lifetime) ** 2 * single.photons) / np.maximum(single.photons, 1)
-    ordinary = (
-        single.usable & ~single.found.hot & ((stretch[single.lit] - 1) ** 2 <= 25 * (noise + spread**2))
-    )
-    variance[single.lit[ordinary]] = noise[ordinary]
+    (lifetime, error, _), usable = single.lifetime, single.usable
+    typical = float(np.median(lifetime[usable]))
+    stretch, noise = np.where(usable, lifetime / typical, 1.0), (error.astype(float) / typical) ** 2
+    spread = 1.5 * np.median(np.abs(stretch[usable] - 1))
+    ordinary = usable & ~single.pixels.background.hot & ((stretch - 1) ** 2 <= 25 * (noise + spread**2))
     if not ordinary.any():
         return np.ones(sensor.size), typical
+    variance = np.where(ordinary, noise, np.inf)
     stretch = shrunk(*(image.reshape(sensor.shape) for image in (stretch, variance, skew))).ravel()
-    mean = stretch[single.lit].mean()
+    mean = stretch[usable].mean()
     return mean / np.clip(stretch, mean / 2, mean * 2), typical * mean
 
 
 def clocks_from_response(sensor: Sensor) -> Clocks | None:
     """Find each pixel's peak through a filter of the response's width. It says nothing of time scale."""
-    guess = first_guess(sensor, None)
+    guess = first_guess(sensor, None, counted_decay(sensor))
     if guess is None:
         return None
-    contrast = sensor.weigh(guess.contrast)
-    lit = np.flatnonzero(lit_pixels(sensor.totals, contrast))
-    if len(lit) == 0:
-        return None
+    lit = np.flatnonzero(sensor.totals)
     step, sigma = sensor.bin_width_ns, guess.family.sigma_ns
     edges = step * np.arange(sensor.first, sensor.stop + 1)
     skew, photons = np.zeros((2, sensor.size))
 
     def find_peaks(part: slice) -> None:
-        counts, _ = sensor.gather(lit[part], edges)
+        counts = sensor.gather(sensor.readout(lit[part], edges))
         smooth = gaussian_filter1d(counts, max(1.0, sigma / step), mode="nearest")
         top = np.clip(smooth.argmax(axis=1), 1, len(edges) - 3)
         before, at, after = np.take_along_axis(smooth, top[:, None] + [-1, 0, 1], axis=1).T
@@ -94,6 +92,9 @@ def clocks_from_response(sensor: Sensor) -> Clocks | None:
 
     for _ in range(2):
         in_blocks(find_peaks, len(lit), 1 + _BLOCK_VALUES // len(edges))
+        lit = np.flatnonzero(photons > _PEAK_SIGMAS * np.sqrt(sensor.totals))
+        if len(lit) == 0:
+            return None
         centre = float(np.median(skew[lit]))
         skew[lit] -= centre
         pooled, _ = aligned_sum(sensor, lit, edges, skew[lit])
@@ -110,8 +111,9 @@ def aligned_sum(
     """The pixels' counts summed in common time, and the share of their light to which each bin was open."""
 
     def add(part: slice) -> np.ndarray:
-        counts, cover = sensor.gather(pixels[part], edges_ns, shifts_ns[part])
-        return np.array([counts.sum(axis=0, dtype=np.float64), sensor.totals[pixels[part]] @ cover])
+        readout = sensor.readout(pixels[part], edges_ns, shifts_ns[part])
+        light = sensor.totals[readout.pixels].astype(float) @ readout.cover
+        return np.array([sensor.gather(readout).sum(axis=0, dtype=np.float64), light])
 
     counts, light = np.sum(in_blocks(add, len(pixels), 1 + _BLOCK_VALUES // len(edges_ns)), axis=0)
     return counts, light / sensor.totals[pixels].sum()

@@ -14,9 +14,9 @@ from flimfuse.processing.calibration.bin_widths import bin_width_pattern
 from flimfuse.processing.calibration.clocks import Clocks, aligned_sum, clocks_from_dye, clocks_from_response
 from flimfuse.processing.calibration.dark import dark_levels
 from flimfuse.processing.calibration.deconvolution import counting_window, response_behind
+from flimfuse.processing.lifetime.binning import safe_window
 from flimfuse.processing.lifetime.response import measured_response
 from flimfuse.processing.lifetime.sensor import Sensor, arrivals
-from flimfuse.processing.lifetime.tables import safe_window
 
 KINDS = ("dye", "irf")
 _LEAST_PHOTONS = 50
@@ -120,7 +120,7 @@ def shows_pulse(cube: Cube) -> bool:
 
 def _sensor(cube: Cube, calibration: SpadCalibration | None) -> Sensor:
     return Sensor(
-        cube.counts, cube.bin_width_ns, cube.period_ns, (), calibration, cube.exposure_ms, cube.readouts
+        cube.counts, cube.bin_width_ns, cube.period_ns, None, calibration, cube.exposure_ms, cube.readouts
     )
 
 
@@ -129,12 +129,11 @@ def _with_response(
 ) -> SpadCalibration:
     """Sum the pixels in common time, and read the response and the window from that sum."""
     sensor, step = _sensor(reference, calibration), reference.bin_width_ns
-    sensor.weigh(sensor.live)
     pixels = np.flatnonzero(sensor.working & ~(calibration.hot.ravel() & (calibration.hot.mean() < 0.5)))
     edges = step * np.arange(raw.first, raw.stop + 1)
     counts, cover = aligned_sum(sensor, pixels, edges, np.zeros(len(pixels)))
-    skewed = np.std(clocks.skew_ns[pixels]) > step
-    start, stop = safe_window(raw, clocks.centre_ns, clocks.sigma_ns) if skewed else raw.window_ns
+    skewed = bool(np.std(clocks.skew_ns[pixels]) > step)
+    start, stop = safe_window(raw, clocks.centre_ns, clocks.sigma_ns, skewed)
     trusted = (edges[:-1] > start - step / 2) & (edges[1:] < stop + step / 2)
     lifetime = math.nan
     if math.isnan(clocks.lifetime_ns):

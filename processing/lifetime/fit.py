@@ -1,44 +1,49 @@
 """The lifetime fit from end to end."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flimfuse.core.calibration import SpadCalibration
 from flimfuse.core.checks import checked_counts, checked_timing
+from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.parallel import in_blocks
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.stream import Memory
 from flimfuse.core.threads import one_blas_thread
-from flimfuse.processing.lifetime import double, linear, scoring
-from flimfuse.processing.lifetime.gated import fit_gated
-from flimfuse.processing.lifetime.pooled_pair import fit_pair
+from flimfuse.processing.lifetime import double, linear
+from flimfuse.processing.lifetime.memory import learnt, recalled, remembered, still_fits
+from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.quality import PooledDecay
+from flimfuse.processing.lifetime.refusals import refuse_clipped
 from flimfuse.processing.lifetime.response import measured_response
-from flimfuse.processing.lifetime.result import LifetimeFit, Maps
+from flimfuse.processing.lifetime.result import Estimates, LifetimeFit
+from flimfuse.processing.lifetime.search import Model, read, search
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.single import BLOCK, fit_single, maximum_likelihood
+from flimfuse.processing.lifetime.single import SingleFit, fit_single
+from flimfuse.processing.lifetime.window import included_bins
 
-_METHODS: dict[str, tuple[Callable[..., Maps], tuple[str, ...]]] = {
-    "mle": (maximum_likelihood, ("lifetime",)),
-    "biexp": (double.own_lifetimes, double.NAMES),
-    "global": (double.shared_lifetimes, double.NAMES),
-    "phasor": (linear.phasor, ("lifetime", "modulation_lifetime", "phasor_g", "phasor_s")),
-    "com": (linear.centre_of_mass, ("lifetime",)),
-    "lsq": (linear.least_squares, ("lifetime",)),
-    "tau-net": (lambda instrument, found, net: net.maps(instrument, found), ("lifetime",)),
+_MAPS = {
+    "mle": ("lifetime",),
+    "biexp": double.NAMES,
+    "global": double.NAMES,
+    "phasor": linear.PHASOR_MAPS,
+    "com": ("lifetime",),
+    "lsq": ("lifetime",),
+    "tau-net": ("lifetime",),
 }
-METHODS = tuple(_METHODS)
+METHODS = tuple(_MAPS)
+_FEWEST_GATES = 6  # one for each value that is fitted to them
 
 
 def method_maps(method: str) -> tuple[str, ...]:
     """The names of the maps that a method gives, starting with ``lifetime``."""
     if method not in METHODS:
         raise FlimfuseError(f"There is no fit method {method!r}; choose from {', '.join(METHODS)}.")
-    return _METHODS[method][1]
+    return _MAPS[method]
 
 
 def fit_lifetime(
@@ -55,6 +60,7 @@ def fit_lifetime(
     readouts: int | None = None,
     gate_ns: float | None = None,
     align_irf: bool = True,
+    reverse_time: bool = False,
     lifetimes_ns: tuple[float, float] | None = None,
     donor_lifetime_ns: float | None = None,
     memory: Memory | None = None,
@@ -75,21 +81,28 @@ def fit_lifetime(
     of the FRET efficiency (else the long lifetime).
     ``tau-net`` gives the amplitude-weighted lifetime, from a network that is trained on first use and cached.
     ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
-    ``memory`` is a dictionary in which a stream keeps the background and response from one cube to the next;
-    all its calls must have the same other arguments.
+    ``reverse_time`` is for a cube whose last bin is the earliest. The IRF is reversed with it, and
+    ``exclude_bins`` count as the cube is given.
+    ``memory`` is a dictionary in which a stream keeps what its cubes share; all its calls must have the same
+    other arguments. With ``learn`` the cube's evidence is added to it. Without, it is only read.
+
+    Raises ``UnfitData`` for reversed time, several pulses in a period, clipped counts or a dye as the IRF.
 
     >>> decay = np.rint(900 * np.exp(-((np.arange(250) - 20) % 250) * 0.05 / 2.0))
     >>> round(float(fit_lifetime(decay, bin_width_ns=0.05, period_ns=12.5).lifetime), 1)
     2.0
     """
-    names, estimate = method_maps(method), _METHODS[method][0]
-    step, period = checked_timing(bin_width_ns, period_ns)
+    names, (step, period) = method_maps(method), checked_timing(bin_width_ns, period_ns)
     _check_pair(method, lifetimes_ns, donor_lifetime_ns)
     cube, response = checked_counts(counts), None
     if gate_ns is not None:
-        if method != "mle" or irf is not None or calibration is not None or len(exclude_bins):
-            raise FlimfuseError("Gated data is fitted by 'mle', with no IRF, calibration or excluded bins.")
-        return fit_gated(cube, step, period, gate_ns)
+        if method != "mle" or irf is not None or calibration is not None:
+            raise FlimfuseError("Gated data is fitted by 'mle', with no IRF or calibration.")
+        if not 0 < gate_ns < 0.9 * period or cube.shape[-1] < _FEWEST_GATES:
+            raise FlimfuseError(
+                f"Gates of {gate_ns:g} ns must be shorter than the laser period, "
+                f"and there must be at least {_FEWEST_GATES} of them."
+            )
     if calibration is not None:
         if not isinstance(calibration, SpadCalibration):
             raise FlimfuseError(
@@ -98,48 +111,110 @@ def fit_lifetime(
         calibration.check(cube.shape, step, period)
         response = calibration.response
     if irf is not None:
-        response = measured_response(irf, step if irf_bin_width_ns is None else irf_bin_width_ns, period)
+        irf_step = step if irf_bin_width_ns is None else irf_bin_width_ns
+        response = measured_response(irf, irf_step, period)
+        if reverse_time:
+            end = response.start_ns + irf_step * len(response.weights)
+            response = Response(response.weights[::-1], irf_step, step * cube.shape[-1] - end)
     elif irf_bin_width_ns is not None:
         raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
-    sensor = Sensor(cube, step, period, exclude_bins, calibration, exposure_ms, readouts)
-    memory = memory if learn or memory is None else dict(memory)
-    single = fit_single(
-        sensor, response, align_irf, method != "mle", {} if memory is None else memory, progress
+    included = included_bins(cube.shape[-1], exclude_bins)
+    if reverse_time:
+        cube, included = np.ascontiguousarray(cube[..., ::-1]), included[::-1]
+
+    progress("Fitting the response and background", 0.0)
+    sensor = Sensor(cube, step, period, included, calibration, exposure_ms, readouts, gate_ns or 0.0)
+    refuse_clipped(sensor)
+    model = Model(align_irf, 2 if names == double.NAMES else 1, lifetimes_ns=lifetimes_ns)
+    with one_blas_thread():
+        found = _pixels(
+            sensor, response, replace(model, most=2) if method == "global" else model, memory, learn
+        )
+        single = found and fit_single(found[0])
+        if found and single and single.usable.any():
+            fit = _result(single, _estimate(method, single, donor_lifetime_ns, progress), found[1])
+        else:
+            fit = _blank(sensor.shape, names)
+    progress("Fitting lifetimes", 1.0)
+    return fit
+
+
+def _pixels(
+    sensor: Sensor, response: Response | None, model: Model, memory: Memory | None, learn: bool
+) -> tuple[Pixels, PooledDecay] | None:
+    """The pixels under the remembered instrument if it holds, or else under their own. None if all dark."""
+    pixels = None
+    if memory and (known := recalled(memory, sensor, response)):
+        pixels = read(sensor, known)
+        if not pixels.lit.any():  # A dark frame leaves the memory as it is.
+            return None
+        if learn:
+            pixels = learnt(pixels, model)
+        elif still_fits(memory, pooled := PooledDecay(pixels)):
+            return pixels, pooled
+        else:
+            pixels = None
+    if not (pixels := pixels or search(sensor, response, model)):
+        return None
+    pooled = PooledDecay(pixels)
+    if learn and memory is not None:
+        memory |= remembered(pixels, pooled)
+    return pixels, pooled
+
+
+def _estimate(method: str, single: SingleFit, donor_ns: float | None, progress: Progress) -> Estimates:
+    match method:
+        case "biexp":
+            return double.own_lifetimes(single, donor_ns)
+        case "global":
+            return double.shared_lifetimes(single, donor_ns)
+        case "phasor":
+            return linear.phasor(single)
+        case "com":
+            return linear.centre_of_mass(single)
+        case "lsq":
+            return linear.least_squares(single)
+        case "tau-net":
+            from flimfuse.processing.sri_flimnet.tau_net import (
+                network_lifetime,  # which builds on this package
+            )
+
+            return network_lifetime(single, progress)
+    return {"lifetime": single.lifetime}
+
+
+def _result(single: SingleFit, maps: Estimates, pooled: PooledDecay) -> LifetimeFit:
+    pixels, sensor = single.pixels, single.pixels.sensor
+    blank = np.where(single.usable, np.float32(0), np.float32(np.nan))
+
+    def image(values: np.ndarray) -> np.ndarray:
+        return (values.astype(np.float32, copy=False) + blank).reshape(sensor.shape)
+
+    # Photons outside the merged bins count too.
+    photons = single.photons * single.usable * sensor.totals / np.maximum(pixels.survey.counts, 1e-6)
+    chi_square = float(photons @ single.chi_square / photons.sum())
+    return LifetimeFit(
+        maps={name: (image(value), image(error)) for name, (value, error, _) in maps.items()},
+        photons=photons.reshape(sensor.shape),
+        incident_photons=(photons / sensor.kept).reshape(sensor.shape),
+        chi_square=image(single.chi_square),
+        background=image(np.maximum(pixels.background.level, 0)),
+        skew_ns=image(single.delays_ns),
+        response=pixels.instrument.response,
+        mean_lifetime=(image(single.mean_lifetime[0]), image(single.mean_lifetime[1])),
+        shared_std=image(single.mean_lifetime[2]),
+        shared_errors={name: image(shared) for name, (_, _, shared) in maps.items()},
+        quality=pooled.quality() | {"pixel_chi_square": chi_square},
     )
 
-    out = np.full((5 + 2 * len(names), sensor.size), np.nan, np.float32)
-    out[:2], response = 0, None
-    if single is not None and single.usable.any():
-        instrument, response = single.instrument, single.instrument.response
-        if names == double.NAMES:
-            signal = single.found[single.usable]
-            pair = fit_pair(instrument, signal, align_irf, lifetimes_ns)
-            if method == "biexp":
-                pair = double.with_own_background(instrument, signal, pair)
-            estimate, response = partial(estimate, pair=pair, donor_ns=donor_lifetime_ns), pair.response
-        elif method == "tau-net":
-            from flimfuse.processing.sri_flimnet.tau_net import TauNet  # which builds on this package
 
-            net = TauNet(single, align_irf, progress)
-            estimate, response = partial(estimate, net=net), net.response
+def _blank(shape: tuple[int, ...], names: tuple[str, ...]) -> LifetimeFit:
+    def nan() -> np.ndarray:
+        return np.full(shape, np.nan, np.float32)
 
-        def work(part: slice) -> None:
-            found, photons, usable = single.found[part], single.photons[part], single.usable[part]
-            maps, pixels = estimate(instrument, found), single.lit[part][usable]
-            layers = [photons, photons / sensor.kept[single.lit[part]], found.fits[:, scoring.CHI_SQUARE]]
-            layers += [found.fits[:, scoring.BACKGROUND], found.delays_ns + found.fits[:, scoring.DELAY]]
-            for image, layer in zip(
-                out, layers + [half for name in names for half in maps[name]], strict=True
-            ):
-                image[pixels] = layer[usable]
-
-        block = {"mle": 2 * BLOCK, "tau-net": BLOCK // 2}.get(method, BLOCK // 4)
-        with one_blas_thread():
-            in_blocks(work, len(single.lit), block)
-    progress("Fitting lifetimes", 1.0)
-    photons, incident, chi_square, background, skew, *rest = (row.reshape(sensor.shape) for row in out)
-    maps = {name: (rest[2 * i], rest[2 * i + 1]) for i, name in enumerate(names)}
-    return LifetimeFit(maps, photons, incident, chi_square, background, skew, response)
+    maps, (photons, incident) = {name: (nan(), nan()) for name in names}, np.zeros((2, *shape), np.float32)
+    shared = {name: nan() for name in names}
+    return LifetimeFit(maps, photons, incident, nan(), nan(), nan(), None, (nan(), nan()), nan(), shared, {})
 
 
 def _check_pair(method: str, lifetimes_ns: tuple[float, float] | None, donor_ns: float | None) -> None:
@@ -157,6 +232,6 @@ def _check_pair(method: str, lifetimes_ns: tuple[float, float] | None, donor_ns:
 
 def warm_up(method: str = "mle") -> None:
     """Compile, or load from the cache, every kernel that a fit by this method can need."""
-    rng = np.random.default_rng(0)
-    ages = (np.arange(64) - rng.integers(4, 14, (8, 8, 1))) % 64  # skewed pixels take the longest path
-    fit_lifetime(rng.poisson(99 * np.exp(-ages / 12)), bin_width_ns=0.2, period_ns=12.8, method=method)
+    decay = np.rint(99 * np.exp(-((np.arange(64) - 8) % 64) / 12))
+    for kind in (np.uint8, np.uint16):
+        fit_lifetime(decay.astype(kind), bin_width_ns=0.2, period_ns=12.8, method=method)

@@ -1,112 +1,119 @@
-"""What the pixels of a cube share: the response, the background, and how much both vary between them."""
+"""What the pixels of a cube share, and the decays that it gives them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from flimfuse.core.decay import Response
+from flimfuse.processing.lifetime.binning import BINS, LOG_STEP, Binning
 from flimfuse.processing.lifetime.response import Family
-from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.tables import (
-    LOG_STEP,
-    Layout,
-    Table,
-    lifetime_grid,
-    make_table,
-    plan_layout,
-)
 
-STEADY, AFTERPULSING, DARK, SHIFT, SPREAD, WIDTH, TAIL = range(7)
-"""The shared parameters. A pixel's background per period is STEADY + AFTERPULSING × its counts + DARK × its
-calibrated dark counts. SHIFT, WIDTH and TAIL pick the response from its family. SPREAD is the variance of log
-lifetime within a pixel: it keeps a decay of several exponentials from passing for background or delay."""
+STEADY, AFTERPULSING, DARK, SHIFT, WIDTH, TAIL, FLAT = range(7)
+SHARED = 7
+"""A pixel's background per period is STEADY + AFTERPULSING × its counts + DARK × its calibrated dark counts.
+SHIFT, WIDTH, TAIL and FLAT pick the response from its family."""
 
-_OF_RESPONSE = [SHIFT, WIDTH, TAIL]
-RESHAPING = 0.02
+SHAPE, SLOPE, CURVE, LATER = range(4)
+"""The planes of the table of decays: a shape, its two derivatives along the rows, and its one by delay."""
+
+FLOOR = 1e-5  # the share of a decay that is spread over all bins, so that no photon is impossible
+NUDGE = 0.01  # the step of derivatives by log lifetime and by the response's shape, and in widths by delay
 
 
 @dataclass(frozen=True, eq=False)
 class Instrument:
-    """The shared parameters, their covariance, and the rms of delay and background between pixels."""
+    """The shared ``values`` followed by the log lifetimes of the image's components, with their covariance.
 
-    sensor: Sensor
+    ``fractions`` are the components' shares of the photons, and ``cover`` is the mean live share of each bin.
+    ``skew_ns`` is the rms of the delays that are sought and taken out of each cube, and ``jitter_ns`` that
+    of those that stay in it. The response is that of pixels ``lined_up`` one by one, or else by patches.
+    """
+
+    binning: Binning
+    cover: np.ndarray
     family: Family
     values: np.ndarray
-    covariance: np.ndarray = field(default_factory=lambda: np.zeros((7, 7)))
+    covariance: np.ndarray
+    fractions: np.ndarray
     skew_ns: float = 0.0
-    background_std: float = 0.0
-
-    def updated(
-        self, values: np.ndarray, covariance: np.ndarray, skew_ns: float, background_std: float
-    ) -> "Instrument":
-        """The same with new estimates. It keeps the tables that they leave as they were."""
-        new = Instrument(self.sensor, self.family, values, covariance, skew_ns, background_std)
-        if np.array_equal(values[_OF_RESPONSE], self.values[_OF_RESPONSE]) and (skew_ns > 0) == (
-            self.skew_ns > 0
-        ):
-            vars(new).update(vars(self) | vars(new))
-        return new
+    lined_up: bool = False
+    jitter_ns: float = 0.0
 
     @cached_property
     def response(self) -> Response:
-        return self.family(*self.values[_OF_RESPONSE])
+        return self.family(*self.values[SHIFT:SHARED])
+
+    @property
+    def components_ns(self) -> np.ndarray:
+        return np.exp(self.values[SHARED:])
+
+    @property
+    def mean_ns(self) -> float:
+        return float(self.fractions @ self.components_ns)
 
     @property
     def centre_ns(self) -> float:
         return self.family.centre_ns + self.values[SHIFT]
 
     @property
-    def sigma_ns(self) -> float:
+    def edge_ns(self) -> float:
         """The width of the rising edge, which bins blur too."""
-        return math.hypot(self.family.sigma_ns * math.exp(self.values[WIDTH]), 0.3 * self.sensor.bin_width_ns)
+        blur = self.binning.step_ns / math.sqrt(12)
+        return math.hypot(self.family.edge_ns * math.exp(self.values[WIDTH]), blur)
 
     @property
-    def nudge_ns(self) -> float:
-        """The step of derivatives by delay."""
-        return 0.25 * self.sigma_ns
+    def sigma_ns(self) -> float:
+        """The width of the whole pulse or gate."""
+        return math.sqrt(self.edge_ns**2 + self.family.sigma_ns**2 - self.family.edge_ns**2)
 
-    @cached_property
-    def layout(self) -> Layout:
-        return plan_layout(self.sensor, self.centre_ns, self.sigma_ns, self.skew_ns > 0)
-
-    @cached_property
-    def lifetimes_ns(self) -> np.ndarray:
-        return lifetime_grid(self.sensor)
+    def row_of(self, lifetimes_ns: np.ndarray) -> np.ndarray:
+        """The fractional rows of the table that stand for these lifetimes."""
+        shortest, longest = self.binning.lifetimes_ns[[0, -1]].tolist()
+        return np.log(np.clip(lifetimes_ns, shortest, longest) / shortest) / LOG_STEP
 
     def lifetime_at(self, rows: np.ndarray) -> np.ndarray:
-        """The lifetimes that fractional rows of the table stand for."""
-        return self.lifetimes_ns[0] * np.exp(LOG_STEP * rows)
+        return float(self.binning.lifetimes_ns[0]) * np.exp(LOG_STEP * rows)
+
+    def shapes(self, lifetimes_ns: np.ndarray, delay_ns: float = 0.0) -> np.ndarray:
+        """Decays (lifetime, bin) of which a pixel of the mean cover counts one photon."""
+        shares = self.binning.shares(lifetimes_ns, self.response, delay_ns)
+        shares += (FLOOR * shares.sum(axis=1, keepdims=True) + 1e-12) * self.binning.flat
+        return shares / (shares @ self.cover + 1e-300)[:, None]
 
     @cached_property
-    def shares(self) -> np.ndarray:
-        return self.layout.shares(self.lifetimes_ns, self.response, (-self.nudge_ns, 0.0, self.nudge_ns))
+    def mean_shape(self) -> np.ndarray:
+        return self.fractions @ self.shapes(self.components_ns)
 
     @cached_property
-    def reshaped_shares(self) -> np.ndarray:
-        """The shares for a response ``RESHAPING`` wider and, if it is estimated, with so much more tail."""
-        changes = RESHAPING * np.eye(3)[1 : 2 if self.family.measured else 3]
-        responses = (self.family(*self.values[_OF_RESPONSE] + change) for change in changes)
-        return np.concatenate(
-            [self.layout.shares(self.lifetimes_ns, response) for response in responses], axis=1
-        )
+    def table(self) -> np.ndarray:
+        """Single exponentials as float32 (row, plane, bin), a row for each of the binning's lifetimes."""
+        lifetimes, nudge = self.binning.lifetimes_ns, self.edge_ns / 4
+        shape, table = self.shapes(lifetimes), np.zeros((len(lifetimes), 4, BINS), np.float32)
+        table[:, SHAPE] = shape
+        table[1:-1, SLOPE] = (shape[2:] - shape[:-2]) / 2
+        table[1:-1, CURVE] = np.diff(shape, 2, axis=0)
+        table[:, LATER] = (self.shapes(lifetimes, nudge) - self.shapes(lifetimes, -nudge)) / (2 * nudge)
+        return table
+
+    def decays_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The shapes (pixel, bin) at fractional rows, and their slopes."""
+        nearest = np.clip(np.rint(rows), 1, len(self.table) - 2)
+        shape, slope, curve = (self.table[nearest.astype(np.intp), plane] for plane in (SHAPE, SLOPE, CURVE))
+        past = (rows - nearest).astype(np.float32)[:, None]
+        return np.maximum(shape + past * (slope + past / 2 * curve), 0), slope + past * curve
 
     @cached_property
-    def table(self) -> Table:
-        """Single exponentials, one row for each of ``lifetimes_ns``."""
-        return make_table(self.shares, self.nudge_ns, self.layout)
+    def shared_covariance(self) -> np.ndarray:
+        """That of STEADY, AFTERPULSING, DARK and the response's mean time, through which it acts."""
+        slopes = np.eye(4, SHARED)
+        for j in (WIDTH, TAIL, FLAT):
+            nudged = self.family(*(self.values[:SHARED] + NUDGE * np.eye(SHARED)[j])[SHIFT:])
+            slopes[SHIFT, j] = (_mean_time(nudged) - _mean_time(self.response)) / NUDGE
+        return slopes @ self.covariance[:SHARED, :SHARED] @ slopes.T
 
-    def background_terms(self, pixels: np.ndarray) -> np.ndarray:
-        """What STEADY, AFTERPULSING and DARK multiply, as (pixel, 3). Pile-up thins steady light."""
-        sensor, kept = self.sensor, self.sensor.kept[pixels]
-        dark = 0.0 if sensor.calibration is None else sensor.calibration.dark_counts.ravel()[pixels]
-        return np.array([kept, sensor.totals[pixels], dark * kept]).T
 
-    def mistakable(self, terms: np.ndarray) -> np.ndarray:
-        """How much background a pixel's own mixture of lifetimes could mimic, if the image has mixtures."""
-        return 0.15 * self.values[SPREAD] * terms[:, AFTERPULSING]
-
-    def background(self, terms: np.ndarray) -> np.ndarray:
-        """Background counts per period."""
-        return np.einsum("pt,t->p", terms, self.values[:3])  # BLAS would wake threads, which then spin
+def _mean_time(response: Response) -> float:
+    bins = np.average(np.arange(len(response.weights)) + 0.5, weights=response.weights)
+    return float(response.start_ns + response.step_ns * bins)

@@ -1,116 +1,168 @@
 """Estimators built on weighted sums of the counts: least squares, centre of mass and the phasor.
 
-They take the background and the clocks from the likelihood fit, and its decay as the variance of the counts.
+They take the background and the clocks from the likelihood fit. A map that is not linear in such sums is
+taken along its tangent at the neighbours' value in a faint pixel, so that it stays a photon sum.
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from flimfuse.processing.lifetime import scoring
-from flimfuse.processing.lifetime.instrument import Instrument
-from flimfuse.processing.lifetime.pixels import Pixels
-from flimfuse.processing.lifetime.result import Maps
-from flimfuse.processing.lifetime.tables import LOG_STEP, SHAPE
+from flimfuse.processing.lifetime.binning import LOG_STEP
+from flimfuse.processing.lifetime.instrument import SHAPE
+from flimfuse.processing.lifetime.neighbours import belief
+from flimfuse.processing.lifetime.result import Estimates
+from flimfuse.processing.lifetime.single import SingleFit
+
+PHASOR_MAPS = ("lifetime", "modulation_lifetime", "phasor_g", "phasor_s")
+_LEAST_SQUARES_STEPS = 6
 
 
-def least_squares(instrument: Instrument, found: Pixels) -> Maps:
-    """Minimise the sum over the cube's bins of (count - model)², unweighted, with the sandwich error."""
-    table, flat = instrument.table, instrument.layout.flat
-    mean, _ = _fitted(instrument, found)
-    signal = found.counts - found.cover * found.fits[:, scoring.BACKGROUND, None] * flat
-    weights = (flat > 0) / np.maximum(flat, 1e-12)
-    rows = found.fits[:, scoring.ROW].copy()
-    for _ in range(8):
-        shape, slope = table.at(rows)
-        weighted = weights * found.cover * shape
-        norm = _dot(weighted, shape) + 1e-30
-        amplitude = np.maximum(_dot(weights * shape, signal) / norm, 1e-3)
-        slope -= shape * (_dot(weighted, slope) / norm)[:, None]
-        influence = (
-            weights * slope / (amplitude * _dot(weights * found.cover * slope, slope) + 1e-30)[:, None]
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """The counts of all pixels less their background, and the means that go with them, as (pixel, bin)."""
+
+    single: SingleFit
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.single.pixels.counts - self.single.background[:, None] * self.steady
+
+    @cached_property
+    def steady(self) -> np.ndarray:
+        return self.single.pixels.cover * self.single.pixels.instrument.binning.flat
+
+    def decay(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One counted photon's decay at these rows, and its slope along them."""
+        shape, slope = (
+            plane * self.single.pixels.cover for plane in self.single.pixels.instrument.decays_at(rows)
         )
-        rows = np.clip(rows + np.clip(_dot(influence, signal), -3, 3), 0, len(table.planes) - 1)
-    return _lifetime(instrument, found, rows, _dot(influence**2, mean))
+        seen = shape.sum(axis=1, keepdims=True) + np.float32(1e-20)
+        return shape / seen, (slope - shape / seen * slope.sum(axis=1, keepdims=True)) / seen
+
+    def mean(self, decay: np.ndarray) -> np.ndarray:
+        """The expected counts per photon of this decay."""
+        return decay + self.single.ratio[:, None] * self.steady + np.float32(1e-9)
+
+    def average(self, weights: np.ndarray, decay: np.ndarray) -> np.ndarray:
+        """How far the mean of ``weights`` over each pixel's photons lies from that over ``decay``."""
+        return (
+            dot(weights, self.counts) - dot(weights, decay) * self.counts.sum(axis=1)
+        ) / self.single.photons
 
 
-def centre_of_mass(instrument: Instrument, found: Pixels) -> Maps:
-    """The lifetime whose decay has the same mean arrival time, under this response, period and window."""
-    table, delays = instrument.table, instrument.layout.delays_ns
-    mean, decay = _fitted(instrument, found)
-    signal = decay + found.counts - mean
-    total = np.maximum(signal.sum(axis=1), 1e-3)
-    centre = signal @ delays / total
-    curve = np.minimum.accumulate((table.planes[:, SHAPE] @ delays)[::-1])[::-1]
-    rows = np.interp(centre, curve, np.arange(len(curve)))
-    slope = np.maximum(table.at(rows)[1] @ delays, 1e-9)
-    return _lifetime(
-        instrument, found, rows, _dot((delays - centre[:, None]) ** 2, mean) / (total * slope) ** 2
+def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("...k,...k->...", first, second)
+
+
+def along_tangents(
+    single: SingleFit, own: np.ndarray, covariance: np.ndarray, maps: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values and errors (map, pixel) of ``maps`` of the photon sums ``own`` (sum, pixel).
+
+    ``covariance`` is (sum, sum, pixel). Errors are judged as in ``single``: at the neighbours' sums, unless a
+    bright pixel's clearly differ.
+    """
+    pixels, photons = single.pixels, single.photons * single.usable
+    usual = own @ photons / photons.sum()
+    nearby = np.array(
+        [pixels.local_mean(x * photons, photons, mean) for x, mean in zip(own, usual, strict=True)], float
     )
+    apart = (own - nearby) * pixels.bright
+    believed = belief(apart / np.sqrt(np.einsum("iip->ip", covariance) + 1e-30)).max(axis=0)
+
+    def slopes(at: np.ndarray) -> np.ndarray:
+        return (
+            np.array([maps(at + step) - maps(at - step) for step in 1e-6 * np.eye(len(at))[..., None]]) / 2e-6
+        )
+
+    gradient = slopes(nearby + believed * apart)
+    values = maps(nearby + apart) + np.einsum("imp,ip->mp", gradient, own - nearby - apart)
+    return values, np.sqrt(np.abs(np.einsum("imp,ijp,jmp->mp", gradient, covariance, gradient)))
 
 
-def phasor(instrument: Instrument, found: Pixels) -> Maps:
+def least_squares(single: SingleFit) -> Estimates:
+    """Minimise the sum over the cube's bins of (count − model)², unweighted, with the sandwich error.
+
+    A faint pixel takes one Gauss–Newton step from its neighbours' lifetime.
+    """
+    instrument, signal, rows = single.pixels.instrument, Signal(single), single.rows
+    per_bin = 1 / np.where(signal.steady > 0, signal.steady, np.inf)
+    for done in range(_LEAST_SQUARES_STEPS if single.pixels.bright.any() else 1):
+        decay, slope = signal.decay(rows)
+        weights = (
+            slope - decay * (dot(per_bin * decay, slope) / (dot(per_bin * decay, decay) + 1e-30))[:, None]
+        )
+        weights *= per_bin / (dot(per_bin * weights, slope) + 1e-20)[:, None]
+        step = signal.average(weights, decay)
+        if done == 0:
+            reference = instrument.lifetime_at(rows)
+            lifetime = reference * (1 + LOG_STEP * step)
+            variance = (LOG_STEP * reference) ** 2 * dot(weights**2, signal.mean(decay)) / single.photons
+        rows = np.clip(rows + np.clip(step, -3, 3), 0, len(instrument.table) - 1)
+    lifetime = np.where(single.pixels.bright, instrument.lifetime_at(rows), lifetime)
+    return {"lifetime": (lifetime, np.sqrt(variance + single.extra_variance), single.shared_std)}
+
+
+def centre_of_mass(single: SingleFit) -> Estimates:
+    """The lifetime whose decay has the same mean arrival time, under this response, period and window."""
+    instrument, signal = single.pixels.instrument, Signal(single)
+    binning, (decay, _) = instrument.binning, signal.decay(single.rows)
+    begins = instrument.centre_ns - 3 * instrument.sigma_ns - binning.step_ns
+    times = ((binning.times_ns - begins) % binning.period_ns).astype(np.float32)
+    curve = np.minimum.accumulate((instrument.table[:, SHAPE] @ (times * instrument.cover))[::-1])[::-1]
+    curve = curve + 1e-6 * binning.lifetimes_ns
+    centre = np.interp(instrument.lifetime_at(single.rows), binning.lifetimes_ns, curve)
+    variance = dot((times - dot(decay, times)[:, None]) ** 2, signal.mean(decay)) / single.photons
+
+    def lifetime(at: np.ndarray) -> np.ndarray:
+        return np.interp(at, curve, binning.lifetimes_ns)
+
+    own = centre + signal.average(times, decay)
+    (value,), (error,) = along_tangents(single, own[None], variance[None, None], lifetime)
+    return {"lifetime": (value, np.sqrt(error**2 + single.extra_variance), single.shared_std)}
+
+
+def phasor(single: SingleFit) -> Estimates:
     """g + is = Σ n exp(iωt) / Σ n at the laser's frequency, divided by the same for the response.
 
-    One exponential lies at 1 / (1 - iωτ). The fitted one stands in for the parts of the period that were not
-    measured. The phase lifetime is s / (ωg), and the modulation lifetime sqrt(1 / (g² + s²) - 1) / ω.
+    One exponential lies at 1 / (1 − iωτ). The pixel's own stands in for the parts of the period that were not
+    measured. The phase lifetime is s / (ωg), and the modulation lifetime √(1 / (g² + s²) − 1) / ω.
     """
-    layout, response, rows = instrument.layout, instrument.response, found.fits[:, scoring.ROW]
-    omega = 2 * np.pi / layout.period_ns
+    instrument, signal = single.pixels.instrument, Signal(single)
+    binning, response, omega = (
+        instrument.binning,
+        instrument.response,
+        2 * np.pi / instrument.binning.period_ns,
+    )
     centres = response.start_ns + response.step_ns * (np.arange(len(response.weights)) + 0.5)
     reference = np.average(np.exp(1j * omega * centres), weights=response.weights)
-    reference *= np.sinc(response.step_ns / layout.period_ns)
-    waves = np.exp(1j * omega * layout.times_ns) * np.sinc(layout.flat) / reference
-    once = np.clip(
-        (layout.edges_ns[0] + layout.period_ns - layout.edges_ns[:-1]) / (np.diff(layout.edges_ns) + 1e-12),
-        0,
-        1,
-    )
+    reference *= np.sinc(response.step_ns / binning.period_ns)
+    waves = (np.exp(1j * omega * binning.times_ns) * np.sinc(binning.flat) / reference).astype(np.complex64)
 
-    mean, _ = _fitted(instrument, found)
-    seen = np.interp(rows, np.arange(len(instrument.table.seen)), instrument.table.seen)
-    fitted = found.fits[:, scoring.AMPLITUDE] / (seen + 1e-12)
-    residuals = (found.counts - mean) * once
-    total = np.maximum(fitted + residuals.sum(axis=1), 1e-3)
-    point = (fitted / (1 - 1j * omega * instrument.lifetime_at(rows)) + residuals @ waves) / total
-    influence = (waves - point[:, None]) * once / total[:, None]
-    # The part that stands in for unmeasured time moves with the fitted decay, and so with the counts.
-    shape, slope = instrument.table.at(rows)
-    slope -= shape * (_dot(found.cover * shape, slope / (shape + 1e-9)) / _dot(found.cover, shape))[:, None]
-    score = found.fits[:, scoring.AMPLITUDE, None] * slope * found.cover / (mean + 1e-9)
-    turn = 1j * omega * instrument.lifetime_at(rows)
-    seen_slope = np.interp(rows, np.arange(len(instrument.table.seen)), np.gradient(instrument.table.seen))
-    whole = (
-        fitted / total * (LOG_STEP * turn / (1 - turn) ** 2 - (1 / (1 - turn) - point) * seen_slope / seen)
-    )
-    unseen = whole - _dot(influence, score * mean)
-    influence = influence + (unseen / (_dot(score**2, mean) + 1e-30))[:, None] * score
+    # The waves, plus as much of the likelihood's score as makes them follow one exponential exactly.
+    (decay, slope), turn = signal.decay(single.rows), 1j * omega * instrument.lifetime_at(single.rows)
+    mean = signal.mean(decay)
+    score = slope / mean
+    score -= dot(score, decay)[:, None]
+    unseen = (LOG_STEP * turn / (1 - turn) ** 2 - slope @ waves) / (dot(score, slope) + 1e-20)
+    weights = waves - (decay @ waves)[:, None] + unseen[:, None] * score
+    parts = np.array([weights.real, weights.imag])
+    point = 1 / (1 - turn) + signal.average(weights, decay)
+    point = np.array([point.real, point.imag])
+    by_lifetime = 1j * omega / (1 - turn) ** 2
+    by_lifetime = np.array([by_lifetime.real, by_lifetime.imag])
+    covariance = np.einsum("ipk,jpk->ijp", parts * mean, parts) / single.photons
+    covariance += by_lifetime * by_lifetime[:, None] * single.extra_variance
 
-    def error(gradient: np.ndarray | complex) -> np.ndarray:
-        return np.sqrt(_dot((influence * np.conj(gradient)).real ** 2, mean))
+    def maps(at: np.ndarray) -> np.ndarray:
+        g, s = at
+        with np.errstate(invalid="ignore", divide="ignore"):
+            phase = np.where((g > 0) & (s > 0), s / (omega * g), np.nan)
+            return np.array([phase, np.sqrt(1 / (g**2 + s**2) - 1) / omega, g, s])
 
-    g, s, power = point.real, point.imag, np.abs(point) ** 2
-    with np.errstate(invalid="ignore", divide="ignore"):
-        phase = np.where((g > 0) & (s > 0), s / (omega * g), np.nan)
-        modulation = np.sqrt(1 / power - 1) / omega
-        return {
-            "lifetime": (phase, phase * error((1j / s - 1 / g)[:, None])),
-            "modulation_lifetime": (modulation, error(point[:, None]) / (modulation * (omega * power) ** 2)),
-            "phasor_g": (g, error(1)),
-            "phasor_s": (s, error(1j)),
-        }
-
-
-def _fitted(instrument: Instrument, found: Pixels) -> tuple[np.ndarray, np.ndarray]:
-    """The fitted mean of the counts, and the decay alone as if all its bins were live."""
-    decay = found.fits[:, scoring.AMPLITUDE, None] * instrument.table.at(found.fits[:, scoring.ROW])[0]
-    return found.cover * (decay + found.fits[:, scoring.BACKGROUND, None] * instrument.layout.flat), decay
-
-
-def _lifetime(instrument: Instrument, found: Pixels, rows: np.ndarray, variance: np.ndarray) -> Maps:
-    """The map of fitted rows. It adds what an uncertain background and delay cost the likelihood fit."""
-    lifetime = instrument.lifetime_at(rows)
-    variance = variance + found.row_variance(instrument) - found.fits[:, scoring.SHOT_VARIANCE]
-    return {"lifetime": (lifetime, lifetime * LOG_STEP * np.sqrt(np.minimum(variance, 1e4)))}
-
-
-def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("pk,pk->p", first, second)
+    values, errors = along_tangents(single, point, covariance, maps)
+    _, shared = along_tangents(single, point, by_lifetime * by_lifetime[:, None] * single.shared_std**2, maps)
+    return dict(zip(PHASOR_MAPS, zip(values, errors, np.minimum(shared, errors), strict=True), strict=True))

@@ -1,163 +1,156 @@
-"""Fitting a list of pixels against a table: their clocks where those are unknown, and hot pixels."""
+"""A cube's pixels on the merged bins, with what their neighbours say of each.
 
-import math
-from dataclasses import dataclass, fields
+Whatever sets a pixel's weight, or decides whether it is kept, comes from its number of counts and from its
+neighbours. When its own photons arrived must have no say, or means over faint pixels would be biased.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
-from flimfuse.processing.lifetime import scoring
-from flimfuse.processing.lifetime.histograms import steepest_rise
-from flimfuse.processing.lifetime.information import (
-    ANY_CURVATURE,
-    BY_BACKGROUND,
-    BY_CURVATURE,
-    BY_DELAY,
-    shared_information,
-    varying,
-)
-from flimfuse.processing.lifetime.instrument import SHIFT, Instrument
-from flimfuse.processing.lifetime.tables import BINS, Table
+from flimfuse.processing.lifetime.background import Background, Survey, find_background
+from flimfuse.processing.lifetime.instrument import DARK, SHIFT, Instrument
+from flimfuse.processing.lifetime.likelihood import own_background
+from flimfuse.processing.lifetime.neighbours import Neighbourhood
+from flimfuse.processing.lifetime.sensor import Sensor
+from flimfuse.processing.lifetime.weights import steady_leaks, survey_weights
 
-_CLOCK_PASSES = 4
-_SEARCH_FROM = 0.7
-_HOT_SCORE = 4.0
+NEAR, FAR = 5, 15  # sides of the neighbourhoods, in pixels
+BRIGHT = 60  # photons, as if free of background, from which a pixel's own likelihood is nearly Gaussian
+_PRIOR_PHOTONS = 60  # that a neighbourhood must hold to count as much as the wider one around it
+_COUNT_SIGMAS = 2.5  # within which a pixel is taken to be as bright as its neighbours
+_DEAD_COUNTS = 7  # expected of a pixel that shows none: chance does that to one in 1,000
+_DECAY_SIGMAS = 4.5
+_DARK_DRIFT = 0.05  # by which dark counts change with temperature after a calibration
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """Pixels on a layout's bins. ``fits`` has the fields of ``scoring``; ``hot`` frees the background."""
+    """``counts`` and ``cover`` are (pixel, bin); ``delays_ns`` have been taken out of them."""
 
+    sensor: Sensor
+    instrument: Instrument
     counts: np.ndarray
     cover: np.ndarray
-    terms: np.ndarray
     delays_ns: np.ndarray
-    fits: np.ndarray
-    hot: np.ndarray
 
-    def __getitem__(self, part: slice | np.ndarray) -> "Pixels":
-        return Pixels(*(getattr(self, field.name)[part] for field in fields(self)))
+    @cached_property
+    def around(self) -> Neighbourhood:
+        return Neighbourhood(self.sensor.shape)
 
-    def __setitem__(self, part: slice | np.ndarray, other: "Pixels") -> None:
-        """Copy in as much as there is room for: an array may have been made with no bins."""
-        for field in fields(self):
-            if getattr(self, field.name).size:
-                getattr(self, field.name)[part] = getattr(other, field.name)
+    @cached_property
+    def survey(self) -> Survey:
+        """The image's mean decay stands in where a pixel's cover differs from the mean."""
+        instrument, weights = self.instrument, survey_weights(self.instrument)
+        usual = weights * instrument.mean_shape.astype(np.float32)[:, None]
+        sums = weights.T @ self.counts.T
+        sums[1:4] += sums[0] * (instrument.cover @ usual[:, 1:4])[:, None] - sums[0] * (
+            usual[:, 1:4].T @ self.cover.T
+        )
+        flat = (instrument.binning.flat * instrument.cover) @ weights
+        return Survey(
+            *sums, flat_counts=float(flat[0]), flat_lifetimes=float(flat[1]), leaks=steady_leaks(instrument)
+        )
 
-    @classmethod
-    def empty(cls, size: int, bins: int) -> "Pixels":
-        counts, cover = np.empty((2, size, bins), np.float32)
-        fits = np.empty((scoring.FIELDS, size)).T
-        return cls(counts, cover, np.empty((3, size)).T, np.empty(size), fits, np.empty(size, bool))
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """What STEADY, AFTERPULSING and DARK multiply, as (3, pixel). Pile-up thins steady light."""
+        sensor, known = self.sensor, self.sensor.calibration
+        dark = 0 if known is None else known.dark_counts.ravel()
+        return np.array([sensor.kept, sensor.totals, dark * sensor.kept], np.float32) * sensor.working
 
-    def evidence(self, table: Table, flat: np.ndarray, extra: np.ndarray) -> np.ndarray:
-        """Their ``shared_information``."""
-        fits = np.ascontiguousarray(self.fits[:, : scoring.DELAY_VARIANCE + 1])
-        return shared_information(self.counts, self.cover, table.planes, extra, flat, fits)
+    @cached_property
+    def background(self) -> Background:
+        model = self.instrument.values[:SHIFT].astype(np.float32) @ self.terms
+        dark_known = np.count_nonzero(self.terms[DARK]) > self.sensor.size / 2
+        own_fit = partial(own_background, self.instrument, self.counts, self.cover)
+        return find_background(self.survey, model, self.around, own_fit, bool(dark_known))
 
-    def usual_background(self, instrument: Instrument) -> np.ndarray:
-        """The shared background, and a hot pixel's own."""
-        return np.where(self.hot, self.fits[:, scoring.BACKGROUND], instrument.background(self.terms))
+    @cached_property
+    def steady_counts(self) -> np.ndarray:
+        return self.survey.flat_counts * np.maximum(self.background.level, 0)
 
-    def row_variance(self, instrument: Instrument) -> np.ndarray:
-        """The variance of the fitted row, with that which the shared background and delay add."""
-        slopes = np.vstack(
-            [
-                self.terms.T * (self.fits[:, scoring.ROW_BY_BACKGROUND] * ~self.hot),
-                self.fits[:, scoring.ROW_BY_DELAY],
+    @cached_property
+    def trust(self) -> np.ndarray:
+        """Each pixel's weight in its neighbours' sums: little if it is hot."""
+        usual = self.survey.counts.mean() + 1e-6
+        return (self.sensor.working & ~self.background.hot) / (1 + self.steady_counts / usual)
+
+    @cached_property
+    def _nearby_counts(self) -> np.ndarray:
+        light = self.around.others((self.survey.counts - self.steady_counts) * self.trust, NEAR)
+        light /= np.maximum(self.around.others(self.trust, NEAR), 1e-3)
+        return np.maximum(light, 0) + self.steady_counts
+
+    @cached_property
+    def expected_counts(self) -> np.ndarray:
+        """What its neighbours' light would give a pixel, unless its own count rules that out."""
+        own, reach = (
+            np.sqrt(np.abs(self.survey.counts) + 3 / 8),
+            _COUNT_SIGMAS / 2,
+        )  # A count's root has σ = ½.
+        return np.clip(self._nearby_counts, np.maximum(own - reach, 0) ** 2, (own + reach) ** 2)
+
+    @cached_property
+    def alive(self) -> np.ndarray:
+        """The pixels that count, or may be empty by chance."""
+        return self.sensor.working & ((self.survey.counts > 0) | (self._nearby_counts < _DEAD_COUNTS))
+
+    @cached_property
+    def bright(self) -> np.ndarray:
+        """The pixels that can be fitted on their own."""
+        photons = np.maximum(self.survey.counts - self.steady_counts, 0)
+        return photons**2 > BRIGHT * (self.survey.counts + 4 * self.background.own_variance)
+
+    def local_mean(self, sums: np.ndarray, photons: np.ndarray, usual: float) -> np.ndarray:
+        """Σ sums / Σ photons over each pixel's neighbours, and over more of the image if they are faint."""
+        sums, photons = sums * self.trust, photons * self.trust
+        mean = (sums.sum() + usual) / (max(photons.sum(), 0) + 1)
+        for side in (FAR, NEAR):
+            held = np.maximum(self.around.others(photons, side), 0)
+            mean = (self.around.others(sums, side) + _PRIOR_PHOTONS * mean) / (held + _PRIOR_PHOTONS)
+        return mean
+
+    @cached_property
+    def nearby_ns(self) -> np.ndarray:
+        """The lifetime of each pixel's neighbours."""
+        photons, lifetimes = self.survey.less(self.background.level)
+        mean = self.local_mean(lifetimes, photons, self.instrument.mean_ns)
+        return mean.clip(*self.instrument.binning.lifetimes_ns[[2, -8]].tolist())
+
+    @cached_property
+    def lit(self) -> np.ndarray:
+        """The pixels with counts in a neighbourhood that shows a decay.
+
+        One with no more counts than its background needs faint neighbours that do, so that bright ones light
+        up no dark surroundings.
+        """
+        counts, contrast, background = self.survey.counts, self.survey.contrast, self.background
+        drift = _DARK_DRIFT * float(self.instrument.values[DARK]) * self.terms[DARK]
+        noise = np.sqrt(self.steady_counts + background.own_variance)
+        excess = counts - self.steady_counts - drift
+        usable = self.sensor.working & (counts > 0)
+
+        def shows_decay(among: np.ndarray) -> np.ndarray:
+            sums, variances = contrast * among, counts * among**2
+            scores = [
+                self.around.total(sums, side) / np.sqrt(np.abs(self.around.total(variances, side)) + 1)
+                for side in (3, FAR)
             ]
-        )
-        shared = instrument.covariance[: SHIFT + 1, : SHIFT + 1]
-        return self.fits[:, scoring.ROW_VARIANCE] + np.abs(
-            np.einsum("tp,tp->p", np.einsum("st,tp->sp", shared, slopes), slopes)
-        )
+            return np.maximum(*scores) > _DECAY_SIGMAS
+
+        stands_out = usable & (excess > _DECAY_SIGMAS * noise)
+        alone = contrast > _DECAY_SIGMAS * np.sqrt(np.abs(counts))
+        lit = stands_out & (alone | (shows_decay(self.trust) & ~background.hot))
+        if (usable & ~stands_out).any():
+            faint = excess < 2 * (_DECAY_SIGMAS * noise + _DEAD_COUNTS)
+            lit |= usable & ~background.hot & shows_decay(self.trust * faint)
+        return lit
 
 
-def fit_pixels(instrument: Instrument, table: Table, pixels: np.ndarray, hot: bool = False) -> Pixels:
-    """Gather and fit ``pixels``. With ``hot``, all have a free background."""
-    sensor, layout = instrument.sensor, instrument.layout
-    terms = instrument.background_terms(pixels)
-    delays = _rough_delays(instrument, pixels)
-    counts, cover = sensor.gather(pixels, layout.edges_ns, delays, layout.exact)
-    found = fit_gathered(instrument, table, counts, cover, terms, delays, hot)
-
-    def refit(moved: np.ndarray) -> None:
-        gathered = sensor.gather(pixels[moved], layout.edges_ns, delays[moved])
-        found[moved] = fit_gathered(instrument, table, *gathered, terms[moved], delays[moved], hot)
-
-    if instrument.skew_ns >= _SEARCH_FROM * instrument.sigma_ns and found.hot.any():
-        # The opening of a hot pixel's window is an edge too, until its dark counts are taken off.
-        moving = np.flatnonzero(found.hot)
-        delays[moving] = _rough_delays(
-            instrument, pixels[moving], found.fits[moving, scoring.BACKGROUND, None]
-        )
-        refit(moving)
-    moving = np.arange(len(pixels))
-    for done in range(_CLOCK_PASSES if instrument.skew_ns else 0):
-        steps, variances = found.fits[moving, scoring.DELAY], found.fits[moving, scoring.DELAY_VARIANCE]
-        # A step that is small beside the rise, or beside its own error, needs no second look.
-        slight = np.clip(np.sqrt(variances) / instrument.sigma_ns, 0.35, 0.9) * instrument.sigma_ns
-        moving = moving[np.abs(steps) > slight]
-        if len(moving) <= (0.02 * len(pixels) if done > 1 else 0):
-            break
-        delays[moving] += found.fits[moving, scoring.DELAY] * (1.0 if done < 2 else 0.6)
-        refit(moving)
-    return found
-
-
-def fit_gathered(
-    instrument: Instrument,
-    table: Table,
-    counts: np.ndarray,
-    cover: np.ndarray,
-    terms: np.ndarray,
-    delays: np.ndarray,
-    hot: bool = False,
-) -> Pixels:
-    """Fit with the shared background, and again with a free one where that is clearly too low."""
-    flat, background = instrument.layout.flat, instrument.background(terms)
-
-    def solve(part: np.ndarray | slice, free: bool) -> np.ndarray:
-        mean, std = background[part], np.full_like(background[part], instrument.background_std)
-        if free:
-            std = 3.0 * counts[part].sum(axis=1, dtype=np.float64) / flat.sum() + 1
-            mean = std / 10
-        out = np.empty((scoring.FIELDS, len(mean)))
-        shapes = table.planes, flat, table.probe, table.probe_means
-        clocks = delays[part], instrument.skew_ns, instrument.sigma_ns
-        scoring.solve(counts[part], cover[part], *shapes, mean, std, *clocks, out)
-        return out.T
-
-    fits, is_hot = solve(slice(None), hot), np.full(len(counts), hot)
-    found = Pixels(counts, cover, terms, delays, fits, is_hot)
-    suspects = np.flatnonzero((fits[:, scoring.EXCESS_SCORE] > _HOT_SCORE) & (fits[:, scoring.EXCESS] > 3))
-    if len(suspects) and not hot:
-        # A second, slower exponential also asks for background. It is told apart by its curvature.
-        evidence = found[suspects].evidence(table, flat, np.empty((len(table.planes), 0, BINS), np.float32))
-        evidence = varying(varying(evidence, BY_DELAY, instrument.skew_ns), BY_CURVATURE, ANY_CURVATURE)
-        evidence = varying(evidence, BY_BACKGROUND, instrument.mistakable(terms[suspects]) / 2)
-        suspects = suspects[evidence[:, 0, -1] > 3 * np.sqrt(np.abs(evidence[:, 0, 0]))]
-        fits[suspects], is_hot[suspects] = solve(suspects, True), True
-    return found
-
-
-def _rough_delays(
-    instrument: Instrument, pixels: np.ndarray, background: np.ndarray | None = None
-) -> np.ndarray:
-    """Each pixel's rising edge, if the skew is too large for Newton's method to start from zero."""
-    skew, sigma, span = instrument.skew_ns, instrument.sigma_ns, instrument.layout.span_ns
-    if skew < _SEARCH_FROM * sigma:
-        return np.zeros(len(pixels))
-    reach = min(4.5 * skew, span / 3)
-    step = max(sigma, reach / 24)
-    tried, short = math.ceil(reach / step), max(1, round(2.5 * sigma / step))
-    long = max(short, round(0.1 * span / step))
-    edges = instrument.centre_ns + step * np.arange(-tried - long, tried + long + 1)
-    counts, _ = instrument.sensor.gather_counts(pixels, edges)
-    if background is not None:
-        counts = np.maximum(counts - background * step / instrument.sensor.period_ns, 0, dtype=np.float32)
-    delays = step * np.arange(-tried, tried + 1)
-    return (
-        delays[0]
-        + step * steepest_rise(counts, short, long, (delays / skew).astype(np.float32) ** 2)
-        + 0.4 * sigma
-    )
+def read_pixels(sensor: Sensor, instrument: Instrument, delays_ns: np.ndarray | None = None) -> Pixels:
+    """The one pass that takes the cube to the instrument's bins."""
+    readout = sensor.readout(np.arange(sensor.size), instrument.binning.edges_ns, delays_ns)
+    delays_ns = np.zeros(sensor.size, np.float32) if delays_ns is None else delays_ns
+    return Pixels(sensor, instrument, sensor.gather(readout), readout.cover, delays_ns)

@@ -13,37 +13,58 @@ from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_BINS
 
+FWHM_SIGMAS = 2.355
 _MAX_KNOTS = 2048
+_ESTIMATED_KNOTS = 96
+_TAIL_SIGMAS = 2.0  # the time constant of a detector's diffusion tail, in widths of its peak
+_TAIL_WIDENING = 1.3  # how far such a tail moves the peak, in σ, and widens it, in σ²
+_PULSE_SIGMAS = 4.5  # by which a bin of a measured response must stand above the floor
 
 
 class Family(Protocol):
-    """Responses that differ in delay, log width and share of tail. ``centre_ns`` and ``sigma_ns`` describe
-    the peak when all three are zero."""
+    """Responses that differ in delay, log width, share of tail and flatness of top.
+
+    When all four are zero the peak is at ``centre_ns``, with the rms width ``sigma_ns``, and its rising edge
+    has the width ``edge_ns``.
+    """
 
     measured: bool
     centre_ns: float
     sigma_ns: float
+    edge_ns: float
 
-    def __call__(self, shift_ns: float, width: float, tail: float) -> Response: ...
+    def __call__(self, shift_ns: float, width: float, tail: float, flat: float) -> Response: ...
 
 
 class Estimated:
-    """A Gaussian, of which a share is delayed exponentially by twice its σ."""
+    """A Gaussian convolved with a box, of which a share is delayed exponentially.
+
+    The box holds the share √flat of the variance. For a gate it is the gate, longer by the share ``flat``.
+    """
 
     measured = False
     centre_ns = 0.0
 
-    def __init__(self, sigma_ns: float) -> None:
-        self.sigma_ns = sigma_ns
-        edges = np.arange(-4.5, 17.6, 0.35)
-        self._prompt = np.diff(ndtr(edges))
-        self._late = np.diff(ndtr(edges) - np.exp(1 / 8 - edges / 2) * ndtr(edges - 1 / 2))
+    def __init__(self, edge_ns: float, gate_ns: float = 0.0) -> None:
+        self.edge_ns, self.gate_ns = edge_ns, gate_ns
+        self.sigma_ns = math.hypot(edge_ns, gate_ns / math.sqrt(12))
 
-    def __call__(self, shift_ns: float, width: float, tail: float) -> Response:
-        # The Gaussian shrinks and moves ahead as the tail grows, so that the peak keeps its place and width.
-        sigma = self.sigma_ns * math.exp(width) / math.sqrt(1 + 1.3 * tail)
-        weights = self._prompt + tail * (self._late - self._prompt)
-        return Response(weights, 0.35 * sigma, shift_ns - (4.5 + 1.3 * tail) * sigma)
+    def __call__(self, shift_ns: float, width: float, tail: float, flat: float) -> Response:
+        # The peak shrinks and moves ahead as the tail grows, so that it keeps its place and width.
+        scale = self.edge_ns * math.exp(width) / math.sqrt(1 + _TAIL_WIDENING * tail)
+        if self.gate_ns:
+            sigma, box = scale, self.gate_ns * (1 + flat)
+        else:
+            boxed = math.sqrt(flat + 1e-8)
+            sigma, box = scale * math.sqrt(1 - boxed), scale * math.sqrt(12 * boxed)
+        reach, slow = box / 2 + 4.5 * sigma, _TAIL_SIGMAS * scale
+        edges, step = np.linspace(-reach, reach + 6 * slow, _ESTIMATED_KNOTS + 1, retstep=True)
+        z = (edges + np.array([[box], [-box]]) / 2) / sigma
+        opened, closed = z * ndtr(z) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)  # the integral of Φ
+        prompt = np.maximum(np.diff(opened - closed), 0)
+        delays = -np.diff(np.exp(-np.maximum(edges - edges[0] - step / 2, 0) / slow))
+        weights = (1 - tail) * prompt + tail * np.convolve(prompt, delays)[: len(prompt)]
+        return Response(weights, float(step), shift_ns + edges[0] - _TAIL_WIDENING * tail * scale)
 
 
 class Measured:
@@ -62,6 +83,7 @@ class Measured:
         # A gate is wide but has sharp edges, and it is they that must be resolved.
         lag = math.ceil(sigma / 4)
         detail = min(sigma, 0.7 * lag * weights.max() / np.abs(weights[lag:] - weights[:-lag]).max())
+        self.edge_ns = detail * step
         if detail < 4:  # Flat bins would widen a coarse histogram: slope them, to restore its variance.
             around = np.pad(weights, 1)
             tilt = np.clip((around[2:] - around[:-2]) / 12, -weights / 2, weights / 2)
@@ -73,7 +95,7 @@ class Measured:
         reach = 3 * self.sigma_ns
         self._pull = reach * np.tanh((self._times - self.centre_ns) / reach)
 
-    def __call__(self, shift_ns: float, width: float, tail: float) -> Response:
+    def __call__(self, shift_ns: float, width: float, tail: float, flat: float) -> Response:
         total = np.interp(self._times + math.expm1(-width) * self._pull, self._edges, self._total)
         return Response(np.diff(total), self._times[1] - self._times[0], self._times[0] + shift_ns)
 
@@ -84,7 +106,7 @@ def peak_of(weights: np.ndarray) -> tuple[float, float]:
     peaks = np.cumsum(weights < 0.1 * weights.max())
     above *= peaks == peaks[np.argmax(weights)]
     width = float(above.sum())
-    return float(above @ (np.arange(len(weights)) + 0.5)) / width, width / 2.355
+    return float(above @ (np.arange(len(weights)) + 0.5)) / width, width / FWHM_SIGMAS
 
 
 def measured_response(irf: ArrayLike, step_ns: float, period_ns: float) -> Response:
@@ -126,7 +148,7 @@ def _above_floor(weights: np.ndarray, alone: bool) -> np.ndarray:
     excess = np.maximum(weights - floor, 0)
     if not excess.any():
         return excess
-    width = math.ceil(2.355 * peak_of(excess)[1])
+    width = math.ceil(FWHM_SIGMAS * peak_of(excess)[1])
     if len(weights) < 8 * width:  # Too little beside the pulse to measure a floor's noise.
         if len(weights) > 50 and np.std(np.diff(weights)) > np.std(weights):
             return 0 * excess
@@ -137,7 +159,9 @@ def _above_floor(weights: np.ndarray, alone: bool) -> np.ndarray:
     for _ in range(3):
         pulse = np.zeros(len(weights), bool)
         for scale in (1, width | 1, 4 * width + 1):
-            pulse |= uniform_filter1d(weights - floor, scale) > 4.5 * noise / math.sqrt(scale) + 1e-9
+            pulse |= (
+                uniform_filter1d(weights - floor, scale) > _PULSE_SIGMAS * noise / math.sqrt(scale) + 1e-9
+            )
         pulse = maximum_filter1d(pulse, width | 1)
         floor = weights[~pulse].mean() if not pulse.all() else floor
     return np.maximum(weights - floor, 0) * pulse

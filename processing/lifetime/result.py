@@ -1,23 +1,33 @@
 """What a fit returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from flimfuse.core.decay import Response
 
 Maps = dict[str, tuple[np.ndarray, np.ndarray]]
+Estimate = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A value, its standard error, and the part of that which all pixels share."""
+Estimates = dict[str, Estimate]
 
 
 @dataclass(frozen=True, eq=False)
 class LifetimeFit:
     """Maps of the shape of the counts less their bins, as float32 and NaN where a pixel has no signal.
 
-    ``maps`` gives a (value, standard error) for each of the method's maps.
+    ``maps`` gives a (value, standard error) for each of the method's maps. A faint pixel's value is its
+    photon sum, which may be negative or large: its means over pixels and frames are unbiased.
     ``photons`` are those counted, less the background, and ``incident_photons`` the same before pile-up; both
     are 0 where there is no signal. ``chi_square`` is reduced: near 1 where the model fits.
     ``background`` is in counts per laser period. ``skew_ns`` is how late a pixel's clock was found to be,
     beyond any calibration. ``response`` is the IRF as it was used, and None for a cube with no signal.
+
+    ``mean_lifetime`` is for regions. With the weights N = ``photons``, Σ N·value / Σ N is the
+    intensity-weighted lifetime of a region's photons and √Σ (N·error)² / Σ N its photon noise.
+    Σ N·``shared_std`` / Σ N is its further error through the background and the response.
+    ``shared_errors`` is the like part of each map's own error, which does not fall with more pixels.
+    ``quality`` says how well the model fits, and is empty for a cube with no signal.
     """
 
     maps: Maps
@@ -27,7 +37,10 @@ class LifetimeFit:
     background: np.ndarray
     skew_ns: np.ndarray
     response: Response | None
-    quality: dict[str, float] = field(default_factory=dict)
+    mean_lifetime: tuple[np.ndarray, np.ndarray]
+    shared_std: np.ndarray
+    shared_errors: dict[str, np.ndarray]
+    quality: dict[str, float]
 
     @property
     def lifetime(self) -> np.ndarray:
@@ -38,13 +51,3 @@ class LifetimeFit:
     def lifetime_std(self) -> np.ndarray:
         """The standard error of ``lifetime``."""
         return self.maps["lifetime"][1]
-
-    @property
-    def mean_lifetime(self) -> tuple[np.ndarray, np.ndarray]:
-        """Values whose mean over a region, weighted by ``photons``, is its lifetime, and their errors."""
-        return self.maps["lifetime"]
-
-    @property
-    def shared_std(self) -> np.ndarray:
-        """The part of the error that all pixels share, beyond that in ``mean_lifetime``."""
-        return 0 * self.lifetime_std

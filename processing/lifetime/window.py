@@ -5,10 +5,17 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from flimfuse.core.errors import FlimfuseError
 
 LEAST_BINS = 4
+_FINE_BINS = 32  # in a coarser histogram, one high bin may be the whole of a decay
+_SPIKE_RATIO = 1.3  # a timing circuit's bins differ in width by up to 15%
+_SPIKE_SIGMAS = 6.0
+_FADED = 0.75  # of the trend, below which an end bin has lost counts
+_DEAD_COUNTS = 8  # that empty end bins should have held, if they are to count as dead
+_ROUNDING_BINS = 0.1  # what a bin width given to four digits adds up to over a period
 
 
 def included_bins(bins: int, exclude_bins: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -25,6 +32,17 @@ def included_bins(bins: int, exclude_bins: Sequence[tuple[int, int]]) -> np.ndar
     if included.sum() < LEAST_BINS:
         raise FlimfuseError(f"A fit needs at least {LEAST_BINS} time bins, but has {included.sum()}.")
     return included
+
+
+def spikes(pooled: np.ndarray) -> np.ndarray:
+    """A mask of the bins, away from the peak, that stand far above those on both sides."""
+    if len(pooled) < _FINE_BINS:
+        return np.zeros(len(pooled), bool)
+    usual = median_filter(pooled, 5, mode="mirror")
+    high = pooled > _SPIKE_RATIO * usual + _SPIKE_SIGMAS * np.sqrt(usual + 1)
+    peak = np.argmax(usual if np.ptp(usual) > _SPIKE_SIGMAS * np.sqrt(usual.max() + 1) else pooled)
+    high[np.arange(peak - 3, peak + 4) % len(high)] = False
+    return high
 
 
 def live_span(pooled: np.ndarray) -> tuple[int, int]:
@@ -48,16 +66,17 @@ def _dead_at_start(counts: np.ndarray, empty: int, rising: bool) -> int:
     level = min(
         inside[: len(inside) // 2 + 1].mean(), inside[len(inside) // 2 :].mean(), inside[:8].mean() + 0.5
     )
-    if empty and level * min(empty, reach) < 8:
+    if empty and level * min(empty, reach) < _DEAD_COUNTS:
         return 0
     # Look for the innermost bin that falls short of the trend of those beyond it.
     for fading in range(min(max(1, len(counts) // 32), len(counts) - empty - 7), 0, -1):
         at = empty + fading
         near, far = sum(counts[at : at + 3].tolist()) / 3, sum(counts[at + 3 : at + 6].tolist()) / 3
+        # The foot of the pulse falls short of what follows too, but is not fading.
         if rising and (far > 1.2 * near + 3 * math.sqrt(near) or near > 0.3 * counts.max()):
             continue
         expected = near * min(1.0, near / max(far, 1))
-        if counts[at - 1] < 0.75 * expected - 4 * math.sqrt(expected):
+        if counts[at - 1] < _FADED * expected - 4 * math.sqrt(expected):
             return at
     return empty
 
@@ -68,7 +87,7 @@ def counted_span(pooled: np.ndarray, first: int, stop: int, period_bins: float) 
     A span longer than the period either repeats itself, and is kept whole, or is the union of windows of one
     period that differ between pixels, and is cut to the fullest one.
     """
-    period = int(period_bins + 1e-6)
+    period = int(period_bins + _ROUNDING_BINS)
     extra = stop - first - period
     if extra <= 0:
         return first, stop

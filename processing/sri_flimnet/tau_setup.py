@@ -34,11 +34,11 @@ class TauSetup:
     @classmethod
     def near(cls, instrument: Instrument) -> "TauSetup":
         """The response's width is rounded to a power of √2, and the time that is measured to one of 1.25."""
-        layout, step = instrument.layout, instrument.sensor.bin_width_ns
-        period, sigma = layout.period_ns, _rounded(instrument.sigma_ns, math.sqrt(2))
-        opens = np.min((layout.delays_ns - layout.flat * period / 2)[layout.flat > 0]) - step
-        late = opens - 3 * instrument.sigma_ns
-        span = period * _rounded(min(float(layout.flat.sum()), 1), 1.25)
+        binning, step, period = instrument.binning, instrument.binning.step_ns, instrument.binning.period_ns
+        sigma, lead = _rounded(instrument.sigma_ns, math.sqrt(2)), 3 * instrument.sigma_ns + step
+        starts = (binning.times_ns - instrument.centre_ns + lead) % period - binning.flat * period / 2
+        late = np.min(starts, where=instrument.cover > 0, initial=period / 2) - lead
+        span = period * _rounded(float(np.clip(binning.flat @ instrument.cover, 1e-9, 1)), 1.25)
         numbers = period, step, sigma, _rounded(late, 2) if late > sigma / 2 else 0, span
         return cls(*(float(f"{number:.3g}") for number in numbers))
 
@@ -57,7 +57,7 @@ class TauSetup:
     def shares(self, lifetimes_ns: np.ndarray) -> np.ndarray:
         """The share of a period's photons in each bin, as (lifetime, bin)."""
         sigma = math.sqrt(max(self.sigma_ns**2 - self.bin_width_ns**2 / 12, self.sigma_ns**2 / 4))
-        return bin_shares(lifetimes_ns, self.edges_ns, Estimated(sigma)(0, 0, 0), self.period_ns)
+        return bin_shares(lifetimes_ns, self.edges_ns, Estimated(sigma)(0, 0, 0, 0), self.period_ns)
 
     @cached_property
     def moments(self) -> np.ndarray:

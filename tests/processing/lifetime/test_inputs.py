@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flimfuse.core import parallel
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.errors import FlimfuseError, UnfitData
 from flimfuse.processing.lifetime import METHODS, fit, fit_lifetime
 
 TIMING = {"bin_width_ns": 0.05, "period_ns": 12.5}
@@ -101,8 +101,12 @@ def test_any_histogram_gives_sound_numbers_or_nan(seed, method):
     counts = rng.poisson(mean, (*shape, bins))
     irf = [None, [1.0], np.exp(-((np.arange(bins) - 2.0) ** 2))][rng.integers(3)]
     period = 0.1 * bins * rng.choice([1, 1.3, 20]) if bins < 9 or rng.random() < 0.8 else 0.05 * bins
-    found = fit_lifetime(counts, bin_width_ns=0.1, period_ns=period, irf=irf, method=method)
+    try:
+        found = fit_lifetime(counts, bin_width_ns=0.1, period_ns=period, irf=irf, method=method)
+    except UnfitData:  # such as the rising ramps, for which time runs backwards
+        return
     known = ~np.isnan(found.lifetime)
     assert found.lifetime.shape == shape
-    for image in (found.lifetime, found.lifetime_std, found.photons):
+    assert np.isfinite([image[known] for image in (found.lifetime, *found.mean_lifetime)]).all()
+    for image in (found.lifetime_std, found.photons):
         assert np.all((image[known] > 0) & np.isfinite(image[known]))
