@@ -39,7 +39,7 @@ Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")]
 
 def option(default: Any, description: str, **more: Any) -> Any:
     """A field that users set, with its help. Besides pydantic's bounds, it takes ``flag`` and ``methods``."""
-    extra = {key: more.pop(key) for key in ("flag", "methods") if key in more}
+    extra: dict[str, Any] = {key: more.pop(key) for key in ("flag", "methods") if key in more}
     return Field(default, description=description, json_schema_extra=extra, **more)
 
 

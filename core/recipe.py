@@ -30,7 +30,7 @@ class Recipe(FitOptions):
     """The rig file's ``[processing]``. Its parts are the ``fit`` and the reconstruction's ``options``."""
 
     reconstruction: Word = option("sisifus", f"One of {', '.join(RECONSTRUCTIONS)}.")
-    options: SerializeAsAny[ReconstructionOptions] = Field({}, validate_default=True)  # type: ignore[assignment]
+    options: SerializeAsAny[ReconstructionOptions] = Field({}, validate_default=True)
     files: dict[Name, RigPath] = Field(default_factory=dict)
     preset: Word = option("live", "Upsampling: best, live or paper.")
     maps: tuple[Name, ...] = option((), "Another map of the method to upsample.", flag="--map")

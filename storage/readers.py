@@ -66,7 +66,7 @@ def read_image(path: str | Path, *, variable: str | None = None) -> np.ndarray:
     return _image(load(path, {2}, variable)[0], str(path))
 
 
-def read_image_or_cube(path: str | Path, *timing: float | None, **more: Any) -> np.ndarray | Cube:
+def read_image_or_cube(path: str | Path, *timing: Any, **more: Any) -> np.ndarray | Cube:
     """Read whichever of the two the file holds. The other arguments are those of ``read_cube``."""
     values, dataset = load(path, {2, 3}, purpose="cube")
     if dataset.rank == 2:

@@ -67,7 +67,7 @@ def fit(
     typer.echo(
         f"{shape}, bins of {data.bin_width_ns:.5g} ns, period {data.period_ns:.5g} ns; {lit} pixels fitted"
     )
-    maps = {}
+    maps: dict[str, np.ndarray] = {}
     for name, (value, error) in found.maps.items():
         typer.echo(
             f"{name}: median {np.nanmedian(value):.3f}, median standard error {np.nanmedian(error):.3f}"

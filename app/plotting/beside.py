@@ -11,7 +11,7 @@ from flimfuse.plotting.plate import Plate
 from flimfuse.storage.disk import refuse_existing
 from flimfuse.storage.run.reader import Run
 
-_PANEL_SIDE = 1024
+_PIXELS_ACROSS = 3600  # of all panels together; more would only cost time
 _TITLES = {"intensity": "Result", "intensity_std": "Standard deviation", "first_share": "First view's share"}
 
 
@@ -40,13 +40,12 @@ def save_run_picture(run: Run) -> Path:
     panels |= {title: frame.image(name) for name, title in _TITLES.items() if name in results.outputs}
     title = run.path.name + (f", slice {frame.record.index}" if len(run) > 1 else "")
     width_um = grid.pixel_um and grid.pixel_um * results.shape[1]
-    figure = panels_figure({name: _panel(image) for name, image in panels.items()}, title, width_um)
-    save_figure(figure, path, int(np.clip(max(results.shape) / 4.5, 110, 220)))
+    side = min(max(results.shape), _PIXELS_ACROSS // len(panels))
+    figure = panels_figure({name: _within(image, side) for name, image in panels.items()}, title, width_um)
+    save_figure(figure, path, int(np.clip(side / 4.5, 110, 300)))
     return path
 
 
-def _panel(image: np.ndarray) -> np.ndarray:
-    """No finer than the picture can show, which would only cost time."""
-    step = math.ceil(max(image.shape) / _PANEL_SIDE)
-    size = [math.ceil(length / step) for length in image.shape[::-1]]
+def _within(image: np.ndarray, side: int) -> np.ndarray:
+    size = [math.ceil(length * min(1, side / max(image.shape))) for length in image.shape[::-1]]
     return cv2.resize(image.astype(np.float32), size, interpolation=cv2.INTER_AREA)

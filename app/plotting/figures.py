@@ -24,7 +24,9 @@ def panels_figure(panels: dict[str, np.ndarray], title: str, width_um: float | N
     ):
         low, high = grey_limits(image)
         figure.colorbar(axes.imshow(image, "gray", vmin=low, vmax=high, extent=extent), ax=axes)
-        axes.set(title=name, **{"xlabel": "µm"} if width_um else {"xticks": [], "yticks": []})
+        axes.set(title=name, xlabel="µm")
+        if not width_um:
+            axes.set_axis_off()
     figure.suptitle(title, parse_math=False)
     return figure
 

@@ -105,6 +105,4 @@ class Plate:
         self.axes.add_patch(
             Rectangle((0.04, 0.04), share, 0.014, transform=place, fc="white", ec="black", lw=0.5)
         )
-        self.axes.text(
-            0.04 + share / 2, 0.07, f"{length:g} {unit}", ha="center", transform=place, **_LETTERING
-        )
+        self.axes.text(0.04, 0.07, f"{length:g} {unit}", transform=place, **_LETTERING)

@@ -1,5 +1,6 @@
 """Files become a run, and the run is processed: the one way in for every command that takes files."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -41,14 +42,16 @@ class Import:
     resumable: bool = False
 
     def begun(self) -> Run | None:
-        """What an earlier call made of the same files, if anything."""
-        if not self.out.exists():
+        """What an earlier call made of the same sources, if anything. Runs of format 2 state fewer."""
+        if not os.path.lexists(self.out):
             return None
         with suppress(FlimfuseError):
-            if (run := open_run(self.out)).info.settings == self.sources:
+            said = (run := open_run(self.out)).info.settings
+            if said and all(self.sources.get(key) == value for key, value in said.items()):
                 return run
         raise FlimfuseError(
-            f"{self.out} already exists, made from other files, and is never overwritten. Use another name."
+            f"{self.out} already exists, made from other files or with other options for them, "
+            "and is never overwritten. Choose another name."
         )
 
     def run(
@@ -61,9 +64,10 @@ class Import:
         engine: "Engine | None" = None,
     ) -> Run:
         """Store those ``frames`` that the run still lacks of its ``count``, one at a time, and process it."""
-        new = list(takewhile(lambda path: not path.exists(), [self.out, *self.out.parents]))
+        new: list[Path] = []
         try:
             if first := next(frames := iter(frames), None):
+                new += takewhile(lambda path: not os.path.lexists(path), [self.out, *self.out.parents])
                 with self._writer(first, grid, calibrations) as writer:
                     for raw in chain([first], frames):
                         progress("Importing", writer.folder.lengths["frames"] / count)

@@ -51,6 +51,8 @@ class Upsampling:
             raise FlimfuseError(
                 "The rig file sets the registration, layout and grid. Give it, or those options."
             )
+        said = described | geometry | {"interval_s": interval_s, "rig": rig}
+        self._options = {name: str(value) for name, value in said.items() if value is not None}
         begun = self._rig.processing if self._rig else Recipe()
         self._recipe = begun.changed(reconstruction="sisifus", preset=FILE_PRESET).changed(**changes)
         check_recipe(self._recipe)
@@ -59,9 +61,8 @@ class Upsampling:
         self, out: Path, intensity: str, spad: str, engine: Engine | None = None, progress: Progress = silent
     ) -> Run:
         """The run of one pair or, with an interval, of two stacks. One from the same files is carried on."""
-        wanted = Import(
-            out, self._recipe, {"files": {"intensity": intensity, "lifetime_or_cube": spad}}, self._interval_s
-        )
+        sources = {"files": {"intensity": intensity, "lifetime_or_cube": spad}, "options": self._options}
+        wanted = Import(out, self._recipe, sources, self._interval_s)
         if (begun := wanted.begun()) is not None and begun.ended:
             return wanted.process(progress, engine)
         with self._opened(intensity, spad) as (count, frames):

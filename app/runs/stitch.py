@@ -84,4 +84,5 @@ def _joined(run: Run, mosaic: Mosaic, recipe: Recipe, shape: tuple[int, int], ro
     samples[sum(map(len, planes)) :, :, :2] = np.nan
     first = mosaic.tiles[0]
     place = {"time_s": first.time_s, "step": mosaic.step, "stage_um": first.stage_um, "gaps": gaps}
+    place |= {"channel": first.channel, "position": first.position if mosaic.axis == "g" else None}
     return Raw(picture[None], FittedMap.from_planes(samples), place)

@@ -78,6 +78,7 @@ def test_a_folder_of_files_is_paired_by_name(tmp_path):
     (tmp_path / "lone_cmos.npy").unlink()
     assert process(tmp_path, *options).exit_code == 0
     assert "other files" in process(tmp_path, *options, "--spad", "*_cmos.npy").stderr
+    assert "other options" in process(tmp_path, *options, "--pitch-um", 2).stderr
     assert journal(tmp_path / "out/b.ome.zarr") == before
     assert "exactly one *" in str(process(tmp_path, *options, "--spad", "tau.npy").exception)
     assert "needs --intensity" in str(process(tmp_path, "--spad", "tau_*.npy").exception)
