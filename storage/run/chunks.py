@@ -8,6 +8,8 @@ import google_crc32c
 import numpy as np
 from numcodecs import blosc
 
+from flimfuse.core.errors import FlimfuseError
+
 blosc.use_threads = False  # chunks have a thread each, and Blosc's own would put blocks out of order
 
 _LEVEL = 5
@@ -27,6 +29,10 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
 
 def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
     """The chunk that holds these values as ``dtype``, and the checksum that follows it."""
+    if (size := values.size * dtype.itemsize) > blosc.MAX_BUFFERSIZE:
+        raise FlimfuseError(
+            f"One time point would take {size / 2**30:.1f} GiB as {dtype}; a run holds under 2."
+        )
     narrow = dtype.kind == "u" and dtype.itemsize > 1 and values.ndim == 4 and values.size >= 2 * _BLOCK
     if narrow and (values.dtype == np.uint8 or values.max() <= np.iinfo(np.uint8).max):
         body = _from_8_bits(values.astype(np.uint8, copy=False).ravel(), dtype)

@@ -69,6 +69,7 @@ class JournalWriter:
     def __init__(self, run: Path, offset: int) -> None:
         self._path = run / JOURNAL
         self._file = self._path.open("r+b", buffering=0)
+        self._opened = self._path.stat()
         self._offset = self._file.seek(offset)
         self._torn = self._file.read()
         self._lock = threading.Lock()
@@ -77,7 +78,7 @@ class JournalWriter:
     def moved(self) -> bool:
         """Whether the run is no longer where it was opened."""
         try:
-            return not os.path.samestat(os.fstat(self._file.fileno()), self._path.stat())
+            return not os.path.samestat(self._opened, self._path.stat())
         except (FileNotFoundError, NotADirectoryError):
             return True
 

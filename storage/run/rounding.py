@@ -8,7 +8,6 @@ as do the results of a camera alone, and of a single frame from files, where the
 import math
 
 import numpy as np
-from numcodecs import BitRound
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Outcome
@@ -20,7 +19,6 @@ _SHARE_OF_ERROR = 0.1
 _MANTISSA_BITS = 23
 _LEAST_BITS = 10  # steps of 0.1% at most, which no colour map shows, however large the errors are
 _ERROR_BITS = 5  # moves an error by 1.6% at most
-_SUMS_BITS = 10  # moves a sum by 0.05% at most, and whole counts up as often as down
 _SMOOTHING = 2.25  # registering averages up to this many times the camera pixels that a pixel covers
 
 
@@ -40,13 +38,14 @@ def as_stored(outcome: Outcome, results: ResultSet, run: RunFolder) -> dict[str,
             bits[name] = _bits_for(_intensity_precision(image, results, run))
     arrays = {name: _rounded(image, bits[name]) for name, image in images.items()}
     if outcome.sums is not None:
-        sums = BitRound(_SUMS_BITS).encode(outcome.sums.astype(np.float32)).view(np.float32)
+        most_photons = np.fmax.reduce(outcome.sums, axis=None, initial=0)  # N photons give one part in √N
+        sums = _rounded(outcome.sums, _MANTISSA_BITS if exact else _bits_for(math.sqrt(most_photons)))
         arrays[SUMS] = _padded(sums, results, run)
     return arrays
 
 
 def _rounded(values: np.ndarray, bits: int) -> np.ndarray:
-    """The nearest float32 with so many bits of mantissa, in a third of the time that ``BitRound`` takes."""
+    """The nearest float32 with so many bits of mantissa."""
     values = values.astype(np.float32, copy=False)
     if bits >= _MANTISSA_BITS:
         return values

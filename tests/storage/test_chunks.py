@@ -8,6 +8,7 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flimfuse import FlimfuseError
 from flimfuse.storage import disk
 from flimfuse.storage.run import chunks
 from flimfuse.storage.run.arrays import Array
@@ -50,6 +51,11 @@ def test_counts_compressed_as_8_bits_keep_their_type_and_never_wrap(tmp_path, sh
     np.testing.assert_array_equal(read_back(tmp_path, cube, dtype), cube)
     if counts in ("dark", "sparse", "some noise"):
         assert chunks._from_8_bits(cube.astype(np.uint8).ravel(), cube.dtype)
+
+
+def test_a_chunk_beyond_the_limit_of_blosc_is_refused():
+    with pytest.raises(FlimfuseError, match="under 2"):
+        chunks.encode(np.broadcast_to(np.uint8(1), (1, 1024, 1024, 1024)), np.dtype("uint16"))
 
 
 @pytest.mark.skipif(not hasattr(os, "O_DIRECT"), reason="this system has no direct writes")

@@ -1,5 +1,6 @@
 """Runs as each release wrote them, which must always open."""
 
+import csv
 import json
 
 import numpy as np
@@ -35,7 +36,24 @@ def test_a_run_of_format_2_still_opens_whole_and_can_be_redone(tmp_path):
     np.testing.assert_allclose(redone[3].lifetime, run[3].lifetime, atol=0.1)
 
 
-@pytest.mark.parametrize("format", [1, 2])
+def test_a_run_of_format_3_still_opens_whole_and_can_be_redone(tmp_path):
+    kept_run(tmp_path, 3)
+    verdict, run = flimfuse.verify_run(tmp_path), flimfuse.open_run(tmp_path, "0-live")
+    assert (verdict.stored, verdict.processed, verdict.corrupt) == (4, 4, 0)
+    assert (run.outcome(run.frames[3], run.results).pooled, run.events[0].text) == (
+        (0, 1, 2),
+        "drug added",
+    )
+    assert run[3].sums.shape[:2] == (8, 8)
+    assert np.median(run[3].lifetime) == pytest.approx(2.0, abs=0.1)
+    flimfuse.export_run(tmp_path, tmp_path / "kept.csv", results="0-live")
+    (row, *_) = csv.DictReader((tmp_path / "kept.csv").read_text("utf-8-sig").splitlines())
+    assert float(row["lifetime_ns"]) == pytest.approx(2.0, abs=0.1)
+    redone = flimfuse.process_run(tmp_path, "live", method="mle")
+    np.testing.assert_allclose(redone[3].lifetime, run[3].lifetime, atol=0.1)
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_a_kept_run_exports_and_stays_plain_zarr_when_it_is_redone(tmp_path, format):
     run = kept_run(tmp_path / "run", format)
     name, lifetimes, cameras = (
