@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
-from flimfuse.acquisition.streams import FrameStream, Link, Streams
+from flimfuse.acquisition.streams import FrameLink, FrameStream, Streams
 from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
@@ -23,7 +23,7 @@ _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would 
 class Task:
     """To measure a frame with a key frame's ``memory`` or, given its ``window``, to ``reconstruct`` it."""
 
-    link: Link
+    link: FrameLink
     reconstruct: bool
     memory: ArrayGroups = field(default_factory=dict)
     window: dict[int, Measurement] = field(default_factory=dict)
@@ -38,19 +38,19 @@ class Schedule:
     def __init__(self, reach: Reach | None, live: bool) -> None:
         self._measures, self._reach, self._live = reach is not None, reach or Reach(0, 0), live
         self._streams = Streams()
-        self._waiting: OrderedDict[Link, None] = OrderedDict()
-        self._unready: dict[FrameStream, list[Link]] = {}
-        self._targets: dict[Link, dict[Link, Measurement]] = {}
-        self._running: set[tuple[Link, bool]] = set()
+        self._waiting: OrderedDict[FrameLink, None] = OrderedDict()
+        self._unready: dict[FrameStream, list[FrameLink]] = {}
+        self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
+        self._running: set[tuple[FrameLink, bool]] = set()
         self._newest = -1
-        self._measurements: LRUCache[Link, Measurement] = LRUCache(
+        self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), _MEASUREMENT_BYTES)
         )
-        self._memories: LRUCache[Link, ArrayGroups] = LRUCache(
+        self._memories: LRUCache[FrameLink, ArrayGroups] = LRUCache(
             _MEMORY_BYTES, lambda memory: min(sum(map(_size, memory.values())) + 1000, _MEMORY_BYTES)
         )
 
-    def add(self, frame: Frame, wanted: bool = True) -> Link:
+    def add(self, frame: Frame, wanted: bool = True) -> FrameLink:
         """The run's next frame. One whose result is not ``wanted`` can still serve its neighbours."""
         before, link = self._streams.at(frame), self._streams.add(frame)
         link.settled = not wanted
@@ -81,7 +81,7 @@ class Schedule:
                 return task
         return None
 
-    def measured(self, link: Link, measurement: Measurement) -> None:
+    def measured(self, link: FrameLink, measurement: Measurement) -> None:
         self._running.discard((link, False))
         if link.is_key:
             self._memories[link] = measurement.memory
@@ -101,7 +101,7 @@ class Schedule:
         self.put_back(task)
         self.settle(task.link)
 
-    def settle(self, link: Link) -> None:
+    def settle(self, link: FrameLink) -> None:
         """The frame wants no result any more."""
         link.settled = True
         self._waiting.pop(link, None)
@@ -121,7 +121,7 @@ class Schedule:
         for link in stream.release(self._reach):
             self._measurements.pop(link, None)
 
-    def _task_for(self, target: Link) -> Task | None:
+    def _task_for(self, target: FrameLink) -> Task | None:
         if (target, True) in self._running:
             return None
         window, gathered = target.window(self._reach) if self._measures else [], self._targets[target]
@@ -136,7 +136,7 @@ class Schedule:
         self._running.add((target, True))
         return Task(target, True, window={link.frame.index: gathered[link] for link in window})
 
-    def _measuring(self, link: Link) -> Task | None:
+    def _measuring(self, link: FrameLink) -> Task | None:
         """The task of measuring this frame or, if it has to wait for a key frame, that one."""
         while (key := link.usable_key) and key not in self._memories:
             link = key

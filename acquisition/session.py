@@ -11,7 +11,7 @@ from flimfuse.acquisition.jobs import Jobs
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.acquisition.results import commit_failure, commit_outcome
 from flimfuse.acquisition.schedule import Schedule, Task
-from flimfuse.acquisition.streams import Link
+from flimfuse.acquisition.streams import FrameLink
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import Arrays, Job, Outcome
 from flimfuse.core.job_wire import unpack_measurement, unpack_outcome
@@ -38,7 +38,7 @@ class Session:
         self.wants_results = plan.process and bool(self.writer.result_sets)
         self.preview = plan.preview
         self._shown: deque[Frame] = deque()
-        self._previewed: dict[int, Link] = {}
+        self._previewed: dict[int, FrameLink] = {}
         self.closed = False
         self._reserve_gb = reserve_gb
         self._jobs = Jobs(recorder.recent, self.writer.result_sets[-1]) if self.wants_results else None

@@ -20,12 +20,12 @@ class FrameStream:
     """The ``links`` that can still be needed, by place. Once it has ``ended``, no more will join it."""
 
     first: int
-    links: dict[int, "Link"] = field(default_factory=dict)
+    links: dict[int, "FrameLink"] = field(default_factory=dict)
     length: int = 0
     settled: int = 0
     ended: bool = False
 
-    def release(self, reach: Reach) -> list["Link"]:
+    def release(self, reach: Reach) -> list["FrameLink"]:
         """Give up the frames that lie beyond the reach of every unsettled one."""
         while self.settled < self.length and self.links[self.settled].settled:
             self.settled += 1
@@ -35,7 +35,7 @@ class FrameStream:
 
 
 @dataclass(eq=False, slots=True)
-class Link:
+class FrameLink:
     """A frame, at ``place`` in its ``stream``. It is measured with the memory of ``key``.
 
     It is ``settled`` once it wants no result, and ``lost`` if it cannot be measured.
@@ -44,24 +44,24 @@ class Link:
     frame: Frame
     stream: FrameStream
     place: int
-    key: "Link | None" = None
+    key: "FrameLink | None" = None
     is_key: bool = True
     settled: bool = False
     lost: bool = False
 
     @property
-    def previous(self) -> "Link | None":
+    def previous(self) -> "FrameLink | None":
         return self.stream.links.get(self.place - 1)
 
     @property
-    def usable_key(self) -> "Link | None":
+    def usable_key(self) -> "FrameLink | None":
         """Its key frame or, if that is lost, the last one before it that is not."""
         key = self.key
         while key and key.lost:
             key = key.key
         return key
 
-    def window(self, reach: Reach) -> list["Link"]:
+    def window(self, reach: Reach) -> list["FrameLink"]:
         """The frames whose photons it can pool, with itself. No flow leads across a lost one."""
         links, first, last = self.stream.links, self.place, self.place
         while first > max(self.place - reach.back, 0) and not links[first - 1].lost:
@@ -76,24 +76,24 @@ class Streams:
 
     def __init__(self) -> None:
         self.open: dict[tuple, FrameStream] = {}
-        self._keys: dict[int | None, tuple[Link, Link]] = {}
+        self._keys: dict[int | None, tuple[FrameLink, FrameLink]] = {}
 
     def at(self, frame: Frame) -> FrameStream | None:
         """The latest stream at this frame's position, depth and channel."""
         return self.open.get(_where(frame))
 
-    def add(self, frame: Frame) -> Link:
+    def add(self, frame: Frame) -> FrameLink:
         stream = self.at(frame)
         if stream is None or _breaks(stream, frame):
             if stream:
                 stream.ended = True
             stream = self.open[_where(frame)] = FrameStream(frame.index)
-        link = stream.links[stream.length] = Link(frame, stream, stream.length)
+        link = stream.links[stream.length] = FrameLink(frame, stream, stream.length)
         stream.length += 1
         self._chain(link)
         return link
 
-    def _chain(self, link: Link) -> None:
+    def _chain(self, link: FrameLink) -> None:
         channel = link.frame.step.get("c")
         if channel not in self._keys:
             self._keys[channel] = link, link

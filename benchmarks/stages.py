@@ -4,10 +4,8 @@ python benchmarks/stages.py [--photons 150]
 """
 
 import argparse
-import tempfile
 import time
-from dataclasses import replace
-from pathlib import Path
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -17,10 +15,7 @@ from flimfuse.core.settings import Recipe
 from flimfuse.processing import pipeline, sisifus
 from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.homography import register
-from flimfuse.registration.tracking import place_samples
-from flimfuse.rig.bench import simulated_jobs
-from flimfuse.storage.run.records import Stream
-from flimfuse.storage.run.writer import RunWriter
+from flimfuse.rig.bench import simulated_jobs, stream_of
 
 
 def guided_filter(guide, rough, radius=4, softness=0.02):
@@ -42,36 +37,28 @@ def timed(name, work, repeats=40):
 
 
 def main(photons):
-    rig, (job, key, *_) = simulated_jobs("full", photons)
-    recipe, pair, frame = Recipe(), job.pairs[0], rig.frame(0, 0.0, 1000 / 30)
+    rig, jobs = simulated_jobs("full", photons)
+    recipe, frame = Recipe(), rig.frame(0, 0.0, 1000 / 30)
     set_up_process()
-    alone, job = job, replace(job, prior=pipeline.reconstruct(key, recipe).prior)
-    fit, samples = pipeline.fit_cube(pair.spad, job.calibrations, recipe), pipeline.measure(job, recipe)
-    outcome, light = pipeline.reconstruct(job, recipe), np.where(fit.photons > 0, fit.photons, np.nan)
-    streams = {
-        "camera": Stream(shape=frame.shape, dtype="uint16"),
-        "spad": Stream(shape=pair.spad.counts.shape, dtype="uint16"),
+    *_, (key, _), _, _, _, _, _, (first, second) = islice(stream_of(jobs, recipe), 37)
+    job, pair = jobs[0], jobs[0].pairs[0]
+    samples = pipeline.own_samples(job, recipe)
+    stages = {
+        "Register": lambda: register(frame, job.registration, job.calibrations.camera),
+        "Measure": lambda: pipeline.measure(first, recipe),
+        "Of which the fit": lambda: pipeline.fit_cube(
+            pair.spad, job.calibrations, recipe, memory=dict(first.memory["fit"]), learn=False
+        ),
+        "Measure a key frame": lambda: pipeline.measure(key, recipe),
+        "Reconstruct from 31 frames": lambda: pipeline.reconstruct(second, recipe),
+        "Reconstruct from one": lambda: pipeline.upsample_samples(samples, recipe),
     }
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        RunWriter.create(Path(folder, "run"), job.calibrations, simulated=True, streams=streams) as writer,
-    ):
-        writer.begin_results(recipe, (job.registration,))
-        stages = {
-            "Record the camera frame": lambda: writer.write_exposure("camera", frame),
-            "Record the cube": lambda: writer.write_exposure("spad", pair.spad.counts),
-            "Register": lambda: register(frame, job.registration, job.calibrations.camera),
-            "Fit": lambda: pipeline.fit_cube(pair.spad, job.calibrations, recipe, memory=job.prior["fit0"]),
-            "Track drift": lambda: place_samples([pair], [light], job.registration, True, job.prior["drift"]),
-            "Upsample": lambda: pipeline.upsample_samples(samples, recipe),
-            "Store the result": lambda: writer.commit_result(0, outcome),
-            "The worker's three together": lambda: pipeline.reconstruct(job, recipe),
-            "The same on a key frame": lambda: pipeline.reconstruct(alone, recipe),
-        }
-        print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
+    print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
 
     def bilinear():
-        return sisifus.interpolate(fit.lifetime, pair.intensity.shape, samples.positions).astype(np.float32)
+        return sisifus.interpolate(samples.inside("lifetime"), pair.intensity.shape, samples.on_grid).astype(
+            np.float32
+        )
 
     truth, rough = rig.truth(job.registration, 0.0).lifetime, bilinear()
     settings = [(radius, softness) for radius in (2, 3, 4, 6, 8, 12) for softness in (0.003, 0.03, 0.3)]

@@ -2,7 +2,9 @@
 
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -46,23 +48,30 @@ class Rates:
 
 def worker_times_ms(size: str, photons: float, repeats: int) -> np.ndarray:
     """How long the worker takes for each frame of a stream at 30 a second, key frames included."""
-    jobs, recipe, times = simulated_jobs(size, photons)[1], Recipe(), []
-    schedule, pictures = Schedule(reach(recipe), live=True), [job.pairs[0].intensity for job in jobs]
-    thumbnails = [thumbnail(picture, jobs[0].registration.factor) for picture in pictures]
     set_up_process()
-    for index in range(reach(recipe).back + repeats):
-        schedule.add(Frame(index=index, shots=(), time_s=index / 30))
-        start, job = time.perf_counter(), replace(jobs[index % POOL], frame=index)
-        while task := schedule.take():
-            if task.reconstruct:
-                reconstruct(replace(job, window=task.window), recipe)
-                schedule.close(task)
-            else:
-                previous = thumbnails[(index - 1) % POOL] if index else None
-                given = replace(job, memory=task.memory, learn=task.link.is_key, previous=previous)
-                schedule.measured(task.link, measure(given, recipe))
+    frames, times = stream_of(simulated_jobs(size, photons)[1], Recipe()), []
+    for _ in range(reach(Recipe()).back + repeats):
+        start = time.perf_counter()
+        next(frames)
         times.append(1000 * (time.perf_counter() - start))
     return np.array(times[-repeats:])  # those with a full window
+
+
+def stream_of(jobs: list[Job], recipe: Recipe) -> Iterator[tuple[Job, Job]]:
+    """Do a worker's work on the jobs in turn, without end, and give each frame's two jobs once it is done."""
+    schedule, previous = Schedule(reach(recipe), live=True), None
+    for index, job in enumerate(cycle(jobs)):
+        schedule.add(Frame(index=index, shots=(), time_s=index / 30))
+        task = schedule.take()
+        assert task
+        first = replace(job, frame=index, memory=task.memory, learn=task.link.is_key, previous=previous)
+        schedule.measured(task.link, measure(first, recipe))
+        task = schedule.take()
+        assert task
+        reconstruct(second := replace(job, frame=index, window=task.window), recipe)
+        schedule.close(task)
+        previous = thumbnail(job.pairs[0].intensity, job.registration.factor)
+        yield first, second
 
 
 def simulated_jobs(size: str, photons: float) -> tuple[SimulatedRig, list[Job]]:
