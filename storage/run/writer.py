@@ -1,4 +1,4 @@
-"""The writer of a run's results. No committed file that is sound is ever replaced."""
+"""The writer of a run's results. A sound file is never replaced, even if its record is lost."""
 
 import math
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ class RunWriter(RawWriter):
         """
         run, last = Run(self.path), self.result_sets[-1]
         left = run.unfinished()
-        self._to_mend = {frame.index for frame in left if run[frame.index].processed}
+        self._to_mend = {frame.index for frame in left}
         if left and (result_sets.frames_beyond_the_journal(run) or not result_sets.can_add_results(run)):
             self.begin_results(last.recipe, last.registrations, images=last.images)
             return run.frames

@@ -14,7 +14,7 @@ from small_runs import kept_run, small_run
 
 import flimfuse
 from flimfuse import FlimfuseError
-from flimfuse.core.job import Calibrations
+from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.recipe import Recipe
 from flimfuse.registration.homography import aligned
 from flimfuse.storage.calibration_folder import keep_calibration
@@ -219,3 +219,14 @@ def test_a_rigs_calibrations_stand_in_for_damaged_ones(tmp_path):
     keep_calibration(tmp_path / "calibration", "registration", run.results.registrations[0])
     next(run.path.glob("calibration/0/spad/*/c.*")).unlink()
     assert flimfuse.process_run(run.path, "live", rig=tmp_path / "rig.toml")[0].processed
+
+
+def test_a_result_whose_record_is_lost_keeps_its_files(path):
+    """Another release or processor would make it a little differently."""
+    before, journal = readable(path), (path / JOURNAL).read_bytes()
+    (path / JOURNAL).write_bytes(journal[:-5])
+    with RunWriter(path) as writer:
+        (frame,) = writer.unfinished()
+        writer.commit_result(frame.index, Outcome(dict.fromkeys(Recipe().outputs, np.ones((16, 16)))))
+    (path / JOURNAL).write_bytes(journal)
+    assert readable(path) == before
