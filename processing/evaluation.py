@@ -8,6 +8,7 @@ from scipy.ndimage import uniform_filter
 
 from flimfuse.core.checks import checked_image, shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.lifetime_maps import lifetimes_ns
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sisifus import interpolate, upsample
 
@@ -68,10 +69,11 @@ def evaluate(
     """Upsample every ``factor``-th pixel of a full-resolution lifetime image, and score each method.
 
     The samples are clipped to ``limits``, by default the image's 1st and 99th percentiles. Rows and
-    columns beyond a whole multiple of the factor are cropped. NaN pixels are neither used nor scored.
+    columns beyond a whole multiple of the factor are cropped. NaN and zero pixels count as missing.
     """
     guide, reference = checked_image(intensity, "intensity image"), checked_image(lifetime, "lifetime image")
     _check_shape(guide, "intensity image", reference)
+    reference = lifetimes_ns(reference)
     if not isinstance(factor, int | np.integer) or not 2 <= factor <= min(reference.shape) // 2:
         raise FlimfuseError(
             f"The factor must be a whole number from 2 to half the image's shorter side, not {factor!r}."
@@ -87,7 +89,9 @@ def evaluate(
     samples = reference[kept].clip(*limits)
     images = {BASELINE: interpolate(samples, guide.shape)}
     for preset in presets:
-        result = upsample(guide, samples, std, preset=preset, seed=seed, device=device, progress=progress)
+        result = upsample(
+            guide, samples, std, preset=preset, seed=seed, keep_zeros=True, device=device, progress=progress
+        )
         images[preset] = result.lifetime
     scores = {name: score(image, reference, limits) for name, image in images.items()}
     return Evaluation(guide, reference, samples, limits, images, scores)

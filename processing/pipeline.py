@@ -12,6 +12,7 @@ import numpy as np
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measurement, Outcome, Pair
+from flimfuse.core.lifetime_maps import lifetimes_ns
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.core.stream import Memory
@@ -165,7 +166,15 @@ def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = s
             samples.positions[: len(samples.positions) // len(samples.photons)] if samples.pooled else None
         )
         result = sisifus.upsample(
-            guide, value, error, positions, recipe.preset, recipe.seed, sensor=sensor, progress=progress
+            guide,
+            value,
+            error,
+            positions,
+            recipe.preset,
+            recipe.seed,
+            sensor=sensor,
+            keep_zeros=True,
+            progress=progress,
         )
         images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
         quality.setdefault("held_out_error", result.held_out_error)
@@ -217,4 +226,6 @@ def _given(pair: Pair, recipe: Recipe) -> Maps:
     assert isinstance(pair.spad, FittedMap)
     if recipe.upsampled != ("lifetime",):
         raise FlimfuseError("Maps other than the lifetime need a cube of photon counts.")
-    return {"lifetime": (pair.spad.lifetime, pair.spad.lifetime_std)}
+    given = pair.spad  # one with positions is a mosaic of our own estimates, which may be any number
+    values = lifetimes_ns(given.lifetime) if given.positions is None else given.lifetime
+    return {"lifetime": (values, given.lifetime_std)}

@@ -11,6 +11,7 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, FittedMap
+from flimfuse.core.lifetime_maps import lifetimes_ns
 from flimfuse.core.options.files import CubeTiming, SpadDescription
 from flimfuse.storage import readers
 from flimfuse.storage.formats.text_files import read_irf
@@ -39,6 +40,7 @@ class SpadFiles:
             raise FlimfuseError(
                 f"The errors are {shape_text(errors.shape)}, but the lifetimes are {shape_text(spad.shape)}."
             )
+        lifetimes_ns(spad)  # picoseconds are refused before a run is made
         return FittedMap(spad, errors)
 
     def calibrations(self, spad: Cube | FittedMap) -> Calibrations:

@@ -1,10 +1,13 @@
 """The torch device, and reproducible work on it. Only the methods that need torch import this."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
+from torch.optim.adam import adam
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.parallel import Item, Result, in_parallel, unreported
@@ -49,28 +52,29 @@ def tensor(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(np.array(array, np.float32, order="C")).to(device)
 
 
-class Adam:
-    """Adam (Kingma and Ba, 2015) with a rate that falls to zero along a cosine over ``steps``.
+def descend(
+    parameters: list[torch.Tensor],
+    gradients: Callable[[int], Iterable[torch.Tensor]],
+    steps: int,
+    rate: float,
+    beta2: float = 0.999,
+) -> None:
+    """Run torch's Adam on the ``gradients`` of each step, at a rate that falls to zero along a cosine.
 
-    ``torch.optim`` would import torch's compiler, which takes longer than a small image does.
+    This is the function behind ``torch.optim.Adam``. The class would import torch's compiler, which takes
+    longer than a small image does.
     """
-
-    def __init__(
-        self, parameters: list[torch.Tensor], rate: float, steps: int, memory: float = 0.999
-    ) -> None:
-        self._parameters, self._rate, self._steps, self._memory = parameters, rate, steps, memory
-        self._moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
-        self._taken = 0
-
-    @torch.no_grad()
-    def step(self, gradients: Iterable[torch.Tensor]) -> None:
-        """Move the parameters, in place, against their ``gradients``."""
-        rate = self._rate * (1 + np.cos(np.pi * self._taken / self._steps)) / 2
-        self._taken += 1
-        rate *= np.sqrt(1 - self._memory**self._taken) / (1 - 0.9**self._taken)
-        for parameter, gradient, (mean, square) in zip(
-            self._parameters, gradients, self._moments, strict=True
-        ):
-            mean.lerp_(gradient, 0.1)
-            square.lerp_(gradient * gradient, 1 - self._memory)
-            parameter.addcdiv_(mean, square.sqrt().add_(1e-8), value=-rate)
+    means, squares = ([torch.zeros_like(p) for p in parameters] for _ in range(2))
+    taken = [torch.zeros((), device=p.device) for p in parameters]
+    fixed: dict[str, Any] = {
+        "fused": True,
+        "amsgrad": False,
+        "maximize": False,
+        "weight_decay": 0,
+        "eps": 1e-8,
+    }
+    for step in range(steps):
+        found = [gradient.contiguous() for gradient in gradients(step)]
+        lr = rate * (1 + math.cos(math.pi * step / steps)) / 2
+        with torch.no_grad():
+            adam(parameters, found, means, squares, [], taken, lr=lr, beta1=0.9, beta2=beta2, **fixed)

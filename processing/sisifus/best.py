@@ -4,8 +4,6 @@ It starts from ``live``, whose weights and outliers it keeps. That estimate is a
 helps on held-out samples, which steadies the result where the samples are few or noisy.
 """
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
@@ -17,27 +15,35 @@ from flimfuse.processing.sisifus.description import Description
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
 from flimfuse.processing.sisifus.held_out import HeldOut
 from flimfuse.processing.sisifus.kriging import Kriging
-from flimfuse.processing.sisifus.live import closed_form
+from flimfuse.processing.sisifus.lattice import pixels, read
 from flimfuse.processing.sisifus.noise import excess_variance
-from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.tiles import solve_in_tiles
 
-USUAL_SHARE, SHARE_PRECISION = 0.35, 30  # the share of ``live`` is expected to be 0.35 ± 0.18
-PARAMETERS = 10  # about how many of the process's parameters the samples determine, each with its noise
-FEW = 300  # with this many samples, the two presets' disagreement is as large as the error of the model
+USUAL_SHARE, SHARE_PRECISION = 0.5, 10  # the share of ``live`` is expected to be 0.5 ± 0.3
+PARAMETERS = 3  # the noise of about this many fitted parameters reaches each pixel
+DISAGREEMENT, FEW = 0.05, 100  # this share of the presets' squared gap is error, and more with few samples
 
 
 @without_torch_threads()
-def learnt(
-    intensity: np.ndarray, samples: Samples, seed: int, device: str | None, progress: Progress
+def upsample_best(
+    intensity: np.ndarray,
+    quick: np.ndarray,
+    live: HeldOut,
+    shallow: np.ndarray,
+    seed: int,
+    device: str | None,
+    progress: Progress,
 ) -> tuple[np.ndarray, HeldOut]:
-    """The (lifetime, standard error) at every pixel, and the held-out residuals."""
-    on, rng, values = chosen_device(device), np.random.default_rng(seed), samples.values
+    """The (lifetime, standard error) and the held-out residuals, given ``live``'s image and global prior."""
+    on, rng, samples, screened = (
+        chosen_device(device),
+        np.random.default_rng(seed),
+        live.samples,
+        live.screened,
+    )
+    values, weight = samples.values, screened.weight()
     progress("Describing the guide", 0.0)
-    (quick, _), live, shallow = closed_form(intensity, samples, seed)
-    weight = live.screened.weight()
     description = Description(intensity, samples, weight)
-
     progress("Training the global prior", 0.0)
     drift = samples.lattice.neighbour_mean(weight)(values - shallow / 2)  # what position alone might explain
     prior = EnsemblePrior(
@@ -45,28 +51,24 @@ def learnt(
     )
     described = description.complete(prior, weighted_mean(prior.held_out, weight))
 
-    left = (values - prior.held_out) * live.screened.trust
-    spread = np.sqrt(excess_variance(left, live.screened.noise))
+    spread = np.sqrt(excess_variance((values - prior.held_out) * screened.trust, screened.noise))
     model = Covariance(description.features.shape[1], spread, weighted_mean(values, weight), on)
-    kriging = Kriging(model, described, values, live.screened.variance(), on)
+    noise = screened.noise + (screened.noise + screened.excess) * (1 / screened.trust - 1)
+    kriging = Kriging(model, described, values, noise, on)
     kriging.fit(weight.astype(np.float64), rng, progress)
     (mean, variance), left_out = solve_in_tiles(kriging, description.window, samples, progress)
-    return finish(samples, quick, live, mean, variance, left_out)
 
-
-def finish(samples, quick, live, mean, variance, left_out):
-    weight = live.screened.weight()
     residual, predicted = np.where(np.isnan(left_out), [live.residual, live.variance], left_out)
-
     share = _live_share(residual, residual - live.residual, weight)
-    held_out = replace(
-        live, residual=residual + share * (live.residual - residual), variance=predicted + 1e-9
+    held_out = live._replace(
+        residual=residual + share * (live.residual - residual), variance=predicted + 1e-9
     )
+    calibration = np.stack([held_out.scale(), held_out.unseen_variance()])
+    factor, unseen = read(calibration, pixels(mean.shape), samples.lattice.cell).reshape(2, *mean.shape)
     origin, scale = samples.units
-    apart, lattice = (quick - origin) / scale - mean, samples.lattice
-    variance *= lattice.to_pixels(held_out.scale(), mean.shape)
-    variance += lattice.to_pixels(held_out.unseen_variance(), mean.shape) + PARAMETERS / weight.sum()
-    variance += FEW / (len(samples) + FEW / 3) * cv2.GaussianBlur(apart**2, (0, 0), 2)
+    apart = (quick - origin) / scale - mean
+    variance = factor * variance + unseen + PARAMETERS / weight.sum()
+    variance += (DISAGREEMENT + FEW / (len(samples) + FEW)) * cv2.GaussianBlur(apart**2, (0, 0), 2)
     lifetime = ((mean + share * apart) * scale + origin).clip(*samples.limits)
     return np.array([lifetime, scale * np.sqrt(variance)], np.float32), held_out
 

@@ -15,19 +15,18 @@ kernel = numba.njit(**_OPTIONS)
 inlined = numba.njit(inline="always", **_OPTIONS)
 
 ENOUGH = 4096  # values that give a mean, a spread or a quantile to about 2%
-CHUNK = 256  # columns of some thirty rows that fit the processor's first cache
 
 
 @kernel
-def add_gram(rows: np.ndarray, out: np.ndarray) -> None:
-    """Add ``rows @ rows.T`` to the lower triangle of ``out``. Four rows at a time share their loads."""
+def add_gram(rows: np.ndarray, count: int, out: np.ndarray) -> None:
+    """Add ``rows @ rows.T``, over ``count`` columns, to the lower triangle of ``out``, two by two."""
     last = len(rows) - 1
     for a in range(0, len(rows), 2):
         top, bottom = rows[a], rows[min(a + 1, last)]
         for b in range(0, a + 1, 2):
             left, right = rows[b], rows[min(b + 1, last)]
             top_left = top_right = bottom_left = bottom_right = np.float32(0)
-            for i in range(rows.shape[1]):
+            for i in range(count):
                 top_left += top[i] * left[i]
                 top_right += top[i] * right[i]
                 bottom_left += bottom[i] * left[i]
@@ -43,7 +42,7 @@ def add_gram(rows: np.ndarray, out: np.ndarray) -> None:
 def gram(rows: np.ndarray) -> np.ndarray:
     """``rows @ rows.T``, as float64."""
     lower = np.zeros((len(rows), len(rows)))
-    add_gram(np.ascontiguousarray(rows, np.float32), lower)
+    add_gram(np.ascontiguousarray(rows, np.float32), rows.shape[1], lower)
     return lower + np.tril(lower, -1).T
 
 

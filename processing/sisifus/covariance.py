@@ -20,7 +20,7 @@ FIRST_FEATURE = 2 + 2 * PULLS
 """A place is a row: its (y, x), the guide's pulls (y, x), the guide's features, then the global prior."""
 
 
-class Places(NamedTuple):
+class Embedded(NamedTuple):
     """Places as the covariance sees them. Each field is (place, ...)."""
 
     position: torch.Tensor
@@ -62,13 +62,13 @@ class Covariance:
             total = total + ((value - start) / width).square().sum() / 2
         return total
 
-    def places(self, described: torch.Tensor, origin: torch.Tensor) -> Places:
+    def places(self, described: torch.Tensor, origin: torch.Tensor) -> Embedded:
         """Described places, with positions counted from a nearby ``origin`` to keep their precision."""
         p, size = self._p, self._p["log_size"].exp()
         position, features = described[..., :2] - origin, described[..., FIRST_FEATURE:]
         pulls = described[..., 2:FIRST_FEATURE].unflatten(-1, (-1, 2))
         pulled = (position + (pulls * p["pull"][:, None]).sum(-2)) * (-p["log_length"][1]).exp()
-        return Places(
+        return Embedded(
             position,
             torch.cat([pulled, features * p["log_contrast"].exp()], dim=-1),
             size[1] * torch.tanh(0.1 * features @ p["size_trend"]).mul(2).exp(),
@@ -76,7 +76,7 @@ class Covariance:
             p["mean"][0] + p["mean"][1] * features[..., -1],
         )
 
-    def between(self, a: Places, b: Places) -> torch.Tensor:
+    def between(self, a: Embedded, b: Embedded) -> torch.Tensor:
         """The covariance of each place in ``a`` with each in ``b``."""
         fall = -0.5 * (-2 * self._p["log_length"]).exp()
         apart = _squared_distances(a.position, b.position)
@@ -85,7 +85,7 @@ class Covariance:
         local = (a.slopes @ b.slopes.mT) * (apart * fall[2]).clamp_min(-30).exp()
         return drift + regions * a.region_size[..., None] * b.region_size[..., None, :] + local
 
-    def variance(self, a: Places) -> torch.Tensor:
+    def variance(self, a: Embedded) -> torch.Tensor:
         """Each place's covariance with itself."""
         return (2 * self._p["log_size"][0]).exp() + a.region_size**2 + a.slopes.square().sum(-1)
 

@@ -5,11 +5,14 @@ import torch
 from torch.nn import functional
 
 from flimfuse.core.parallel import spans
-from flimfuse.processing.runtime.torch_support import Adam, each_on_one_thread, tensor
+from flimfuse.processing.runtime.torch_support import descend, each_on_one_thread, tensor
 
 MEMBERS, WIDTH, BATCH = 8, 32, 128
 _GROUPS = 2  # the members train side by side in this many groups, a thread each
-_STEPS, _RATE = 300, 0.01
+_STEPS, _RATE = 300, 0.01  # for 1,000 samples; the steps grow with their root, up to fourfold
+_GAINS = 0.7, 0.3, 1, 0.1, 0.1, 0  # of each layer's first weights and biases: the output starts nearly flat
+_JITTER = 0.35  # noise on the standardised features, which keeps the networks smooth
+_DECAY, _SPARSITY = 3, 1.5  # the priors on every weight, and on each feature's weights together
 
 
 class EnsemblePrior:
@@ -66,23 +69,23 @@ def _train(
     whole features, to switch off those that say nothing.
     """
     members, (count, inputs), device = len(shares), features.shape, features.device
-    sizes = (
-        (inputs, WIDTH, 0.7),
-        (1, WIDTH, 0.3),
-        (WIDTH, WIDTH, 1),
-        (1, WIDTH, 0.1),
-        (WIDTH, 1, 0.1),
-        (1, 1, 0),
-    )
-    layers = [tensor(rng.normal(0, gain / np.sqrt(a), (members, a, b)), device) for a, b, gain in sizes]
+    shapes = (inputs, WIDTH), (1, WIDTH), (WIDTH, WIDTH), (1, WIDTH), (WIDTH, 1), (1, 1)
+    layers = [
+        tensor(rng.normal(0, gain / np.sqrt(shape[0]), (members, *shape)), device).requires_grad_()
+        for shape, gain in zip(shapes, _GAINS, strict=True)
+    ]
     steps = round(_STEPS * np.clip(np.sqrt(count / 1000), 1, 4))
     draws = np.stack([rng.choice(count, (steps, BATCH), p=row / row.sum()) for row in shares], axis=1)
-    jitter = tensor(rng.normal(0, 0.35, (16, members, BATCH, inputs)), device)
-    total = float(shares.sum(axis=1).mean())
-    optimiser = Adam([layer.requires_grad_() for layer in layers], _RATE, steps, memory=0.99)
-    for step, drawn in enumerate(torch.from_numpy(draws).to(device)):
-        found = _forward(layers, features[drawn] + jitter[step % len(jitter)])
-        loss = members / 2 * functional.mse_loss(found, values[drawn])
-        decay = 3 * sum(weight.square().sum() for weight in layers[::2]) + 1.5 * layers[0].norm(dim=2).sum()
-        optimiser.step(torch.autograd.grad(loss + decay / total, layers))
+    jitter, total = (
+        tensor(rng.normal(0, _JITTER, (16, members, BATCH, inputs)), device),
+        shares.sum() / members,
+    )
+
+    def gradients(step: int) -> tuple[torch.Tensor, ...]:
+        drawn = torch.from_numpy(draws[step]).to(device)
+        loss = (_forward(layers, features[drawn] + jitter[step % len(jitter)]) - values[drawn]).square().sum()
+        decay = _DECAY * sum(w.square().sum() for w in layers[::2]) + _SPARSITY * layers[0].norm(dim=2).sum()
+        return torch.autograd.grad(loss / (2 * BATCH) + decay / total, layers)
+
+    descend(layers, gradients, steps, _RATE, beta2=0.99)
     return layers

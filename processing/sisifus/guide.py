@@ -7,7 +7,7 @@ from flimfuse.processing.sisifus.compute import kernel, quantiles
 from flimfuse.processing.sisifus.interpolation import filled
 from flimfuse.processing.sisifus.lattice import pixels, read
 
-_DARK = 0.03  # the logarithm flattens below this share of the image's range
+DARK = 0.03  # the logarithm flattens below this share of the image's range
 HOT_RANGES = 3  # a point of light blurred by σ = 0.7 pixel stands 2.8 of its neighbours' ranges above them
 HOT_FLOOR = 0.02  # of the image's range: a smaller spike does no harm
 COARSE_FEATURES = 6
@@ -17,15 +17,14 @@ PULLS = 3
 def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
     """log(0.03 + I), where I runs from 0 at the 1st percentile to 1 at the 99.5th, after a 3×3 blur.
 
-    NaN pixels are filled in from around them, so they show no shapes.
+    NaN and hot pixels are filled in from around them, so they show no shapes.
     """
     image = filled(intensity)
     low, high = quantiles(image, 0.01, 0.995)
     spread = high - low or float(np.ptp(image)) or 1.0
-    light = _without_hot_pixels(image, np.float32(HOT_FLOOR * spread))
+    light = _rescaled(image, np.float32(low), np.float32(1 / spread))
     if blurred:
         cv2.GaussianBlur(light, (3, 3), 0, dst=light)
-    _rescale(light.ravel(), np.float32(low), np.float32(spread))
     return cv2.log(light, dst=light)
 
 
@@ -107,24 +106,21 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
 
 
 @kernel
-def _without_hot_pixels(image: np.ndarray, floor: float) -> np.ndarray:
-    """``image``, with each pixel that is sharper than optics allow set to the middle of its neighbours."""
-    out = image.copy()
-    for y in range(1, len(image) - 1):
-        up, row, down, mended = image[y - 1], image[y], image[y + 1], out[y]
+def _rescaled(image: np.ndarray, low: float, gain: float) -> np.ndarray:
+    """DARK + gain·(image − low), with each pixel that is sharper than optics allow set to its neighbours'."""
+    out, floor = np.empty_like(image), np.float32(HOT_FLOOR) / gain
+    for y in range(len(image)):
+        up, down = image[abs(y - 1) % len(image)], image[y + 1 if y + 1 < len(image) else y - 1]
+        row, new = image[y], out[y]
+        new[0], new[-1] = row[0], row[-1]
         for x in range(len(row) - 2):
             ring = up[x], up[x + 1], up[x + 2], row[x], row[x + 2], down[x], down[x + 1], down[x + 2]
-            low, high = min(*ring), max(*ring)
-            hot = row[x + 1] > high + np.float32(HOT_RANGES) * (high - low) + floor
-            mended[x + 1] = np.float32(0.5) * (low + high) if hot else row[x + 1]
+            least, most = min(*ring), max(*ring)
+            hot = row[x + 1] > most + np.float32(HOT_RANGES) * (most - least) + floor
+            new[x + 1] = np.float32(0.5) * (least + most) if hot else row[x + 1]
+        for x in range(len(row)):
+            new[x] = min(max(np.float32(DARK) + gain * (new[x] - low), np.float32(DARK / 2)), np.float32(1e3))
     return out
-
-
-@kernel
-def _rescale(light: np.ndarray, low: float, spread: float) -> None:
-    for i in range(len(light)):
-        relative = (light[i] - low) / spread + np.float32(_DARK)
-        light[i] = min(max(relative, np.float32(_DARK / 2)), np.float32(1e3))
 
 
 @kernel

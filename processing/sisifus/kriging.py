@@ -1,5 +1,6 @@
 """The retrieval of ``best``: the Gaussian process, fitted and solved on neighbourhoods of samples."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,17 @@ import torch
 from scipy.spatial import KDTree
 
 from flimfuse.core.progress import Progress
-from flimfuse.processing.runtime.torch_support import Adam, each_on_one_thread, tensor
-from flimfuse.processing.sisifus.covariance import Covariance, Places
+from flimfuse.processing.runtime.torch_support import descend, each_on_one_thread, tensor
+from flimfuse.processing.sisifus.covariance import Covariance, Embedded
 
-_STEPS, _RATE = 110, 0.15
+_STEPS, _RATE = 110, 0.15  # enough to move a logarithmic parameter by 8
+_JITTER = 2e-4  # of a variance, added to its noise so that float32 can factor the covariance
 _BATCH = (2, 3)  # neighbourhoods in one step of the fit: threads, and how many each takes
 _FITTED, _SOLVED = 128, 192  # samples in a neighbourhood
 
 
 class _Solved(NamedTuple):
-    places: Places
+    places: Embedded
     covariance: torch.Tensor
     noise: torch.Tensor
     whiten: torch.Tensor
@@ -44,10 +46,9 @@ class Kriging:
         """Maximise the parameters' posterior, on neighbourhoods around samples drawn by ``weight``."""
         count, model = self._tree.n, self._model
         centres = rng.choice(count, (_STEPS, *_BATCH), p=weight / weight.sum(dtype=np.float64))
-        optimiser = Adam(model.parameters, _RATE, _STEPS, memory=0.95)
 
         @torch.enable_grad()
-        def gradients(drawn: np.ndarray) -> tuple[torch.Tensor, ...]:
+        def of_half(drawn: np.ndarray) -> tuple[torch.Tensor, ...]:
             near = self._nearest(self._tree.data[drawn], _FITTED)
             solved = self._solve(near, self._described[near[:, :1], :2])
             # With K⁻¹ and a = K⁻¹(y − m) held fixed, this has the gradient of minus the log likelihood.
@@ -55,9 +56,11 @@ class Kriging:
             loss = tangent.sum() / 2 - (solved.weights[..., 0] * solved.places.mean).sum()
             return torch.autograd.grad(loss * count / near.numel() + model.penalty(), model.parameters)
 
-        for step, halves in enumerate(centres):
-            optimiser.step(map(torch.add, *each_on_one_thread(gradients, halves)))
-            progress("Weighing the priors", (step + 1) / len(centres))
+        def gradients(step: int) -> Iterable[torch.Tensor]:
+            progress("Weighing the priors", (step + 1) / _STEPS)
+            return map(torch.add, *each_on_one_thread(of_half, centres[step]))
+
+        descend(model.parameters, gradients, _STEPS, _RATE, beta2=0.95)
 
     @torch.no_grad()
     def predict(self, described: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -86,15 +89,14 @@ class Kriging:
 
     def _solve(self, near: torch.Tensor, origin: torch.Tensor) -> _Solved:
         places = self._model.places(self._described[near], origin)
-        noise = self._model.noise(self._variance[near]) + 2e-4 * self._model.variance(places)
+        noise = self._model.noise(self._variance[near]) + _JITTER * self._model.variance(places)
         covariance = self._model.between(places, places) + torch.diag_embed(noise)
         with torch.no_grad():
             identity = torch.eye(near.shape[-1], dtype=torch.float32, device=self._device)
             root, failed = torch.linalg.cholesky_ex(covariance)
             if failed.any():  # rounding can outweigh the noise of very precise samples that lie together
-                lift = 2 * torch.linalg.eigvalsh(covariance)[..., :1].abs() + 1e-3 * covariance.diagonal(
-                    0, -2, -1
-                )
+                lowest = torch.linalg.eigvalsh(covariance)[..., :1]
+                lift = 2 * lowest.abs() + 1e-3 * covariance.diagonal(0, -2, -1)
                 root = torch.linalg.cholesky(covariance + torch.diag_embed(lift))
             whiten = torch.linalg.solve_triangular(root, identity, upper=False)
             inverse = whiten.mT @ whiten

@@ -13,7 +13,7 @@ import numpy as np
 from flimfuse.processing.sisifus.compute import inlined, kernel
 from flimfuse.processing.sisifus.geometry import Geometry
 
-CELLS = 0.7, 1.4  # in spacings: a finer lattice would be mostly empty, and a coarser one would merge samples
+CELLS = 0.85, 1.4  # in spacings: a finer lattice would be mostly empty, and a coarser one would merge samples
 REACH = 2.4  # in σ: a Gaussian window ends where it has fallen to a twentieth
 NEIGHBOURS = 0.85  # in spacings: the window that holds a sample's eight neighbours
 OWN_SHARE = 1e-3  # what a node counts for in its neighbours' mean, which matters only if it has none
@@ -24,16 +24,13 @@ class Lattice:
 
     def __init__(self, geometry: Geometry, points: np.ndarray, cell: int | None = None) -> None:
         self.cell = cell or max(round(np.clip(geometry.pitch, *np.multiply(CELLS, geometry.spacing))), 1)
-        self.shape = tuple((side - 1) // self.cell + 2 for side in geometry.shape)
+        self.shape = (geometry.shape[0] - 1) // self.cell + 2, (geometry.shape[1] - 1) // self.cell + 2
         self.spacing = max(geometry.spacing, self.cell)
-        self._points = points
-        self.nodes = nearest(points, self.cell, self.shape[1])
+        self._points, self.nodes = points, nearest(points, self.cell, self.shape[1])
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """The sum of the samples' ``values`` at each node."""
-        plane = np.zeros(self.shape, np.float32)
-        _add_at(plane.ravel(), self.nodes, values.astype(np.float32, copy=False))
-        return plane
+        return sums_by(self.nodes, values.astype(np.float32, copy=False), self.shape)
 
     def spread(self, rows: np.ndarray) -> np.ndarray:
         """Each row of the samples' values shared bilinearly among the four nodes around them: (row, y, x)."""
@@ -48,21 +45,15 @@ class Lattice:
         taps = _gaussian(width * self.spacing / self.cell)
         return cv2.sepFilter2D(plane, -1, taps, taps, dst=out, borderType=cv2.BORDER_CONSTANT)
 
-    def neighbour_mean(
-        self, weight: np.ndarray, width: float = NEIGHBOURS
-    ) -> Callable[[np.ndarray], np.ndarray]:
+    def neighbour_mean(self, weight: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """What gives the weighted mean of some values around each sample, without those at its own node."""
 
         def others(values: np.ndarray) -> np.ndarray:
             own = self.sums(values)
-            return self.at_samples(cv2.scaleAdd(own, OWN_SHARE - 1, self.window(own, width)))
+            return self.at_samples(cv2.scaleAdd(own, OWN_SHARE - 1, self.window(own, NEIGHBOURS)))
 
         norm = 1 / (others(weight) + 1e-30)
         return lambda values: others(weight * values) * norm
-
-    def to_pixels(self, plane: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """A plane of nodes interpolated to every pixel of an image."""
-        return read(plane[None].astype(np.float32), pixels(shape), self.cell).reshape(shape)
 
 
 @lru_cache(maxsize=32)
@@ -86,9 +77,12 @@ def nearest(points: np.ndarray, cell: int, width: int) -> np.ndarray:
 
 
 @kernel
-def _add_at(totals: np.ndarray, index: np.ndarray, values: np.ndarray) -> None:
+def sums_by(index: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """A plane with the sum of the ``values`` at each flat ``index``."""
+    totals = np.zeros(shape[0] * shape[1], np.float32)
     for i in range(len(index)):
         totals[np.uint64(index[i])] += values[i]
+    return totals.reshape(shape)
 
 
 @kernel

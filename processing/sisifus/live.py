@@ -2,72 +2,64 @@
 
 import numpy as np
 
+from flimfuse.processing.sisifus.bounded_window import BoundedWindow
 from flimfuse.processing.sisifus.compute import weighted_mean
 from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import HeldOut
-from flimfuse.processing.sisifus.lattice import Lattice, read
+from flimfuse.processing.sisifus.lattice import Lattice, nearest, read
 from flimfuse.processing.sisifus.local_prior import local_prior
 from flimfuse.processing.sisifus.noise import noise_variance
-from flimfuse.processing.sisifus.outliers import Screened, screened
-from flimfuse.processing.sisifus.regions import Regions
+from flimfuse.processing.sisifus.outliers import Screen
 from flimfuse.processing.sisifus.render import render
 from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.shallow_prior import shallow_prior
 
-P = dict(wg=0.3, wl=1.3, tow=0.7, tw=0.35, free=1.0, gvar=0.02, tp=0.1, exc=0.01)  # noqa: C408
+EXPLAINED = 0.25  # G's weights allow for this share of the samples' excess variance, as G explains the rest
+PER_FREEDOM, MISSED = 12.0, 0.09  # G's error: its fit's noise, and a share of its variance; set by coverage
+CLOSE = 0.4  # in spacings: how far a precise sample draws the image to itself
+DRAWN = 0.6  # the share of the error's variance that is this close to a sample
+FIRMEST = 0.04  # no sample's noise counts as less than this share of it, or its pull would end in a step
 
 
-def closed_form(intensity: np.ndarray, samples: Samples, seed: int) -> tuple[np.ndarray, HeldOut, np.ndarray]:
+def upsample_live(intensity: np.ndarray, samples: Samples) -> tuple[np.ndarray, HeldOut, np.ndarray]:
     """The (lifetime, standard error) at every pixel, the held-out residuals, and G at the samples."""
     light, lattice, values = log_brightness(intensity), samples.lattice, samples.values
-    coarse = coarse_features(light)
-    features = np.vstack([read(light[None], samples.points, 1), read(coarse, samples.points, 2)])
-    brightness = features[0]
-    noise = noise_variance(samples, brightness)
-    prior = shallow_prior(
-        samples, features, screened(samples, values, noise, brightness).weight(P["wg"]), seed
-    )
+    coarse, (brightness,) = coarse_features(light), read(light[None], samples.points, 1)
+    shapes = coarse.reshape(len(coarse), -1).take(nearest(samples.points, 2, coarse.shape[2]), axis=1)
+    screen = Screen(lattice, noise_variance(samples, brightness), brightness)
+    raw = screen(values)
+    prior = shallow_prior(samples, np.vstack([brightness, shapes]), raw.weight(EXPLAINED))
     if samples.std is None:
-        noise = np.minimum(noise, noise_variance(samples, brightness, prior.fitted))
-    screen = screened(samples, values - prior.fitted, noise, brightness)
+        noise = np.minimum(raw.noise, noise_variance(samples, brightness, prior.fitted))
+        screen = Screen(lattice, noise, brightness)
+    screened = screen(values - prior.fitted)
 
-    weight, rows = screen.weight(P["wl"]), (values - prior.fitted, brightness, prior.fitted)
+    weight, rows = screened.weight(), (values - prior.fitted, brightness, prior.fitted)
     level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in rows]
-    residual, contrast, shapes = (row - mean for row, mean in zip(rows, means, strict=True))
-    local, others = local_prior(lattice, Regions(lattice, coarse[0]), weight, residual, contrast, shapes)
-    residual -= local.gain * shapes
+    residual, contrast, shaped = centred = [row - mean for row, mean in zip(rows, means, strict=True)]
+    local, others = local_prior(lattice, BoundedWindow(lattice, coarse[0]), weight, centred)
+    residual -= local.gain * shaped
 
-    of_prior = (
-        P["free"] * (prior.freedom + 1) / float(weight.sum())
-        + P["gvar"] * weighted_mean(shapes**2, weight)
-        + P["exc"] * screen.excess
+    of_prior = PER_FREEDOM * (prior.freedom + 1) / float(weight.sum()) + MISSED * weighted_mean(
+        shaped**2, weight
     )
     left = residual - lattice.at_samples(others.offset) - lattice.at_samples(others.slope) * contrast
     left *= 1 + prior.freedom / len(samples)  # G has seen these samples, and fits that share of their noise
-    held_out = HeldOut(samples, screen, left, lattice.at_samples(others.variance) + of_prior)
-    nodes = np.stack([local.offset, local.slope, (local.variance + of_prior) * held_out.scale()])
+    held_out = HeldOut(samples, screened, left, lattice.at_samples(others.variance) + of_prior, raw.residual)
+    variance = (local.variance + of_prior) * held_out.scale()
 
-    offset, slope, variance = read(nodes, samples.points, lattice.cell)
-    fine = Lattice(samples.geometry, samples.points, (lattice.cell + 1) // 2)
-    detail = _towards_samples(fine, screen, residual - offset - slope * contrast, variance)
-    nodes[0] += level - local.gain * usual_prior - local.slope * usual_light
-    nodes[2] = np.sqrt(nodes[2] + held_out.unseen_variance())
-    layers = prior.hidden, prior.output * np.float32(1 + local.gain)
-    images = render(light, coarse, layers, nodes, detail, (lattice.cell, fine.cell), samples)
-    return images, held_out, prior.fitted
-
-
-def _towards_samples(
-    lattice: Lattice, screen: Screened, left: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
-    """The correction Σ w·left / (Σ w + 1/variance), which meets precise samples and leaves noisy ones alone.
-
-    Held-out samples cannot choose this, since it acts closer to a sample than its neighbours lie.
-    """
-    variance = P["tow"] * variance
-    pull = screen.trust * variance / (screen.noise + P["tp"] * variance)
-    total, norm = (
-        lattice.window(plane, P["tw"], plane) for plane in lattice.spread(np.stack([pull * left, pull]))
+    # Held-out samples cannot choose the last step, Σ w·left / (Σ w + 1/v), which acts closer than they lie.
+    nodes = np.stack([local.offset, local.slope, np.sqrt(variance + held_out.unseen_variance())])
+    (offset, slope), close = (
+        read(nodes[:2], samples.points, lattice.cell),
+        DRAWN * lattice.at_samples(variance),
     )
-    norm += 1
-    return np.divide(total, norm, out=total)[None]
+    pull = screened.trust * close / (screened.noise + FIRMEST * close)
+    fine = Lattice(samples.geometry, samples.points, (lattice.cell + 1) // 2)
+    sums = fine.spread(np.stack([pull * (residual - offset - slope * contrast), pull]))
+    detail = fine.window(sums[0], CLOSE) / (fine.window(sums[1], CLOSE) + 1)
+
+    nodes[0] += level - local.gain * usual_prior - local.slope * usual_light
+    prior.units[:, -1] *= 1 + local.gain
+    images = render(light, (coarse, nodes, detail[None]), (lattice.cell, fine.cell), prior.units, samples)
+    return images, held_out, prior.fitted

@@ -8,9 +8,9 @@ import numpy as np
 from flimfuse.processing.sisifus.compute import ENOUGH, gram, kernel, quantiles, scattered
 from flimfuse.processing.sisifus.samples import RANGE, Samples
 
-ORDINARY = 3.0  # in standard units: samples further out are left out of the noise's own fits
+NOISE_LIMIT = 6.0  # standard errors: an exponential's tail beyond here adds 0.6% to its mean
 BY_CHANCE = 3.0  # standard errors within which a growth of the error with the value is taken as none
-SLIGHT = 0.2  # so is this correlation of the two, some of which comes from leaving out the far samples
+SLIGHT = 0.15  # so is this correlation of the two, which real structure can cause
 RESCALING = 0.3, 0.05, 3.0  # bounds on 1 + β·value: at the neighbours' value, then at the sample's own
 OWN_SCATTER = 0.7  # the share of a sample's squared distance from its neighbours that is its own noise
 STEEPEST = -1.5  # the variance falls as 1 / light for shot noise, and a little faster over a background
@@ -39,11 +39,17 @@ def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> 
     """The error that each sample would have had at its neighbours' value.
 
     Most programs give an error that grows with the fitted value, std ∝ 1 + β·value, which favours low values.
-    β is measured from how samples differ from the next at equal light. For photon sums it is zero.
+    β is measured from how samples differ from the next at equal light, where noise explains that. For
+    photon sums it is zero.
     """
     values, some = samples.values, scattered(len(samples) - 1, ENOUGH)
-    first, second = (np.stack([values[at], light[at], np.log(std[at])]) for at in (some, some + 1))
-    steps = (second - first) * (np.maximum(np.abs(first[0]), np.abs(second[0])) < ORDINARY)
+    here, there = (
+        np.stack([values[at], light[at], np.log(std[at]), std[at] ** 2]) for at in (some, some + 1)
+    )
+    steps, variance = (there - here)[:3], there[3] + here[3]
+    steps *= (steps[0] ** 2 < NOISE_LIMIT**2 * variance) / np.sqrt(
+        1 + variance / (2 * quantiles(std, 0.5)[0] ** 2)
+    )
     products = gram(steps)
     inverse = np.linalg.inv(products[:2, :2] + np.eye(2))
     slope = float(inverse[0] @ products[2, :2])

@@ -8,81 +8,86 @@ A sample is set aside only if it lies further from its neighbours' median than a
 - the samples anywhere that stand out as much in the guide, so that a lone bead stays.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import kernel, quantiles
-from flimfuse.processing.sisifus.noise import excess_variance
-from flimfuse.processing.sisifus.samples import Samples
+from flimfuse.processing.sisifus.lattice import Lattice, sums_by
+from flimfuse.processing.sisifus.noise import NOISE_LIMIT, excess_variance
 
-NOISE_LIMIT = 6.0  # standard errors: an exponential's tail beyond here adds 0.6% to its mean
-STRAY_LIMIT = 1.7  # times the lesser of the two neighbours' distances
-ALIKE_LIMIT = 8.0  # times their geometric mean residual, which makes 4.2 σ of a Gaussian
-BIN, LEEWAY = 0.1, 4  # in log brightness, and in bins: samples within a factor of 1.5 look alike
+RADIUS, STRAY_LIMIT = 1.6, 1.7  # in spacings, for eight neighbours; and times the second furthest's distance
 STRUCTURE = 0.7  # in log brightness: the camera shows a structure where it is twice as bright as around
-RADIUS = 1.6  # in spacings: it takes in eight neighbours
+ALIKE_LIMIT = 8.0  # times the geometric mean residual, which makes 4.2 σ of a Gaussian
+BIN, LEEWAY = 0.1, 4  # in log brightness, and in bins: samples within a factor of 1.5 look alike
+LEAST = 2.0  # in standard units: a sample that strays less than the image varies is no hot pixel
 STEEPNESS = 6  # beyond the limit a weight falls by this power of the residual; a cut would flicker
 
 
-@dataclass(frozen=True, eq=False)
-class Screened:
-    """``trust`` is 1 for ordinary samples, and falls to 0 for outliers.
+class Screened(NamedTuple):
+    """Each sample's ``residual`` from its neighbours' mean, and a ``trust`` that falls from 1 for outliers.
 
-    ``excess`` is the variance of the rest about their neighbours, beyond their ``noise``.
+    ``excess`` is the residuals' variance beyond their ``noise``, whose median is ``usual``.
     """
 
     noise: np.ndarray
+    usual: float
+    residual: np.ndarray
     trust: np.ndarray
     excess: float
 
-    def weight(self, share: float = 1.0) -> np.ndarray:
-        """trust / (noise + share·excess)."""
+    def weight(self, share: float = 0.8) -> np.ndarray:
+        """trust / (noise + share·excess). The rest of the excess is the error of the neighbours' mean."""
         return self.trust / (self.noise + share * self.excess)
 
-    def variance(self) -> np.ndarray:
-        """The noise variance, raised for outliers as far as their weight is lowered."""
-        return self.noise + (self.noise + self.excess) * (1 / self.trust - 1)
 
+class Screen:
+    """Finds the outliers among values of some ``noise`` variance, at a log ``brightness`` in the guide."""
 
-def screened(samples: Samples, values: np.ndarray, noise: np.ndarray, brightness: np.ndarray) -> Screened:
-    """Find the outliers among ``values``. A second pass, without them, finds those that they hid."""
-    lattice, trust = samples.lattice, np.ones_like(noise)
-    weight = 1 / (noise + quantiles(noise, 0.5)[0])
-    around = lattice.neighbour_mean(weight)
-    residual = np.abs(values - around(values))
-    (suspects,) = np.nonzero(residual**2 > NOISE_LIMIT**2 * noise)
-    if len(suspects):
-        contrast = brightness - around(brightness)
-        alike = _among_alike(residual, brightness, contrast, suspects)
-        bright = lattice.sums(contrast > STRUCTURE)
-        limit = np.maximum(NOISE_LIMIT * np.sqrt(noise[suspects]), ALIKE_LIMIT * alike)
-        for _ in range(2):
-            kept, radius = weight * (trust > 0.5), RADIUS * lattice.spacing / lattice.cell
-            sums = lattice.sums(kept * values), lattice.sums(kept)
-            residual[suspects], stray = _from_median(
-                values[suspects], lattice.nodes[suspects], *sums, bright, radius
+    def __init__(self, lattice: Lattice, noise: np.ndarray, brightness: np.ndarray) -> None:
+        self._lattice, self._noise, self._brightness = lattice, noise, brightness
+        (self._usual,) = quantiles(noise, 0.5)
+        self._weight = 1 / (noise + self._usual)
+        self._around = lattice.neighbour_mean(self._weight)
+
+    def __call__(self, values: np.ndarray) -> Screened:
+        lattice, noise, trust = self._lattice, self._noise, np.ones_like(values)
+        residual = values - self._around(values)
+        distance = np.abs(residual)
+        (suspects,) = np.nonzero(distance**2 > NOISE_LIMIT**2 * noise)
+        if len(suspects):
+            limit = np.maximum(
+                NOISE_LIMIT * np.sqrt(noise[suspects]), self._among_alike(distance, suspects)
+            ).clip(LEAST)
+            judged, radius = (
+                (values[suspects], lattice.nodes[suspects]),
+                RADIUS * lattice.spacing / lattice.cell,
             )
-            ratio = residual[suspects] / np.maximum(limit, STRAY_LIMIT * stray)
-            trust[suspects] = ratio.clip(1, 100) ** -STEEPNESS
-    return Screened(noise, trust, excess_variance(residual * trust, noise))
+            for _ in range(2):  # the second pass, without those found, finds the ones that they hid
+                kept = self._weight * (trust > 0.5)
+                planes = lattice.sums(kept * values), lattice.sums(kept), self._looks[2]
+                distance[suspects], stray = _from_median(*judged, *planes, radius)
+                ratio = distance[suspects] / np.maximum(limit, STRAY_LIMIT * stray)
+                trust[suspects] = ratio.clip(1, 100) ** -STEEPNESS
+        return Screened(noise, self._usual, residual, trust, excess_variance(distance * trust, noise))
 
+    @cached_property
+    def _looks(self) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
+        """The samples' bins in a histogram of falling brightness and contrast, its shape, bright nodes."""
+        contrast = self._brightness - self._around(self._brightness)
+        rows, columns = (((row.max() - row) / BIN).astype(np.int32) for row in (self._brightness, contrast))
+        shape = int(rows.max()) + LEEWAY + 1, int(columns.max()) + LEEWAY + 1
+        return (rows * shape[1] + columns).astype(np.intp), shape, self._lattice.sums(contrast > STRUCTURE)
 
-def _among_alike(
-    residual: np.ndarray, brightness: np.ndarray, contrast: np.ndarray, chosen: np.ndarray
-) -> np.ndarray:
-    """The geometric mean residual of the samples that stand out about as much as a ``chosen`` one or more.
-
-    It is read from a cumulative histogram of the ``brightness`` and its ``contrast`` with the neighbours'.
-    """
-    bins = [((row.max() - row) / BIN).astype(np.intp) for row in (brightness, contrast)]
-    ends = [int(row.max()) + LEEWAY + 1 for row in bins]
-    flat, wanted = bins[0] * ends[1] + bins[1], tuple(row[chosen] + LEEWAY for row in bins)
-    total, count = (
-        np.bincount(flat, weights, ends[0] * ends[1]).reshape(ends).cumsum(0).cumsum(1)[wanted]
-        for weights in (np.log(residual + 1e-6), None)
-    )
-    return np.exp(total / count)
+    def _among_alike(self, distance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The limit set by all the samples that stand out about as much as a ``chosen`` one, or more."""
+        bins, shape, _ = self._looks
+        total, count = (
+            sums_by(bins, row, shape).cumsum(0).cumsum(1).take(bins[chosen] + LEEWAY * (shape[1] + 1))
+            for row in (np.log(distance + 1e-6), np.ones_like(distance))
+        )
+        return ALIKE_LIMIT * np.exp(total / count)
 
 
 @kernel
@@ -96,7 +101,7 @@ def _from_median(
 ) -> np.ndarray:
     """Each value's distance from the median of the nodes around it, and the second largest of theirs.
 
-    Both are 0 with fewer than three such nodes.
+    Both are 0 with fewer than three nodes. On a ``bright`` structure, the one nearest in value counts twice.
     """
     (height, width), reach = weights.shape, int(radius)
     out, near = np.zeros((2, len(values)), np.float32), np.empty((2 * reach + 1) ** 2, np.float32)

@@ -1,7 +1,5 @@
 """The ``paper`` preset: the recipe that made the images of Kapitany et al."""
 
-import math
-
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -11,7 +9,6 @@ from flimfuse.processing.sisifus.geometry import Geometry
 from flimfuse.processing.sisifus.interpolation import filled
 from flimfuse.processing.sisifus.paper_network import global_prior
 from flimfuse.processing.sisifus.paper_retrieval import retrieve
-from flimfuse.processing.sisifus.result import Upsampled
 from flimfuse.processing.sisifus.samples import Samples
 
 WINDOW = 5
@@ -19,7 +16,7 @@ WINDOW = 5
 
 def upsample_paper(
     intensity: np.ndarray, samples: Samples, seed: int, device: str | None, progress: Progress
-) -> Upsampled:
+) -> np.ndarray:
     """Upsample lifetimes in nanoseconds as published. Each sample moves to its nearest pixel."""
     geometry = samples.geometry
     if geometry.positions.ndim != 3:
@@ -28,7 +25,7 @@ def upsample_paper(
     pixels = np.rint(samples.points).astype(np.intp)
     learnt = global_prior(intensity, pixels, samples.measured, geometry.spacing > 6, seed, device, progress)
     progress("Local prior", 0.0)
-    lifetime = retrieve(
+    return retrieve(
         in_blocks(samples),
         pixels,
         samples.measured,
@@ -36,9 +33,7 @@ def upsample_paper(
         learnt,
         0.5 if geometry.spacing > 4 else 0.02,
         progress,
-    )
-    unknown = np.full(geometry.shape, np.nan, np.float32)
-    return Upsampled(geometry.masked(lifetime.astype(np.float32)), unknown, math.nan, math.nan)
+    ).astype(np.float32)
 
 
 def in_blocks(samples: Samples) -> np.ndarray:

@@ -1,5 +1,8 @@
 """The paper's global prior: a small convolutional network from an intensity patch to a lifetime."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,8 +11,8 @@ from torch.nn import functional
 from flimfuse.core.parallel import spans
 from flimfuse.core.progress import Progress
 from flimfuse.processing.runtime.torch_support import (
-    Adam,
     chosen_device,
+    descend,
     each_on_one_thread,
     tensor,
     without_torch_threads,
@@ -82,16 +85,17 @@ class Trainer:
         rng = np.random.default_rng(seed)
         examples = self._batch(scattered(len(self.labels), 1000), rng)[0]
         network = PatchNetwork(examples, self.labels, rng)
-        optimiser = Adam(network.parameters, RATE, steps)
 
         @torch.enable_grad()
-        def gradients(batch: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        def of_half(batch: tuple[torch.Tensor, torch.Tensor]) -> tuple[torch.Tensor, ...]:
             return torch.autograd.grad((network(batch[0]) - batch[1]).abs().mean(), network.parameters)
 
-        for step in range(steps):
-            halves = [self._batch(rng.integers(len(self.labels), size=BATCH // 2), rng) for _ in range(2)]
-            optimiser.step(map(torch.add, *each_on_one_thread(gradients, halves)))
+        def gradients(step: int) -> Iterable[torch.Tensor]:
             progress("Training the global prior", (step + 1) / steps)
+            halves = [self._batch(rng.integers(len(self.labels), size=BATCH // 2), rng) for _ in range(2)]
+            return map(torch.add, *each_on_one_thread(of_half, halves))
+
+        descend(network.parameters, gradients, steps, RATE)
         return network
 
     def _batch(self, chosen: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
@@ -125,12 +129,10 @@ def global_prior(
         batch = trainer.patches[np.divmod(np.arange(part.start, part.stop), inner.shape[1])]
         return network(tensor(batch, on)).cpu().numpy()
 
-    for parts in spans(inner.size, 2**14):
-        pieces = [
-            slice(parts.start + s.start, parts.start + s.stop) for s in spans(parts.stop - parts.start, 128)
-        ]
-        inner.flat[parts] = np.concatenate(each_on_one_thread(predict, pieces))
-        progress("Applying the global prior", parts.stop / inner.size)
+    found = each_on_one_thread(
+        predict, spans(inner.size, 128), partial(progress, "Applying the global prior")
+    )
+    inner[:] = np.concatenate(found).reshape(inner.shape)
     return prior
 
 

@@ -1,9 +1,10 @@
 """The paper's retrieval: the samples and both priors, joined under total variation by ADMM."""
 
+import cv2
 import numpy as np
 
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.processing.sisifus.compute import dot
 
 LOCAL_WEIGHT, VARIATION_WEIGHT, PENALTY = 0.1, 0.001, 2.0
 ADMM_STEPS, GRADIENT_STEPS = 20, 40
@@ -41,40 +42,21 @@ def retrieve(
     return x
 
 
-@kernel
 def _conjugate_gradients(weight: np.ndarray, target: np.ndarray, x: np.ndarray) -> None:
     """Improve ``x``, in place, as the solution of (weight + ρ·DᵀD) x = target."""
-    image = np.empty_like(x)
-    _apply(weight, x, image)
-    residual, direction = np.empty_like(x), np.empty_like(x)
-    size = 0.0
-    for i in range(x.shape[0]):
-        for j in range(x.shape[1]):
-            residual[i, j] = direction[i, j] = target[i, j] - image[i, j]
-            size += residual[i, j] ** 2
+
+    def apply(image: np.ndarray) -> np.ndarray:
+        wrapped = cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_WRAP)
+        return weight * image + cv2.Laplacian(wrapped, -1, scale=-PENALTY)[1:-1, 1:-1]
+
+    residual = target - apply(x)
+    direction, size = residual.copy(), dot(residual, residual)
     for _ in range(GRADIENT_STEPS):
         if size < 1e-60:
             break
-        length, before, size = size / _apply(weight, direction, image), size, 0.0
-        for i in range(x.shape[0]):
-            for j in range(x.shape[1]):
-                x[i, j] += length * direction[i, j]
-                residual[i, j] -= length * image[i, j]
-                size += residual[i, j] ** 2
-        for i in range(x.shape[0]):
-            for j in range(x.shape[1]):
-                direction[i, j] = residual[i, j] + size / before * direction[i, j]
-
-
-@kernel
-def _apply(weight: np.ndarray, x: np.ndarray, out: np.ndarray) -> float:
-    """Set ``out`` to (weight + ρ·DᵀD) x, and return its product with ``x``."""
-    height, width = x.shape
-    product = 0.0
-    for i in range(height):
-        up, row, down = x[i - 1], x[i], x[(i + 1) % height]
-        for j in range(width):
-            around = up[j] + down[j] + row[j - 1] + row[j + 1 - width]
-            out[i, j] = weight[i, j] * row[j] + PENALTY * (4 * row[j] - around)
-            product += out[i, j] * row[j]
-    return product
+        applied = apply(direction)
+        length = size / dot(direction, applied)
+        x += length * direction
+        residual -= length * applied
+        before, size = size, dot(residual, residual)
+        direction = residual + size / before * direction

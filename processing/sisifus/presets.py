@@ -1,17 +1,34 @@
 """The entry point: checks the input and runs a preset."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flimfuse.core.checks import check_seed, checked_image
+from flimfuse.core.checks import check_seed, checked_image, real_array
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.lifetime_maps import lifetimes_ns, zeros_stand_apart
 from flimfuse.core.progress import Progress, silent
-from flimfuse.processing.sisifus.live import closed_form
-from flimfuse.processing.sisifus.result import Upsampled
+from flimfuse.processing.sisifus.live import upsample_live
 from flimfuse.processing.sisifus.samples import checked_samples
 
 PRESETS = ("best", "live", "paper")
 MAX_LEARNT_PIXELS = 2**24  # 4096 × 4096, for the presets that describe every pixel at once
+
+
+@dataclass(frozen=True, eq=False)
+class Upsampled:
+    """A lifetime image on the intensity grid, in the units of the samples.
+
+    The images are float32, and NaN outside the sampled field. ``held_out_error`` is the precision-weighted
+    rms error with which a sample is predicted from the others, noise included, and ``interpolation_error``
+    is the same for the mean of its neighbours. ``paper`` gives NaN for all but the lifetime.
+    """
+
+    lifetime: np.ndarray
+    lifetime_std: np.ndarray
+    held_out_error: float = np.nan
+    interpolation_error: float = np.nan
 
 
 def upsample(
@@ -24,6 +41,7 @@ def upsample(
     *,
     photons: ArrayLike | None = None,
     sensor: ArrayLike | None = None,
+    keep_zeros: bool = False,
     device: str | None = None,
     progress: Progress = silent,
 ) -> Upsampled:
@@ -31,12 +49,12 @@ def upsample(
 
     Without ``positions``, ``lifetime[i, j]`` sits on ``intensity[k*i, m*j]`` for whole factors k and m.
     Otherwise ``positions`` is ``(*lifetime.shape, 2)`` and holds each sample's (y, x) in intensity pixels.
+    For samples pooled over frames, ``sensor`` holds those of the sensor's pixels, which set the field.
     The samples may be any quantity, and the result has their units. ``lifetime_std`` and ``photons``
-    set their weights; with neither, the noise is estimated from the samples' scatter. For samples pooled
-    over frames, ``sensor`` holds the (y, x) of the sensor's own pixels, which set the field and the scales.
+    set their weights; with neither, the noise is estimated from the samples' scatter.
 
-    A sample whose value or error is NaN is skipped, and NaN in the intensity means no guidance there.
-    The result is finite throughout the sampled field, and NaN outside it.
+    A sample whose value or error is NaN is skipped, as are exact zeros that stand apart from the rest,
+    unless ``keep_zeros``. NaN in the intensity means no guidance there.
 
     ``preset`` is ``"best"``, ``"live"`` (for streams) or ``"paper"`` (the published recipe).
     ``device`` is the torch device of ``best`` and ``paper``: by default CUDA, where there is one.
@@ -44,29 +62,32 @@ def upsample(
     if preset not in PRESETS:
         raise FlimfuseError(f"There is no preset {preset!r}; choose from {', '.join(PRESETS)}.")
     check_seed(seed)
-    image = checked_image(intensity, "intensity image")
+    image, values = checked_image(intensity, "intensity image"), real_array(lifetime, "lifetime map")
     if preset != "live" and image.size > MAX_LEARNT_PIXELS:
         raise FlimfuseError(
             f"The intensity image has {image.size:,} pixels; the limit of the {preset} preset is "
             f"{MAX_LEARNT_PIXELS:,}. Crop it, or use the live preset."
         )
-    samples = checked_samples(image.shape, lifetime, lifetime_std, positions, photons, sensor)
+    if not keep_zeros and zeros_stand_apart(values):
+        values = np.where(values == 0, np.nan, values)
+    samples = checked_samples(image.shape, values, lifetime_std, positions, photons, sensor)
     if preset == "paper":
         from flimfuse.processing.sisifus.paper import upsample_paper
 
-        return upsample_paper(image, samples, int(seed), device, progress)
+        lifetimes_ns(samples.measured)  # its weights are for nanoseconds
+        found = samples.geometry.masked(upsample_paper(image, samples, int(seed), device, progress))
+        return Upsampled(found, np.full_like(found, np.nan))
+    images, held_out, prior = upsample_live(image, samples)
     if preset == "best":
-        from flimfuse.processing.sisifus.best import learnt
+        from flimfuse.processing.sisifus.best import upsample_best
 
-        images, held_out = learnt(image, samples, int(seed), device, progress)
-    else:
-        images, held_out, _ = closed_form(image, samples, int(seed))
-        progress("Upsampling", 1.0)
-    lifetime, std = samples.geometry.masked(images)
-    return Upsampled(lifetime, std, *held_out.errors())
+        images, held_out = upsample_best(image, images[0], held_out, prior, int(seed), device, progress)
+    progress("Retrieval", 1.0)
+    found, std = samples.geometry.masked(images)
+    return Upsampled(found, std, *held_out.errors())
 
 
 def warm_up(preset: str) -> None:
     """Compile or load everything that ``preset`` needs, so that its first frame is not slow."""
-    rng = np.random.default_rng(0)
-    upsample(rng.random((12, 12)), rng.random((4, 4)), np.full((4, 4), 0.1), preset=preset)
+    rng, grid = np.random.default_rng(0), np.moveaxis(np.indices((4, 4)), 0, -1) * 3
+    upsample(rng.random((12, 12)), rng.random((4, 4)), np.full((4, 4), 0.01), grid, preset)

@@ -10,70 +10,50 @@ from flimfuse.processing.sisifus.shallow_prior import tangent
 STRIP = 192  # rows that a thread takes at a time
 
 
-def render(
-    brightness: np.ndarray,
-    coarse: np.ndarray,
-    layers: tuple[np.ndarray, np.ndarray],
-    nodes: np.ndarray,
-    detail: np.ndarray,
-    cells: tuple[int, int],
-    samples: Samples,
-) -> np.ndarray:
-    """The lifetime G + offset + slope·brightness, kept within ``limits``, and its error: (2, y, x).
+def render(light: np.ndarray, planes: tuple, cells: tuple, units: np.ndarray, samples: Samples) -> np.ndarray:
+    """The lifetime G + offset + slope·light + detail, within the samples' range, and its error: (2, y, x).
 
-    G is exact at every second pixel, where the ``coarse`` features lie, and between them follows its tangents
-    in brightness. ``nodes`` holds the offset, slope and error every ``cell`` pixels, in standard ``units``.
+    ``planes`` holds G's features at every second pixel, where G is exact; between them it follows its
+    tangents in brightness. Then come (offset, slope, error) and (detail,), on nodes ``cells`` pixels apart.
     """
-    out, numbers = (
-        np.empty((2, *brightness.shape), np.float32),
-        np.array([*samples.units, *samples.limits], np.float32),
-    )
-
-    def strip(rows: slice) -> None:
-        _render(brightness, coarse, *layers, nodes, detail, cells, numbers, rows.start, rows.stop, out)
-
-    in_parallel(strip, spans(len(brightness), STRIP))
+    out, scaling = np.empty((2, *light.shape), np.float32), np.float32([*samples.units, *samples.limits])
+    strips = [(rows.start, rows.stop) for rows in spans(len(light), STRIP)]
+    in_parallel(lambda rows: _render(light, planes, cells, units, scaling, rows, out), strips)
     return out
 
 
 @kernel
 def _render(
-    brightness: np.ndarray,
-    coarse: np.ndarray,
-    hidden: np.ndarray,
-    output: np.ndarray,
-    nodes: np.ndarray,
-    detail: np.ndarray,
-    cells: tuple[int, int],
-    numbers: np.ndarray,
-    start: int,
-    stop: int,
+    light: np.ndarray,
+    planes: tuple,
+    cells: tuple,
+    units: np.ndarray,
+    scaling: np.ndarray,
+    rows: tuple,
     out: np.ndarray,
 ) -> None:
-    (height, width), (cell, fine), (origin, scale, low, high) = brightness.shape, cells, numbers
-    features = np.empty((1 + len(coarse), coarse.shape[2]), np.float32)
-    lines = np.empty((2, 1, coarse.shape[2]), np.float32)
-    priors, locals_ = np.empty((2, 2, width), np.float32), np.empty((2, 3, width), np.float32)
-    details = np.empty((2, 1, width), np.float32)
-    for y in range(start, stop):
-        for row in _new_rows(y, 2, y == start):
-            _features(brightness[min(2 * row, height - 1)], coarse, row, features)
-            tangent(hidden, output, features, lines[0, 0], lines[1, 0])
-            _widen(lines, 0, 2, priors[row % 2])
-        for row in _new_rows(y, cell, y == start):
+    (coarse, nodes, detail), (cell, fine), (origin, scale, low, high) = planes, cells, scaling
+    features, lines = np.empty((1 + len(coarse), coarse.shape[2]), np.float32), np.empty_like(coarse[:2, 0])
+    priors, locals_, details = np.empty((3, 2, 3, light.shape[1]), np.float32)  # the rows of nodes around y
+    for y in range(*rows):
+        for row in _new_rows(y, 2, y == rows[0]):
+            _features(light[min(2 * row, len(light) - 1)], coarse, row, features)
+            tangent(units, features, lines[0], lines[1])
+            _widen(lines.reshape(2, 1, -1), 0, 2, priors[row % 2])
+        for row in _new_rows(y, cell, y == rows[0]):
             _widen(nodes, row, cell, locals_[row % 2])
-        for row in _new_rows(y, fine, y == start):
+        for row in _new_rows(y, fine, y == rows[0]):
             _widen(detail, row, fine, details[row % 2])
-        d, d_next, u = details[y // fine % 2, 0], details[1 - y // fine % 2, 0], np.float32(y % fine / fine)
         g, g_next, s = priors[y // 2 % 2], priors[1 - y // 2 % 2], np.float32(y % 2 / 2)
         n, n_next, t = locals_[y // cell % 2], locals_[1 - y // cell % 2], np.float32(y % cell / cell)
-        light, value, error = brightness[y], out[0, y], out[1, y]
-        for x in range(width):
+        d, d_next, u = details[y // fine % 2, 0], details[1 - y // fine % 2, 0], np.float32(y % fine / fine)
+        seen, value, error = light[y], out[0, y], out[1, y]
+        for x in range(len(seen)):
             offset = g[0, x] + s * (g_next[0, x] - g[0, x]) + n[0, x] + t * (n_next[0, x] - n[0, x])
-            offset += d[x] + u * (d_next[x] - d[x])
             slope = g[1, x] + s * (g_next[1, x] - g[1, x]) + n[1, x] + t * (n_next[1, x] - n[1, x])
-            value[x] = min(max(origin + scale * (offset + slope * light[x]), low), high)
-        for x in range(width):
+            total = offset + slope * seen[x] + d[x] + u * (d_next[x] - d[x])
+            value[x] = min(max(origin + scale * total, low), high)
+        for x in range(len(seen)):
             error[x] = scale * (n[2, x] + t * (n_next[2, x] - n[2, x]))
 
 

@@ -125,7 +125,8 @@ def test_the_seed_alone_decides_the_result(observe, monkeypatch, preset):
         same, different = pool.map(lambda seed: upsample(*arrays, preset=preset, seed=seed), (5, 6))
     np.testing.assert_array_equal(same.lifetime, alone.lifetime)
     np.testing.assert_array_equal(same.lifetime_std, alone.lifetime_std)
-    assert 0 < abs(different.lifetime - alone.lifetime).mean() < 0.1
+    moved = abs(different.lifetime - alone.lifetime).mean()
+    assert 0 < moved < 0.1 if preset == "best" else moved == 0
     for array, copy in zip(arrays, copies, strict=True):
         np.testing.assert_array_equal(array, copy)
 

@@ -14,7 +14,7 @@ LENGTH = 8.0  # in spacings: about a cell
 CONTRAST = 1.4  # a gap between cells that is a third as bright passes a twentieth
 
 
-class Regions:
+class BoundedWindow:
     """``brightness`` is the logarithm of the intensity at every second pixel."""
 
     def __init__(self, lattice: Lattice, brightness: np.ndarray) -> None:
@@ -26,14 +26,16 @@ class Regions:
             for plane in (brightness, cv2.transpose(brightness))
         )
 
-    def window(self, plane: np.ndarray) -> np.ndarray:
+    def __call__(self, plane: np.ndarray, out: np.ndarray) -> np.ndarray:
         """``plane`` summed under a window of height 1 at each node."""
-        return _along_columns(cv2.transpose(_along_columns(cv2.transpose(plane), self._across)), self._down)
+        rows = _along_columns(cv2.transpose(plane), self._across)
+        return _along_columns(cv2.transpose(rows, out), self._down)
 
 
 @kernel
-def _along_columns(plane: np.ndarray, passed: np.ndarray) -> np.ndarray:
-    out, below = plane.copy(), np.zeros(plane.shape[1], np.float32)
+def _along_columns(out: np.ndarray, passed: np.ndarray) -> np.ndarray:
+    """Filter ``out`` in place, down and then up."""
+    plane, below = out.copy(), np.zeros(out.shape[1], np.float32)
     for y in range(1, len(plane)):
         row, above = out[y], out[y - 1]
         for x in range(len(row)):
