@@ -145,7 +145,7 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
     frames = [pooling.Snapshot.within(made.arrays) for made in job.window.values()]
     window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
     quality, pooled = window.quality() | {"pooled_frames": 1.0}, {}
-    if pool and "photons" in arrays:
+    if pool and "photons" in arrays and np.isfinite(maps["lifetime"][0]).any():
         points, counts = window.pool(job.pairs[0].intensity)
         quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)

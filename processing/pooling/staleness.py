@@ -21,6 +21,7 @@ from flimfuse.registration.tracking import softened
 
 STALENESS = 6.0  # errors hardly change from 2 to 20
 UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another place; 2 by pure chance
+_LEAST_KEPT = 0.02  # a smaller share is not worth a point
 _SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
 _NOISE_MARGIN = 1.5  # the pictures' noise is known only roughly
 
@@ -39,10 +40,9 @@ class Mismatch:
         if not places.size:
             return True
         y, x = places * self._pitch[:, None, None]
-        seen = levelled(
-            cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,)), self._own.levels
-        )
-        mismatch = (seen - frame.light[rows, ::2]) ** 2 - _NOISE_MARGIN * (frame.noise + self._own.noise)
+        seen = cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
+        noise = _NOISE_MARGIN * (frame.noise + self._own.noise)
+        mismatch = (levelled(seen, self._own.levels) - frame.light[rows, ::2]) ** 2 - noise
         known = mismatch[np.isfinite(mismatch)]
         if known.sum() > UNRELATED * len(known):
             return False
@@ -55,7 +55,8 @@ class Mismatch:
         nearby = np.stack([cv2.GaussianBlur(age, (5, 5), _SPREAD) for age in self._sums])
         count, total = nearby[..., 0], nearby[..., 1]
         rate = (STALENESS * _lifetime_variance(self._own) * frames).astype(np.float32)
-        return np.exp(-rate[:, None, None] * np.maximum(total, 0) / (count + np.float32(1e-6)))
+        keep = np.exp(-rate[:, None, None] * np.maximum(total, 0) / (count + np.float32(1e-6)))
+        return keep * (keep > _LEAST_KEPT)
 
 
 def _lifetime_variance(frame: Snapshot) -> float:

@@ -20,7 +20,6 @@ from flimfuse.registration.homography import aligned
 from flimfuse.registration.layout import field_shape
 
 AGES = 1, 2, 4, 8, 16  # how many frames away each age begins; the frame itself is an age of its own
-_LEAST_KEPT = 0.02  # a smaller share is not worth a point
 
 
 class MapPoints(NamedTuple):
@@ -76,7 +75,6 @@ class Window:
             sums = self._added(paths, index)
             if index == 0:  # the lifetime decides for every map
                 keep *= changes.unchanged(sums, keep, now)
-                keep[keep < _LEAST_KEPT] = 0
             points.append(
                 MapPoints(*cells.points(sums, keep, pitch, np.array(picture.shape, np.float32) - 1))
             )
