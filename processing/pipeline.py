@@ -92,7 +92,8 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
     )
     if isinstance(first.spad, FittedMap) and first.spad.positions is not None:
         return Measurement({"value": value, "std": std, "positions": first.spad.positions})
-    frame = pooling.describe(job, value, std, photons, memory["drift"] if recipe.track_drift else None)
+    counts = [pooling.Counts(light, fit.background) for light, fit in zip(photons, fits, strict=True)]
+    frame = pooling.describe(job, value, std, counts, memory["drift"] if recipe.track_drift else None)
     arrays = dict(vars(frame))
     if fits:
         arrays["photons"] = np.array(photons, np.float32)

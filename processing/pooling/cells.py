@@ -1,7 +1,7 @@
 """Samples that fall together are added up, in square cells a little smaller than a SPAD pitch.
 
-A cell holds Σw, Σw·value, Σw·y and Σw·x, with w = 1/σ². The first two are linear in the photons. The last two
-keep the centroid, so that a cell's point lies where its photons came from. Lengths are in pitches.
+A cell holds Σw, Σw·value, Σw·y and Σw·x, with w = trust/σ². The first two are linear in the photons. The
+last two keep the centroid, so that a cell's point lies where its photons came from. Lengths are in pitches.
 """
 
 import numpy as np
@@ -20,7 +20,14 @@ def tile_shape(field: tuple[int, int]) -> tuple[int, int]:
 
 
 @kernel
-def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarray, edge: np.ndarray) -> None:
+def add(
+    cells: np.ndarray,
+    places: np.ndarray,
+    value: np.ndarray,
+    std: np.ndarray,
+    trust: np.ndarray,
+    edge: np.ndarray,
+) -> None:
     """Add each known sample to its cell, if it lies between the origin and the field's far ``edge``."""
     flat, height, width = cells.ravel(), edge[0], edge[1]
     stride, limit = np.int32(cells.shape[1]), np.float32(-CELL / 2)
@@ -28,7 +35,7 @@ def add(cells: np.ndarray, places: np.ndarray, value: np.ndarray, std: np.ndarra
     for i in range(len(value)):
         ys, xs = places[0, i], places[1, i]
         for j in range(len(index)):  # apart from the adding, so that it is vectorised
-            y, x, weight = ys[j], xs[j], np.float32(1) / (std[i, j] * std[i, j])
+            y, x, weight = ys[j], xs[j], trust[i, j] / (std[i, j] * std[i, j])
             known = (limit < y) & (y < height) & (limit < x) & (x < width) & np.isfinite(weight * value[i, j])
             cell = np.int32(y * _PER_PITCH + _HALF) * stride + np.int32(x * _PER_PITCH + _HALF)
             index[j], weights[j] = 4 * cell if known else -1, weight

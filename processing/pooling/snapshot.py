@@ -5,6 +5,7 @@ move, plus the drift between the detectors.
 """
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,18 @@ from flimfuse.registration import tracking
 from flimfuse.registration.displacement import at_rest
 from flimfuse.registration.flow import optical_flow, thumbnail
 from flimfuse.registration.layout import pixel_places
-from flimfuse.registration.levels import levelled, levels_of, noise_variance
+from flimfuse.registration.levels import levelled, levels_of, noise_variance, some
 from flimfuse.registration.matching import sample
+
+_BACKGROUND_HARM = 10  # κ: a pool's bias rivals its noise once the background is a tenth of the signal
+_DARKEST = 0.02  # of the mean signal, below which the camera's zero is not known well enough
+
+
+class Counts(NamedTuple):
+    """What each of a shot's pixels counted; NaN where it has no signal."""
+
+    photons: np.ndarray
+    background: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +36,7 @@ class Snapshot:
 
     value: np.ndarray  # (map, shot, row, column); NaN where there is no sample
     std: np.ndarray
+    trust: np.ndarray  # (shot, row, column): the share of their weight that samples have in a pool
     light: np.ndarray  # (row, column): the first shot's picture at its samples, levelled
     levels: np.ndarray  # with which it was levelled
     noise: np.ndarray  # the variance of its noise
@@ -51,30 +63,50 @@ def pixels_at(registration: Registration, move: np.ndarray) -> np.ndarray:
 
 
 def describe(
-    job: Job, value: np.ndarray, std: np.ndarray, photons: list[np.ndarray], drift_memory: Memory | None
+    job: Job, value: np.ndarray, std: np.ndarray, counts: list[Counts], drift_memory: Memory | None
 ) -> Snapshot:
-    """A job's frame, from its samples and, if it has them, its shots' photon images.
+    """A job's frame, from its samples and, if it has photons, each shot's ``counts``.
 
     Matching the photons to the picture gives the drift, if there is a ``drift_memory`` to track it in, and a
     shifter's real move. The flow between pictures gives a stage's real move and the specimen's own motion.
     """
     pairs, registration = job.pairs, job.registration
     pitch = np.array(registration.factor, float)
-    small = thumbnail(pairs[0].intensity, registration.factor)
-    soft = tracking.softened(pairs[0].intensity, pitch)
-    moves = np.array([(0, 0) if pair.camera_moved else pair.shift for pair in pairs], np.float32)
-    first, drift = pixels_at(registration, moves[0]), np.zeros(3)
-    if photons and drift_memory is not None and not registration.aligned:
-        drift = tracking.match(photons[0], first, soft, pitch, drift_memory.get("shift", (0, 0)))
-        drift_memory["shift"] = np.nan_to_num(drift[:2])
-    flows = [at_rest(small.shape) if job.previous is None else optical_flow(job.previous, small)]
-    for shot, pair in enumerate(pairs[1:], 1):
+    small = [thumbnail(pair.intensity, registration.factor) for pair in pairs]
+    soft = [tracking.softened(pair.intensity, pitch) for pair in pairs]
+    flows = [at_rest(small[0].shape) if job.previous is None else optical_flow(job.previous, small[0])]
+    for pair, picture in zip(pairs[1:], small[1:], strict=True):
         stage = np.subtract(pair.shift, pairs[0].shift) * pair.camera_moved
-        flows.append(optical_flow(thumbnail(pair.intensity, registration.factor), small, stage))
-        if photons and not pair.camera_moved:
-            expected = pixels_at(registration, moves[shot] + np.nan_to_num(drift[:2]))
-            moves[shot] += tracking.find_offset(photons[shot], expected, pair.intensity, pitch) / pitch
-    levels = levels_of(small)
-    light = levelled(sample(soft, first), levels)
-    noise = np.array([noise_variance(levelled(small, levels))], np.float32)
-    return Snapshot(value, std, light, levels, noise, moves, drift, np.stack(flows))
+        flows.append(optical_flow(picture, small[0], stage))
+
+    moves = np.array([(0, 0) if pair.camera_moved else pair.shift for pair in pairs], np.float32)
+    first, drift, trust = pixels_at(registration, moves[0]), np.zeros(3), np.ones_like(std[0])
+    if counts and drift_memory is not None and not registration.aligned:
+        drift = tracking.match(counts[0].photons, first, soft[0], pitch, drift_memory.get("shift", (0, 0)))
+        drift_memory["shift"] = np.nan_to_num(drift[:2])
+    for shot, (photons, background) in enumerate(counts):
+        places = pixels_at(registration, moves[shot] + np.nan_to_num(drift[:2]))
+        if shot and not pairs[shot].camera_moved:
+            miss = tracking.steadied(tracking.match(photons, places, soft[shot], pitch)[None])[0]
+            moves[shot], places = moves[shot] + miss, places + miss * pitch
+        trust[shot] = _trust(photons, background, sample(soft[shot], places))
+
+    levels = levels_of(small[0])
+    light = levelled(sample(soft[0], first), levels)
+    noise = np.array([noise_variance(levelled(small[0], levels))], np.float32)
+    return Snapshot(value, std, trust, light, levels, noise, moves, drift, np.stack(flows))
+
+
+def _trust(photons: np.ndarray, background: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """1 / (1 + (κ·background / signal)²), relative to a sample of mean signal, and at most 1.
+
+    An error in the background is the same in every frame, so pooling does not lessen it, and it rules where
+    there is little signal. The signal is that expected from what the camera has ``seen``.
+    """
+    counted, known = np.nan_to_num(photons), np.isfinite(seen)
+    contrast = np.where(known, seen - some(seen).mean(), 0)
+    mean = counted.mean() + np.float32(1e-6)
+    gain = ((counted - mean) * contrast).sum() / ((contrast**2).sum() + np.float32(1e-20))
+    signal = np.clip(mean + gain * contrast, _DARKEST * mean, mean)
+    noise = (_BACKGROUND_HARM * np.nan_to_num(background)) ** 2
+    return (1 + noise / mean**2) / (1 + noise / signal**2)

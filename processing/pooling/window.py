@@ -102,7 +102,7 @@ class Window:
             for shot, (dy, dx) in enumerate(frame.moves + self._drifts[n]):
                 places = carry(rows + dy, columns + dx, composed(frame.flows[shot], path) if shot else path)
                 value, std = frame.value[index, shot], frame.std[index, shot]
-                cells.add(sums[self._ages[n]], places, value, std, self._edge)
+                cells.add(sums[self._ages[n]], places, value, std, frame.trust[shot], self._edge)
         return sums
 
 
