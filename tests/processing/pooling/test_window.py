@@ -94,11 +94,11 @@ def test_noisy_drifts_are_steadied_but_a_knock_is_followed():
 
 
 def test_samples_that_the_background_rules_lose_weight_whatever_they_counted():
-    picture = np.repeat(np.float32([50, 1050]), 96) * np.ones((160, 1), np.float32)
+    picture = np.repeat(np.float32([50, 1050]), (94, 98)) * np.ones((160, 1), np.float32)
     photons = np.random.default_rng(2).poisson(np.repeat([0.5, 20], 24), SENSOR).astype(np.float32)
     job, ones = Job([Pair(picture, None)], GRID, Calibrations()), np.ones((1, 1, *SENSOR), np.float32)
     trust = describe(job, ones, ones, [Counts(photons, 0.5 * ones[0, 0])], None).trust[0]
     assert np.ptp(trust[:, :22]) < 1e-6
-    assert trust[0, 0] == pytest.approx((1 + (5 / 10.25) ** 2) / 101, rel=0.3)
+    assert trust[0, 0] == pytest.approx((1 + (5 / 10.25) ** 2) / 101, rel=0.2)
     np.testing.assert_allclose(trust[:, 26:], 1)
     np.testing.assert_allclose(describe(job, ones, ones, [Counts(photons, 0 * photons)], None).trust, 1)
