@@ -18,7 +18,7 @@ from flimfuse.core.job_wire import unpack_measurement, unpack_outcome
 from flimfuse.core.messages import Done, RunStatus
 from flimfuse.core.plan import Plan
 from flimfuse.storage.run.records import Frame
-from flimfuse.storage.run.space import check_reserve
+from flimfuse.storage.run.space import check_reserve, room_s
 
 TRIES = 3
 _PREVIEW_FRAMES = 20
@@ -35,7 +35,7 @@ class Session:
 
     def __init__(self, recorder: Recorder, plan: Plan, reserve_gb: float) -> None:
         self.recorder, self.writer = recorder, recorder.writer
-        self.wants_results = plan.process and bool(self.writer.result_sets)
+        self.wants_results = self._with_results = plan.process and bool(self.writer.result_sets)
         self.preview = plan.preview
         self._shown: deque[Frame] = deque()
         self._previewed: dict[int, FrameLink] = {}
@@ -146,6 +146,8 @@ class Session:
         recorder, recording = self.recorder, self.recording or not (self.wants_results or self.closed)
         stored, dropped = recorder.stored, recorder.dropped
         idle = "closed" if self.closed else "processing"
+        frame_mb = self.writer.frame_mb(self._with_results) if stored else None
+        fps = 1 / (self.writer.info.interval_s or max(recorder.recording_s, 1e-3) / max(stored, 1))
         return RunStatus(
             path=str(self.writer.path),
             state=("paused" if recorder.paused.is_set() else "recording") if recording else idle,
@@ -162,6 +164,8 @@ class Session:
             problem=self._problem or recorder.problem,
             withheld=self.writer.info.withheld,
             error=recorder.error or self._error,
+            frame_mb=frame_mb,
+            room_s=room_s(self.writer.path, self._reserve_gb, frame_mb * fps) if frame_mb else None,
         )
 
     def _show(self, frame: Frame) -> None:

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from flimfuse.processing.sri_flimnet import enlarge_lifetime as enlarge_lifetime
     from flimfuse.processing.sri_flimnet import train_sri_net as train_sri_net
     from flimfuse.registration.automatic import find_registration as find_registration
+    from flimfuse.runs.manage_copying import copy_frames as copy_frames
+    from flimfuse.runs.manage_listing import list_runs as list_runs
+    from flimfuse.runs.manage_packing import pack_run as pack_run
+    from flimfuse.runs.manage_removing import remove_results as remove_results
     from flimfuse.runs.process import process_run as process_run
     from flimfuse.runs.stitch import stitch_run as stitch_run
     from flimfuse.runs.verify import verify_run as verify_run
@@ -39,17 +43,21 @@ _HOMES = {
     "SpadCalibration": "core.calibration",
     "calibrate_camera": "processing.calibration",
     "calibrate_spad": "processing.calibration",
+    "copy_frames": "runs.manage_copying",
     "enlarge_lifetime": "processing.sri_flimnet",
     "export_run": "export.forms",
     "find_registration": "registration.automatic",
     "fit_lifetime": "processing.lifetime",
     "fuse_views": "processing.bigfuse",
+    "list_runs": "runs.manage_listing",
     "open_run": "storage.run.reader",
+    "pack_run": "runs.manage_packing",
     "process_run": "runs.process",
     "read_cube": "storage.readers",
     "read_image": "storage.readers",
     "read_irf": "storage.formats.text_files",
     "reconstruct_sim": "processing.b_sim.reconstruct",
+    "remove_results": "runs.manage_removing",
     "sharpen_by_example": "processing.example_based",
     "stitch_run": "runs.stitch",
     "train_sri_net": "processing.sri_flimnet",

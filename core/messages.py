@@ -26,7 +26,10 @@ class Refusal(Model):
 
 
 class RunStatus(Model):
-    """One run. ``acquired`` is ``stored`` plus ``dropped``, and ``problem`` is the latest cause of a loss."""
+    """One run. ``acquired`` is ``stored`` plus ``dropped``, and ``problem`` is the latest cause of a loss.
+
+    Once a frame is stored, ``frame_mb`` is its size, and ``room_s`` how long the disk lasts at this rate.
+    """
 
     path: str
     state: Literal["recording", "paused", "processing", "closed"]
@@ -43,6 +46,8 @@ class RunStatus(Model):
     problem: str | None
     withheld: str | None
     error: str | None
+    frame_mb: float | None = None
+    room_s: float | None = None
 
 
 class Status(Model):

@@ -3,9 +3,10 @@
 import errno
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,31 @@ def write_file(path: Path, *parts: bytes) -> None:
                 sync(file.fileno())
         rename(draft, path)
     except OSError:
-        draft.unlink(missing_ok=True)  # it holds space that a full disk needs
+        with suppress(OSError):
+            draft.unlink()  # it holds space that a full disk needs
         raise
+
+
+@contextmanager
+def drafting(out: Path, ending: str = "", outside: Path | None = None) -> Iterator[Path]:
+    """A path to write in place of ``out``, which must be new, and appears only once it is whole.
+
+    It has this ``ending``, and ``out`` must lie ``outside`` that folder.
+    """
+    refuse_existing(out)
+    if outside and out.resolve().is_relative_to(Path(outside).resolve()):
+        raise FlimfuseError(f"{out} would lie inside {outside}. Choose a place outside it.")
+    with writing(out):
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".flimfuse-", dir=out.parent) as folder:
+            yield (draft := Path(folder, f"draft{ending}"))
+            refuse_existing(out)
+            rename(draft, out)
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        yield from files_under(path) if path.is_dir() else [path]
 
 
 def make_folder(path: Path) -> None:

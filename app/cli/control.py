@@ -1,5 +1,6 @@
 """The commands that talk to a daemon."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from flimfuse.acquisition.client import Client
     from flimfuse.core.messages import RunStatus
 
+_FIRST_FRAME_S = 2.0
+
 
 def _client(connect: str, keys: Path | None) -> "Client":
     from flimfuse.acquisition.client import Client
@@ -22,6 +25,7 @@ def _client(connect: str, keys: Path | None) -> "Client":
 
 def _describe(run: "RunStatus") -> None:
     typer.echo(f"{run.path}: {run.state}; {shared.run_counts(run)}")
+    _describe_size(run)
     if run.withheld:
         typer.echo(f"  Raw data only. {run.withheld}")
     elif run.backlog and run.state != "recording":
@@ -30,6 +34,23 @@ def _describe(run: "RunStatus") -> None:
         )
     if run.error or run.problem:
         typer.echo(f"  {run.error or run.problem}")
+
+
+def _describe_size(run: "RunStatus") -> None:
+    from flimfuse.storage.run.space import duration_text, size_text
+
+    if run.frame_mb and run.room_s is not None and not run.preview:
+        size, room = size_text(run.frame_mb), duration_text(run.room_s)
+        typer.echo(f"  A frame takes {size}. At this rate the disk lasts {room}.")
+
+
+def _begun(client: "Client", run: "RunStatus") -> "RunStatus":
+    """The run once it has a frame, if that comes soon."""
+    deadline = time.monotonic() + _FIRST_FRAME_S
+    while run.state == "recording" and not run.stored and time.monotonic() < deadline:
+        time.sleep(0.05)
+        run = next((latest for latest in client.status().runs if latest.path == run.path), run)
+    return run
 
 
 def _sequence(path: Path) -> dict:
@@ -88,6 +109,7 @@ def acquire(
     )
     if wait and run.planned:
         try:
+            _describe_size(_begun(client, run))
             with shared.progress_bar() as progress:
                 run = client.wait(run, watch=lambda latest: shared.run_progress(progress, latest))
                 if run.state == "closed" and run.processed and Path(run.path).is_dir():  # on this machine
@@ -99,7 +121,7 @@ def acquire(
                 client.stop()
             _describe(client.wait(run, results=False))
             raise
-    _describe(run)
+    _describe(_begun(client, run))
 
 
 def status(

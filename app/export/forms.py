@@ -1,6 +1,5 @@
 """Exporting a run in the form that a file's name asks for."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from flimfuse.export import pictures, report, table, tiff
 from flimfuse.export.request import Export
 from flimfuse.plotting.painting import colour_map
 from flimfuse.processing.analysis.regions import drawn_regions, read_regions
-from flimfuse.storage.disk import refuse_existing
+from flimfuse.storage.disk import drafting, refuse_existing
 from flimfuse.storage.run.reader import open_run
 
 FORMS: dict[str, Callable[[Export, Path], None]] = {
@@ -56,12 +55,5 @@ def export_run(
         raise FlimfuseError(f"{run} holds raw data only. {opened.info.withheld or ''}".strip())
     outlines = read_regions(Path(regions)) if regions else drawn_regions(opened.path)
     request = Export(opened, opened.results, frame, outlines, low_ns, high_ns, colours, fps, progress)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".flimfuse-", dir=out.parent) as folder:
-            draft = Path(folder, f"draft{ending}")
-            FORMS[ending](request, draft)
-            refuse_existing(out)
-            draft.rename(out)
-    except OSError as error:
-        raise FlimfuseError(f"Cannot write {out}: {error.strerror or error}.") from error
+    with drafting(out, ending) as draft:
+        FORMS[ending](request, draft)

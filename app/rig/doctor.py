@@ -23,7 +23,7 @@ from flimfuse.rig.wiring import open_rig
 from flimfuse.storage.calibration_folder import FILES
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Exposure
-from flimfuse.storage.run.space import free_gb
+from flimfuse.storage.run.space import duration_text, expected_result_mb, room_s, size_text
 from flimfuse.storage.run.writer import RunWriter
 
 OLD_DAYS = 30
@@ -144,9 +144,12 @@ def _disk(settings: RigSettings, trial: Run, path: Path) -> Iterator[Finding]:
         if fps > 1.5 * planned
         else Finding("warn" if fps > planned else "FAIL", "disk speed", speed + advice)
     )
-    pair_gb = sum(file.stat().st_size for file in path.rglob("*") if file.is_file()) / _WRITTEN_PAIRS / 1e9
-    minutes = max(0.0, free_gb(path) - settings.daemon.reserve_gb) / (pair_gb * planned * 60)
-    room = f"Room for {minutes:.0f} minutes of raw data; results take about as much again."
+    raw_mb, result_mb = writer.frame_mb(False), expected_result_mb(trial.results)
+    minutes = room_s(path, settings.daemon.reserve_gb, (raw_mb + result_mb) * planned) / 60
+    room = (
+        f"A frame takes {size_text(raw_mb + result_mb)}, of which {size_text(raw_mb)} is raw data. "
+        f"At {planned:g} a second the disk lasts {duration_text(60 * minutes)}."
+    )
     yield (
         Finding("ok", "disk space", room)
         if minutes > 10

@@ -58,7 +58,7 @@ def courses(shown: Shown, index: int, regions: tuple[Region, ...]) -> dict[str, 
     outlines = tuple(region.corners for region in regions)
     if len(shown.means) > _COURSES_KEPT:
         shown.means.clear()
-    known = shown.means.setdefault((len(shown.run.result_sets), outlines), {})
+    known = shown.means.setdefault((shown.run.result_sets[-1].name, outlines), {})
     masks, deadline = [region.mask(shape) for region in regions], time.monotonic() + _BUDGET_S
     for frame in reversed(frames):
         if frame.record.index not in known and time.monotonic() < deadline:

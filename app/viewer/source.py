@@ -29,7 +29,7 @@ class Shown:
         self.analysing = threading.Lock()
         self.means: dict[tuple, Any] = {}
         self._lock = threading.Lock()
-        self._inspections: OrderedDict[tuple[int, int], Inspection] = OrderedDict()
+        self._inspections: OrderedDict[tuple[str | None, int], Inspection] = OrderedDict()
 
     def refresh(self) -> None:
         with self._lock:
@@ -57,7 +57,7 @@ class Shown:
         """A frame's samples and decays, kept while it is on show. Call it while holding ``analysing``."""
         from flimfuse.runs.inspection import Inspection
 
-        key = len(self.run.result_sets), index
+        key = self.run.results.name if self.run.results else None, index
         if key not in self._inspections:
             self._inspections[key] = Inspection(self.frame(index))
             if len(self._inspections) > _INSPECTIONS_KEPT:

@@ -4,7 +4,6 @@ What it holds comes from the journal. Its ``zarr.json`` is written for other pro
 """
 
 import math
-import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,20 +43,23 @@ class Array:
     def on_disk(self) -> set[int]:
         """The chunks that have a file, committed or not."""
         folder = self.path / "c" if self.separator == "/" else self.path
-        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
+        names = (path.name for path in folder.iterdir()) if folder.is_dir() else ()
         return {int(match[1]) for name in names if (match := _CHUNK_NAME.fullmatch(name))}
 
-    def write(self, index: int, values: np.ndarray) -> None:
-        write_file(self.file(index), *chunks.encode(values, self.dtype))
+    def write(self, index: int, values: np.ndarray) -> int:
+        """Returns the size of the file."""
+        parts = chunks.encode(values, self.dtype)
+        write_file(self.file(index), *parts)
+        return sum(map(len, parts))
 
     def read(self, index: int) -> np.ndarray:
         shape = (*self.chunk[:1], *self.chunk[2:], *self.chunk[1:2]) if len(self.chunk) == 4 else self.chunk
-        return chunks.decode(self._checked(index), shape, self.dtype)
+        return chunks.decode(self.checked(index)[0], shape, self.dtype)
 
     def fault(self, index: int) -> str | None:
         """What is wrong with a chunk, if anything."""
         try:
-            self._checked(index)
+            self.checked(index)
         except FlimfuseError as error:
             return str(error)
         return None
@@ -76,7 +78,8 @@ class Array:
             "fill_value": {"f": "NaN", "b": False}.get(self.dtype.kind, 0),
         } | ({"dimension_names": list(axes)} if axes else {})
 
-    def _checked(self, index: int) -> bytes:
+    def checked(self, index: int) -> tuple[bytes, bytes]:
+        """A sound chunk's bytes, and its checksum."""
         path = self.file(index)
         try:
             with path.open("rb") as file:
@@ -87,4 +90,4 @@ class Array:
             raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
         if not chunks.is_sound(body, checksum, math.prod(self.chunk) * self.dtype.itemsize):
             raise FlimfuseError(f"{path} is damaged.")
-        return body
+        return body, checksum

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from flimfuse.storage.run import records
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import read_calibrations, record_from_metadata
 from flimfuse.storage.run.journal import JOURNAL, JournalReader
+from flimfuse.storage.run.packed import PackedPath, seen_as_folder
 from flimfuse.storage.run.places import SUMS, Places
 from flimfuse.storage.run.records import FORMAT_VERSION, Frame, Record, ResultSet, RunInfo, Shot
 
@@ -27,8 +29,12 @@ class RunFolder:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
-        self.info = _run_info(self.path)
+        try:
+            self.path = seen_as_folder(Path(path).expanduser())
+            self.info = _run_info(self.path)
+        except OSError as error:
+            raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
+        self.packed = isinstance(self.path, PackedPath)
         self.journal, self.places = JournalReader(self.path), Places(self.path)
         self.result_sets = self.places.sets
         self.lengths: Counter[str] = Counter()
@@ -126,7 +132,10 @@ class RunFolder:
 
 def is_run(path: Path) -> bool:
     """Damaged ones too, so that they are reported."""
-    return (path / JOURNAL).is_file() or "flimfuse" in read_node(path).get("attributes", {})
+    with suppress(OSError):
+        path = seen_as_folder(path)
+        return (path / JOURNAL).is_file() or "flimfuse" in read_node(path).get("attributes", {})
+    return False
 
 
 def read_node(folder: Path) -> dict[str, Any]:
@@ -140,21 +149,17 @@ def read_node(folder: Path) -> dict[str, Any]:
 
 def _run_info(path: Path) -> RunInfo:
     """The journal's copy, which has a checksum, or else the root's."""
-    try:
-        root = read_node(path).get("attributes", {}).get("flimfuse")
-        if isinstance(root, dict) and isinstance(root.get("format"), int) and root["format"] > FORMAT_VERSION:
-            raise FlimfuseError(
-                f"{path} has format {root['format']}, and this flimfuse reads up to {FORMAT_VERSION}. "
-                "Upgrade it."
-            )
-        if not (path / JOURNAL).is_file():
-            lost = f"has lost {JOURNAL}, the list of its frames. Copy the whole folder"
-            absent = "is not a flimfuse run" if path.exists() else "does not exist"
-            raise FlimfuseError(f"{path} {lost if root else absent}.")
-        if isinstance(first := next(JournalReader(path).read(), None), RunInfo):
-            return first
-    except OSError as error:
-        raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
+    root = read_node(path).get("attributes", {}).get("flimfuse")
+    if isinstance(root, dict) and isinstance(root.get("format"), int) and root["format"] > FORMAT_VERSION:
+        raise FlimfuseError(
+            f"{path} has format {root['format']}, and this flimfuse reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    if not (path / JOURNAL).is_file():
+        lost = f"has lost {JOURNAL}, the list of its frames. Copy the whole folder"
+        absent = "is not a flimfuse run" if path.exists() else "does not exist"
+        raise FlimfuseError(f"{path} {lost if root else absent}.")
+    if isinstance(first := next(JournalReader(path).read(), None), RunInfo):
+        return first
     if not root:
         raise FlimfuseError(f"{path / 'zarr.json'} is damaged or missing. Restore it from a copy.")
     return RunInfo.checked(root, f"{path / 'zarr.json'} is damaged")

@@ -41,6 +41,8 @@ class JournalReader:
 
     def read(self) -> Iterator[Record]:
         """The records added since the last call. A line that a crash cut short was never committed."""
+        if self._path.stat().st_size == self.offset:
+            return
         with self._path.open("rb") as file:
             file.seek(self.offset)
             for line in file:

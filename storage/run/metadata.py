@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from flimfuse.storage.disk import make_folder, write_file
+from flimfuse.storage.disk import files_under, make_folder, write_file
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import CALIBRATION, arrays_of
 from flimfuse.storage.run.folder import RunFolder, read_node
@@ -42,9 +42,8 @@ def damaged_nodes(run: RunFolder) -> Iterator[Path]:
     for folder, node in all_nodes(run, room=1):
         found = read_node(folder)
         sound = _says(found, node) if 0 in run.calibration_sets else found
-        data = (
-            path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".json", ".partial")
-        )
+        files = files_under(folder) if not sound and folder.is_dir() else ()
+        data = (path for path in files if path.suffix not in (".json", ".partial"))
         if not sound and (folder.name == "OME" or any(data)):  # a crash can leave a new folder bare
             yield folder / "zarr.json"
 
@@ -80,7 +79,7 @@ def all_nodes(run: RunFolder, room: int = 0) -> Nodes:
 def root_node(run: RunFolder) -> Nodes:
     """That of a run of an earlier format is its only copy, and is left alone."""
     if run.info.format == FORMAT_VERSION:
-        info = run.info.model_dump(mode="json", exclude={"kind"})
+        info = run.info.model_dump(mode="json", exclude={"kind"}, exclude_unset=True)
         yield run.path, group(ome={"version": "0.5", "bioformats2raw.layout": 3}, flimfuse=info)
 
 

@@ -8,25 +8,33 @@ only if neither knows of a later one, and a new set takes a number that neither 
 import re
 from pathlib import Path
 
-from flimfuse.storage.run.records import Record, Result, ResultSet
+from flimfuse.storage.run.records import Record, Removed, Result, ResultSet
 
 EARLIER = "earlier"
 SUMS = "sums"
 
 
 class Places:
-    """``sets`` are those whose records are in the journal."""
+    """``sets`` are those whose records are in the journal, less the earlier ones that were removed."""
 
     def __init__(self, run: Path) -> None:
         self._run = run
         self.sets: list[ResultSet] = []
         self._last_with_results = -1
+        self._removed: set[int] = set()
 
     def note(self, record: Record) -> None:
         if isinstance(record, ResultSet):
             self.sets.append(record)
         elif isinstance(record, Result):
             self._last_with_results = max(self._last_with_results, record.set)
+        elif isinstance(record, Removed) and self.sets and record.set < self.sets[-1].number:
+            self._removed.add(record.set)
+            self.sets[:] = [results for results in self.sets if results.number != record.set]
+
+    def removed_folders(self) -> list[Path]:
+        """What is left on disk of earlier sets that have been removed."""
+        return [folder for number, folder in self._earlier().items() if number in self._removed]
 
     def of(self, results: ResultSet, name: str) -> Path:
         """Where an image of a set is. If it is lost, where it should be."""

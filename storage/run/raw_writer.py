@@ -1,6 +1,7 @@
 """The one writer of a run, as far as raw data goes. Data reaches the disk first, and its record last."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,6 +32,7 @@ from flimfuse.storage.run.records import (
     RunInfo,
     Shot,
 )
+from flimfuse.storage.run.space import expected_result_mb
 
 _FILES_AT_ONCE = 8  # each mostly waits for the drive
 _LEAST_ROOM = 64
@@ -55,6 +57,8 @@ class RawWriter:
 
     def __init__(self, path: str | Path) -> None:
         self.folder = RunFolder(path)
+        if self.folder.packed:
+            raise FlimfuseError(f"{path} is packed. Unzip it, or use `flimfuse copy`, to change it.")
         self.path, self.info, self.result_sets = self.folder.path, self.folder.info, self.folder.result_sets
         with ExitStack() as held, writing(self.path):
             held.callback(take_lock(self.path).release)
@@ -67,13 +71,14 @@ class RawWriter:
         self._started = self.folder.lengths.copy()
         self._room: dict[str, int] = {}
         self._growing = threading.Lock()
+        self._bytes, self._files = Counter[str](), Counter[str]()
 
     @classmethod
     def create(cls, path: str | Path, calibrations: Calibrations, **info: Any) -> Self:
         """Start a run in a new folder, with the fields of ``RunInfo``."""
         path = Path(path).expanduser()
         refuse_existing(path)
-        run = RunInfo(created=datetime.now(UTC).isoformat(), software=software_versions(), **info)
+        run = RunInfo(**{"created": datetime.now(UTC).isoformat(), "software": software_versions()} | info)
         with writing(path):
             path.mkdir(parents=True)
             make_folder(path / JOURNAL.parent)
@@ -124,6 +129,15 @@ class RawWriter:
         shots = (Shot(exposures=indices, **shot or {}),)
         self.commit(*exposures, Frame(index=self.folder.lengths["frames"], shots=shots, **frame))
 
+    def frame_mb(self, with_results: bool) -> float:
+        """The mean size of a frame, from what this writer has written. It must have committed one."""
+        with self._growing:
+            sizes = {name: size / self._files[name] / 1e6 for name, size in self._bytes.items()}
+        raw_mb = sum(sizes.pop(name, 0.0) for name in self.info.streams) * self.folder.summed
+        last = self.result_sets[-1] if self.result_sets else None
+        measured = last and all(name in sizes for name in last.outputs)
+        return raw_mb + with_results * (sum(sizes.values()) if measured else expected_result_mb(last))
+
     def close(self) -> None:
         """Bring the metadata up to date, and free the lock."""
         with self._held:
@@ -146,7 +160,10 @@ class RawWriter:
                     metadata.write_nodes(metadata.image_nodes(self.folder, name, results, room))
                     self._room[name] = room
             array = self.folder.result_array(results, name) if results else self.folder.raw_array(name)
-            array.write(index, values[None])
+            size = array.write(index, values[None])
+        with self._growing:
+            self._bytes[name] += size
+            self._files[name] += 1
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -21,6 +21,7 @@ from flimfuse.storage.run.records import (
     Failure,
     Frame,
     Record,
+    Removed,
     Result,
     ResultSet,
 )
@@ -67,6 +68,8 @@ class Run(RunFolder, Sequence["StoredFrame"]):
             key = record.set, record.frame
             if not (isinstance(record, Failure) and isinstance(self._outcomes.get(key), Result)):
                 self._outcomes[key] = record  # failing to mend one image does not lose the others
+        elif isinstance(record, Removed):
+            self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key[0] != record.set}
         elif isinstance(record, Dropped):
             self.dropped.append(record)
         elif isinstance(record, Event):

@@ -193,6 +193,13 @@ class Failure(Model):
     error: str
 
 
+class Removed(Model):
+    """A set's results are gone. An earlier set is forgotten; the current one can be made again."""
+
+    kind: Literal["removed"] = "removed"
+    set: int
+
+
 class Stream(Model):
     """One detector's raw array. ``shape`` is that of an exposure in memory: (y, x) or (y, x, bin)."""
 
@@ -221,4 +228,5 @@ class RunInfo(Model):
 
 
 _RawRecord = RunInfo | Burst | BurstEnd | Exposure | Frame | Dropped | Event | Ended
-Record = Annotated[_RawRecord | CalibrationSet | ResultSet | Result | Failure, Field(discriminator="kind")]
+_ResultRecord = CalibrationSet | ResultSet | Result | Failure | Removed
+Record = Annotated[_RawRecord | _ResultRecord, Field(discriminator="kind")]

@@ -47,6 +47,8 @@ COMMANDS = [
     lambda path: flimfuse.process_run(path, "live", method="com"),
     recalibrate,
     pyramids.add_pyramids,
+    lambda path: flimfuse.copy_frames(path, path.with_name("copy"), 1),
+    lambda path: flimfuse.pack_run(path, path.with_name("packed.zip")),
 ]
 
 
@@ -101,12 +103,16 @@ def files_of(path):
 
 def survives(whole, before, path, file, damaged, rng):
     """Damage a copy's file, run every command, put the file back wherever its folder has gone, and look."""
-    shutil.rmtree(path, ignore_errors=True)
+    shutil.rmtree(path.parent, ignore_errors=True)
     shutil.copytree(whole, path)
     (path / file).unlink() if damaged is None else (path / file).write_bytes(damaged)
     folder = (path / file).parent.stat().st_ino
     if file.name != "zarr.json" or flimfuse.open_run(whole).info.format > 2:  # earlier ones have no checksum
         assert readable(path).items() <= before.items(), f"{file} misleads"
+    with suppress(FlimfuseError):  # it goes ahead only where the damage does not show, and takes no more
+        if "0-live" not in file.parts:
+            flimfuse.remove_results(path, "0-live")
+            before = {name: data for name, data in before.items() if "0-live" not in name}
     for command in rng.sample(COMMANDS, len(COMMANDS)):
         with suppress(FlimfuseError):
             command(path)
@@ -121,7 +127,7 @@ def test_no_command_harms_a_run_with_any_one_file_damaged(whole, tmp_path, damag
     rng, before = random.Random(12), readable(whole)
     assert len(before) == 22
     for file in files_of(whole):
-        survives(whole, before, tmp_path / "run", file, damage((whole / file).read_bytes(), rng), rng)
+        survives(whole, before, tmp_path / "trial/run", file, damage((whole / file).read_bytes(), rng), rng)
 
 
 @pytest.mark.parametrize("damage", [cut_short, changed])
@@ -132,8 +138,9 @@ def test_no_command_harms_a_run_with_any_line_of_its_journal_damaged(whole, tmp_
     for n, line in enumerate(lines):
         if format == 3 or b'"result-set"' in line or n == len(lines) - 1:
             journal = b"".join([*lines[:n], damage(line, rng), *lines[n + 1 :] * (damage is changed)])
-            survives(whole, before, tmp_path / "run", JOURNAL, journal, rng)
-            assert flimfuse.verify_run(tmp_path / "run").corrupt == 0
+            survives(whole, before, tmp_path / "trial/run", JOURNAL, journal, rng)
+            problems = flimfuse.verify_run(tmp_path / "trial/run").problems
+            assert all("newer results" in text or text.startswith("Results 0-live") for text in problems)
 
 
 @pytest.mark.parametrize("damage", [deleted, cut_short])
