@@ -20,7 +20,7 @@ MAX_PART_BYTES = 2**30
 
 class _ArrayHeader(Model):
     name: str
-    dtype: Literal["uint8", "uint16", "uint32", "float32", "float64"]
+    dtype: Literal["uint8", "uint16", "uint32", "int64", "float32", "float64"]
     shape: tuple[Annotated[int, Field(ge=0, le=MAX_PART_BYTES)], ...] = Field(max_length=4)
 
 
