@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from common import print_table, times_ms
 
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing import pipeline, sisifus
 from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.homography import register

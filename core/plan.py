@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from flimfuse.core.limits import MAX_FRAMES
-from flimfuse.core.model import Model
-from flimfuse.core.settings import Fps, Positive, Word
+from flimfuse.core.model import Model, Positive, Word
+from flimfuse.core.settings import Fps
 
 Pitches = Annotated[float, Field(ge=-16, le=16)]
 

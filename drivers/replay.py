@@ -9,8 +9,8 @@ from pydantic import Field
 from flimfuse.core.checks import shape_text
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.model import Model
-from flimfuse.core.settings import Positive, RigPath, RigSettings
+from flimfuse.core.model import Model, Positive, RigPath
+from flimfuse.core.settings import RigSettings
 from flimfuse.drivers.paced import PacedDetector, SoftwareTrigger
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
 from flimfuse.storage.readers import read_cube, read_image, split_source

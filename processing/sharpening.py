@@ -7,7 +7,7 @@ import numpy as np
 
 from flimfuse.core.job import Calibrations, Job, Outcome
 from flimfuse.core.progress import Progress
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import upsample_job
 from flimfuse.processing.reconstruction import Options
 from flimfuse.registration.homography import register, under_finer_camera

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from flimfuse.core.errors import FlimfuseError
 from flimfuse.plotting.painting import colour_map, grey_limits
+from flimfuse.storage.disk import writing
 
 if TYPE_CHECKING:
     from flimfuse.processing.evaluation import Evaluation
@@ -65,9 +65,7 @@ def courses_figure(times_s: list[float], courses: np.ndarray) -> Figure:
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:
     """Write a PNG under a name that must be new."""
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
             figure.savefig(file, format="png", dpi=dpi)
-    except OSError as error:
-        raise FlimfuseError(f"Cannot write {path}: {error.strerror}.") from error

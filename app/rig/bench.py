@@ -15,7 +15,8 @@ from flimfuse.acquisition.schedule import Schedule
 from flimfuse.core.calibration import CameraCalibration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.messages import RunStatus
-from flimfuse.core.settings import Recipe, RigSettings
+from flimfuse.core.recipe import Recipe
+from flimfuse.core.settings import RigSettings
 from flimfuse.core.stream import reach
 from flimfuse.processing.pipeline import measure, reconstruct
 from flimfuse.processing.runtime.worker import set_up_process

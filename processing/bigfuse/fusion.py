@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,15 +34,7 @@ class Fusion:
         return np.reshape([self._seam.mask(z) for z in range(len(self._seam.surface))], self.fused.shape)
 
 
-def fuse_views(
-    top: ArrayLike,
-    bottom: ArrayLike,
-    *,
-    lit_from: str = "auto",
-    feather_px: int | None = None,
-    smoothness: float = 1.0,
-    progress: Progress = silent,
-) -> Fusion:
+def fuse_views(top: ArrayLike, bottom: ArrayLike, *, progress: Progress = silent, **settings: Any) -> Fusion:
     """Join two registered light-sheet views, (y, x) or (z, y, x), that are lit from opposite sides.
 
     Each view worsens along its light's path, so each column has one changeover row w:
@@ -59,9 +52,7 @@ def fuse_views(
     >>> round(np.median(result.boundary) + 0.5), result.lit_from
     (20, 'top')
     """
-    options = FuseOptions.checked(
-        {"lit_from": lit_from, "feather_px": feather_px, "smoothness": smoothness}, "fuse_views"
-    )
+    options = FuseOptions.checked(settings, "fuse_views")
     views = real_array(top, "first view"), real_array(bottom, "second view")
     shape = views[0].shape
     check_shapes(shape, views[1].shape)

@@ -1,6 +1,7 @@
 """From a raw image to its sharp picture."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,14 +26,10 @@ from flimfuse.processing.example_based.style import fitted_style
 def sharpen_by_example(
     image: ArrayLike,
     *,
-    pixel_nm: float,
-    blur_fwhm_nm: float | None = None,
-    factor: int = 5,
-    filament_fwhm_nm: float = 60.0,
     library: tuple[ArrayLike, ArrayLike] | None = None,
-    library_size: int = 250_000,
     seed: int = 0,
     progress: Progress = silent,
+    **settings: Any,
 ) -> Sharpened:
     """Estimate a picture ``factor`` times finer from one raw (y, x) image. It can invent detail.
 
@@ -41,7 +38,8 @@ def sharpen_by_example(
         P(x) ∝ Π_i exp(−|p_i − g_i·L(x_i)|² / 2s_i²) · Π_(i,j) ψ(g_i·S(x_i) − g_j·S(x_j) where they overlap)
 
     Offset, background, noise and the gains g come from the image. So does the blur, for which
-    ``blur_fwhm_nm`` is the starting point. ``pixel_nm`` is a pixel's size on the specimen.
+    ``blur_fwhm_nm`` is the starting point. ``pixel_nm`` is a pixel's size on the specimen, and is the
+    only one of the ``settings`` that is required.
 
     The library has about ``library_size`` entries, of drawn filaments ``filament_fwhm_nm`` wide. Or give
     ``library=(blurred, sharp)``: images or stacks from the same microscope, in register, with ``sharp``
@@ -54,8 +52,7 @@ def sharpen_by_example(
     >>> result.mean.shape, result.explained > 0.95
     ((200, 200), True)
     """
-    given = {"pixel_nm": pixel_nm, "blur_fwhm_nm": blur_fwhm_nm, "filament_fwhm_nm": filament_fwhm_nm}
-    options = SharpenOptions.checked(given | {"factor": factor, "library_size": library_size}, "Options")
+    options = SharpenOptions.checked(settings, "Options")
     check_seed(seed)
     shape = real_array(image, "image").shape
     if len(shape) == 2 and math.prod(shape) * options.factor**2 > MAX_IMAGE_PIXELS:

@@ -12,7 +12,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Job, Measurement, Outcome
 from flimfuse.core.parallel import THREADS
 from flimfuse.core.progress import Progress, silent
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import work
 
 if TYPE_CHECKING:

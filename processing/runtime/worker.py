@@ -10,7 +10,7 @@ from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import Arrays, Calibrations, Job, Measurement
 from flimfuse.core.job_wire import JOB_FORMAT, pack_result, unpack_groups, unpack_job
 from flimfuse.core.messages import Done, Message, Ready, Refusal, Setup, Work
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.core.sockets import connected
 from flimfuse.core.threads import tune_for_streaming
 from flimfuse.core.wire import decode, encode

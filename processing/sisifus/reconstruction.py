@@ -3,7 +3,7 @@
 from flimfuse.core.job import Job, Outcome
 from flimfuse.core.options.base import ReconstructionOptions
 from flimfuse.core.progress import Progress
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import upsample_job
 from flimfuse.processing.reconstruction import Reconstruction
 

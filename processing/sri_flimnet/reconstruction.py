@@ -5,7 +5,7 @@ import numpy as np
 from flimfuse.core.job import Job, Outcome
 from flimfuse.core.options.base import TorchOptions
 from flimfuse.core.progress import Progress
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import PlacedMaps, own_samples
 from flimfuse.processing.reconstruction import Reconstruction
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map

@@ -2,11 +2,11 @@
 
 import logging
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+from platformdirs import user_cache_dir
 
 from flimfuse.core.progress import Progress
 from flimfuse.processing.sri_flimnet.tau_setup import TauSetup
@@ -17,21 +17,12 @@ _VERSION = 1  # to be raised with any change to the setup, the inputs or the tra
 _loaded: dict[Path, dict[str, np.ndarray]] = {}
 
 
-def cache_folder() -> Path:
-    """``FLIMFUSE_CACHE``, or else a folder in the system's place for caches."""
-    if chosen := os.environ.get("FLIMFUSE_CACHE"):
-        return Path(chosen)
-    system = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    return Path(
-        system or Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache"), "flimfuse"
-    )
-
-
 def trained(setup: TauSetup, progress: Progress) -> dict[str, np.ndarray]:
     """The layers for ``setup``, with the ``moments`` that its lifetimes give. Only training imports torch."""
     numbers = setup.period_ns, setup.bin_width_ns, setup.sigma_ns, setup.late_ns, setup.span_ns
     name = "-".join(f"{number:g}" for number in (_VERSION, STEPS, *numbers))
-    path = cache_folder() / f"tau-net-{name}.safetensors"
+    folder = os.environ.get("FLIMFUSE_CACHE") or user_cache_dir("flimfuse", appauthor=False, opinion=False)
+    path = Path(folder, f"tau-net-{name}.safetensors")
     if path not in _loaded:
         try:
             _loaded[path] = safetensors.numpy.load(path.read_bytes())

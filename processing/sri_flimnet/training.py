@@ -13,7 +13,7 @@ from flimfuse.core.options.training import Design, Training
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.sri_flimnet.examples import PATCH, drawn_image
 from flimfuse.processing.sri_flimnet.weight_files import Weights, weight_bytes
-from flimfuse.storage.disk import refuse_existing, write_file
+from flimfuse.storage.disk import refuse_existing, write_file, writing
 
 _MOST_DRAWN = 600
 _LATER_RATE = 0.008  # the first rate would undo much of what the weights have learnt
@@ -69,12 +69,10 @@ def _check_output(out: Path) -> None:
     if out.suffix.lower() != ".safetensors":
         raise FlimfuseError(f"The name of the weights must end in .safetensors, unlike {out}.")
     refuse_existing(out)
-    try:  # now, and not after hours of training
+    with writing(out):  # now, and not after hours of training
         out.parent.mkdir(parents=True, exist_ok=True)
         out.touch(exist_ok=False)
         out.unlink()
-    except OSError as error:
-        raise FlimfuseError(f"Cannot write {out}: {error.strerror}.") from error
 
 
 def _checked_images(images: Sequence[ArrayLike], factor: int) -> list[np.ndarray]:

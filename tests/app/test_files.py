@@ -165,7 +165,7 @@ def test_every_commands_help_has_an_example():
         assert "Example: flimfuse" in invoke(*arguments, "--help")
 
 
-def test_commands_say_when_nothing_matches_the_drift(folder):
+def test_commands_say_how_well_the_model_fits_and_when_nothing_matches_the_drift(folder):
     rig = SimulatedRig(rig_settings(folder, simulation__scene="uniform", simulation__faults=False))
     tifffile.imwrite("frame.tif", rig.frame(0, 0.0, 50))
     np.save("cube.npy", rig.cube(0, 0.0, 50).counts)
@@ -173,3 +173,5 @@ def test_commands_say_when_nothing_matches_the_drift(folder):
     options = ["--registration", "registration.json", "--preset", "live", *TIMING]
     said = invoke("upsample", "frame.tif", "cube.npy", "--out", "run", *options)
     assert "could not be matched" in said
+    assert "reduced chi-square" in said and "poorly" not in said
+    assert "reduced chi-square" in invoke("fit", "cube.npy", *TIMING)

@@ -8,7 +8,7 @@ import pytest
 
 from flimfuse import FlimfuseError, process_run
 from flimfuse.core.job import Calibrations
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import check_recipe
 from flimfuse.registration.homography import own_grid
 from flimfuse.runs.importing import Import

@@ -13,7 +13,7 @@ from flimfuse import FlimfuseError
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.plan import Plan
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.registration.homography import aligned
 from flimfuse.rig.wiring import open_rig
 from flimfuse.storage.run.records import Burst, Ended, Event, Stream

@@ -10,7 +10,7 @@ from one_detector_runs import store_run
 from flimfuse import FlimfuseError, read_cube, read_image
 from flimfuse.core.cube import Cube
 from flimfuse.core.job import Outcome
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.registration.homography import own_grid
 from flimfuse.runs.raw import Raw
 from flimfuse.storage.formats import zarr_files

@@ -4,7 +4,7 @@ import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations, Outcome
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.registration.homography import own_grid
 from flimfuse.runs.raw import Raw
 from flimfuse.storage.run.records import Ended

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import flimfuse
 from flimfuse.cli import app
 from flimfuse.core.job import Calibrations, Job
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.homography import own_grid
 from flimfuse.rig.wiring import open_rig

@@ -7,7 +7,7 @@ import flimfuse
 from flimfuse.cli import app
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, FittedMap, Job, Pair
-from flimfuse.core.settings import Recipe
+from flimfuse.core.recipe import Recipe
 from flimfuse.processing.pipeline import reconstruct
 from flimfuse.registration.layout import double_scan_shifts, grid_shape, sample_positions
 from flimfuse.rig.wiring import open_rig
