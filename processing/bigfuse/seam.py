@@ -14,7 +14,7 @@ from flimfuse.core.parallel import THREADS, in_parallel
 from flimfuse.core.progress import Progress
 from flimfuse.processing.bigfuse.lighting import SIDES, reversed_views, upright
 from flimfuse.processing.bigfuse.surface import smooth_surface
-from flimfuse.processing.bigfuse.survey import Survey, survey
+from flimfuse.processing.bigfuse.survey import SliceSurvey, survey
 
 MIN_SIDE = 16
 MAX_SLICES = 20_000
@@ -92,7 +92,7 @@ def find_seam(
     progress: Progress,
 ) -> Seam:
     """Survey each pair of slices of a (z, y, x) volume. Only a few are in memory at a time."""
-    waiting, surveys = iter(pairs), list[Survey]()
+    waiting, surveys = iter(pairs), list[SliceSurvey]()
     at_once = min(THREADS, _PIXELS_AT_ONCE // (shape[1] * shape[2])) or 1
     while batch := list(islice(waiting, at_once)):
         progress("Finding the boundary", len(surveys) / shape[0])

@@ -16,7 +16,7 @@ GRID_SIDE = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class SliceSurvey:
     """For each side that the light may come from, the curve, and the specimen's extent in shares of the path.
 
     ``support`` says how well each of ``SIDES`` explains the slice. Unless the side is given, only the top
@@ -28,7 +28,7 @@ class Survey:
     support: np.ndarray
 
 
-def survey(first: np.ndarray, second: np.ndarray, options: FuseOptions) -> Survey:
+def survey(first: np.ndarray, second: np.ndarray, options: FuseOptions) -> SliceSurvey:
     a, b = _on_one_scale(first, second)
     grid = tuple(min(length, GRID_SIDE) for length in a.shape)
     (votes, proof, agreement), found = compare(a, b, grid), foregrounds(resized(a, grid), resized(b, grid))
@@ -42,7 +42,7 @@ def survey(first: np.ndarray, second: np.ndarray, options: FuseOptions) -> Surve
             no_curve(turned.shape[1]) if side in unlikely else find_curve(turned, rows, options.smoothness)
         )
         extents[side] = rows / np.float32(len(turned))
-    return Survey(curves, extents, supports)
+    return SliceSurvey(curves, extents, supports)
 
 
 def _on_one_scale(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.example_based.examples import Examples
-from flimfuse.processing.example_based.patches import Squares, Window, fitted_window, inner_pixels
+from flimfuse.processing.example_based.patches import PatchWindow, Squares, fitted_window, inner_pixels
 from flimfuse.processing.example_based.search import Index, build_index
 
 _LEAST_ENTRIES = 200
@@ -20,7 +20,7 @@ class Library:
     A twin is ``factor`` times finer, and covers the blurred patch's middle pixel and ``reach`` more each way.
     """
 
-    window: Window
+    window: PatchWindow
     index: Index
     lengths: np.ndarray
     sharp: np.ndarray

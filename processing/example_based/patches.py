@@ -32,7 +32,7 @@ class Squares:
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class PatchWindow:
     """Gaussian ``weights`` over a square of pixels, and their ``projection`` to a descriptor."""
 
     weights: np.ndarray
@@ -59,7 +59,7 @@ class Window:
         return Squares(2 * index, turns @ steps).cut(image, side) @ self.projection, turns
 
 
-def fitted_window(blurred: np.ndarray, *, blur_px: float, extent: float) -> Window:
+def fitted_window(blurred: np.ndarray, *, blur_px: float, extent: float) -> PatchWindow:
     """A window whose σ is ``extent`` blurs, with the principal components of the examples seen through it."""
     sigma = extent * blur_px
     reach = min(max(2, round((0.65 + 1.35 * extent) * blur_px)), (blurred.shape[-1] - 3) // 2)
@@ -67,12 +67,12 @@ def fitted_window(blurred: np.ndarray, *, blur_px: float, extent: float) -> Wind
     weights = np.exp(-(y**2 + x**2) / (4 * sigma**2)).astype(np.float32)
     plane = np.linalg.qr(np.column_stack([(weights * term).ravel() for term in (1, y, x)]))[0]
     weighing = weights.reshape(-1, 1) * (np.eye(y.size) - (1 - _MEAN_KEPT) * plane @ plane.T)
-    whole = Window(weights, weighing.astype(np.float32))
+    whole = PatchWindow(weights, weighing.astype(np.float32))
     index = inner_pixels(blurred.shape, reach)
     sample = whole.describe(blurred, index[:: len(index) // 8000 + 1])[0]
     sample /= np.linalg.norm(sample, axis=1, keepdims=True) + 1e-20
     components = np.linalg.eigh(sample.T @ sample)[1][:, -round(min(_COMPONENTS_PER_BLUR2 * extent**2, 44)) :]
-    return Window(weights, whole.projection @ components)
+    return PatchWindow(weights, whole.projection @ components)
 
 
 def inner_pixels(shape: tuple[int, ...], margin: int) -> np.ndarray:
