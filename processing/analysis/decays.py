@@ -72,9 +72,8 @@ def pooled_decay(shots: list[FittedShot], chosen: np.ndarray) -> Decay | None:
     counts, light, steady = np.zeros((3, len(edges) - 1))
     for shot, pixels in parts:
         assert shot.sensor
-        late = None if shot.sensor.gate_ns else shot.fit.skew_ns.take(pixels)  # Gates cannot be shared out.
-        readout = shot.sensor.readout(pixels, edges, late)
-        gathered, cover = shot.sensor.gather(readout), readout.cover
+        late = 0.0 if shot.sensor.gate_ns else shot.fit.skew_ns.take(pixels)  # Gates cannot be shared out.
+        gathered, cover = shot.sensor.gather(pixels, edges, late)
         counts += gathered.sum(axis=0, dtype=float)
         light += shot.fit.photons.take(pixels) @ cover
         steady += shot.fit.background.take(pixels) @ cover * np.diff(edges) / shot.cube.period_ns

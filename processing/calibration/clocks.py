@@ -9,13 +9,13 @@ from flimfuse.core.parallel import in_blocks
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.calibration.dark import HOT_RATIO
 from flimfuse.processing.calibration.shrinkage import shrunk
+from flimfuse.processing.lifetime.components import Assumptions
 from flimfuse.processing.lifetime.first_guess import counted_decay, first_guess
-from flimfuse.processing.lifetime.instrument import SHIFT
-from flimfuse.processing.lifetime.pixels import read_pixels
+from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.response import peak_of
-from flimfuse.processing.lifetime.search import Model, search
+from flimfuse.processing.lifetime.search import search
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.single import SingleFit, fit_single
+from flimfuse.processing.lifetime.single import SingleFit
 
 _PEAK_SIGMAS = 5.0  # by which a pixel's pulse must stand out from its steady counts
 _BLOCK_VALUES = 2**20
@@ -39,16 +39,16 @@ class Clocks:
 def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     """Fit each pixel's rise and its lifetime, which a fast clock lengthens. None if there is no decay."""
     with one_blas_thread():
-        pixels = search(sensor, None, Model(most=1))
-        single = pixels and fit_single(pixels)
+        pixels = search(sensor, None, Assumptions(most=1))
+        single = pixels and SingleFit(pixels)
         if single and single.delays_ns.any():  # A second look, from the clocks that the first gave.
-            single = fit_single(read_pixels(sensor, single.pixels.instrument, single.delays_ns))
+            single = SingleFit(Pixels(sensor, single.pixels.instrument, single.delays_ns))
     if not single or not single.usable.any():
         return None
     pixels, instrument = single.pixels, single.pixels.instrument
     steady = np.maximum(pixels.background.level, pixels.survey.steady)  # so that no dark pixel passes for lit
     photons = single.usable * (sensor.totals - sensor.counted_share * steady).astype(float)
-    own, usual = pixels.background.level, instrument.values[:SHIFT] @ pixels.terms
+    own, usual = pixels.background.level, pixels.model
     hot_counts = (own - usual) * (pixels.background.hot & (own > HOT_RATIO * usual)) / sensor.kept
     unlit = ~single.usable & (sensor.totals > np.median(photons[single.usable]))
     hot_counts[unlit] = (sensor.totals / sensor.kept / sensor.counted_share)[unlit]
@@ -82,7 +82,7 @@ def clocks_from_response(sensor: Sensor) -> Clocks | None:
     skew, photons = np.zeros((2, sensor.size))
 
     def find_peaks(part: slice) -> None:
-        counts = sensor.gather(sensor.readout(lit[part], edges))
+        counts, _ = sensor.gather(lit[part], edges)
         smooth = gaussian_filter1d(counts, max(1.0, sigma / step), mode="nearest")
         top = np.clip(smooth.argmax(axis=1), 1, len(edges) - 3)
         before, at, after = np.take_along_axis(smooth, top[:, None] + [-1, 0, 1], axis=1).T
@@ -111,9 +111,10 @@ def aligned_sum(
     """The pixels' counts summed in common time, and the share of their light to which each bin was open."""
 
     def add(part: slice) -> np.ndarray:
-        readout = sensor.readout(pixels[part], edges_ns, shifts_ns[part])
-        light = sensor.totals[readout.pixels].astype(float) @ readout.cover
-        return np.array([sensor.gather(readout).sum(axis=0, dtype=np.float64), light])
+        counts, cover = sensor.gather(pixels[part], edges_ns, shifts_ns[part])
+        return np.array(
+            [counts.sum(axis=0, dtype=np.float64), sensor.totals[pixels[part]].astype(float) @ cover]
+        )
 
     counts, light = np.sum(in_blocks(add, len(pixels), 1 + _BLOCK_VALUES // len(edges_ns)), axis=0)
     return counts, light / sensor.totals[pixels].sum()

@@ -14,7 +14,7 @@ LOG_STEP = 0.125  # between tabulated lifetimes, over which a parabola follows a
 _RISE_SIGMAS = 2.5  # before its centre, at which a pulse begins
 _MOST_CUTS = 12  # edges that may be spent on the ends of excluded ranges
 _SAFE_SIGMAS = 3.5  # before the pulse: a real array's windows open little sooner
-_UNSAFE_END = 0.04  # of the window: how far it moves with a pixel's clock
+_UNSAFE_START, _UNSAFE_END = 0.06, 0.04  # of the window: how far it moves with a pixel's clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,9 @@ def safe_window(sensor: Sensor, centre_ns: float, sigma_ns: float, skewed: bool)
         return start, stop
     span, lead = min(sensor.period_ns, stop - start), (centre_ns - start) % sensor.period_ns
     if lead < span / 3:
-        start += max(0.0, lead - _SAFE_SIGMAS * sigma_ns)
+        start += max(
+            0.0, lead - max(_SAFE_SIGMAS * sigma_ns, 0 if sensor.overhangs else _UNSAFE_START * span)
+        )
     return start, stop - _UNSAFE_END * span
 
 

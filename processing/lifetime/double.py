@@ -4,25 +4,20 @@ import numpy as np
 
 from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime.binning import LOG_STEP
-from flimfuse.processing.lifetime.double_scoring import maximise_double
 from flimfuse.processing.lifetime.instrument import SHARED, Instrument
-from flimfuse.processing.lifetime.linear import Signal, along_tangents, dot
+from flimfuse.processing.lifetime.linear import STEP, Signal, along_tangents, dot
 from flimfuse.processing.lifetime.result import Estimates
+from flimfuse.processing.lifetime.scoring import FEW_COUNTS
 from flimfuse.processing.lifetime.single import SingleFit
 
-NAMES = (
-    "lifetime",
-    "amplitude_lifetime",
-    "short_lifetime",
-    "long_lifetime",
-    "short_fraction",
-    "short_photon_fraction",
-    "fret_efficiency",
-)
+NAMES = ("lifetime", "amplitude_lifetime", "short_lifetime", "long_lifetime")
+NAMES += ("short_fraction", "short_photon_fraction", "fret_efficiency")
 _LOG_PRIOR = 0.7  # a pixel's own lifetimes lie within about a factor of 2 of the image's
+_OWN_PHOTONS = 200  # fewer say next to nothing of them
 _LEAST_LOG_RATIO = 0.25  # lifetimes any closer are one, and would make fractions of any size
-_STEP = 1e-6  # of numerical derivatives
-_PURE = 0.02  # the fraction from which weights are made for a pixel that seems to hold less
+_PURE = 0.02  # the least share at which weights are made, and fits start
+_LONGEST_STEPS = np.float32([0.5, 0.25, 4, 4])  # in log photons, share and rows
+_MOST_STEPS, _SETTLED = 30, 0.01  # the latter in χ²
 
 
 def shared_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
@@ -31,106 +26,130 @@ def shared_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
     The score Σ n (p₁ − p₂) / μ is therefore an unbiased photon sum for f, at whatever mixture μ it is taken.
     """
     instrument, signal = single.pixels.instrument, Signal(single)
-    _, logs, shared = _two_components(instrument)
-    lifetimes = np.exp(logs)
-    short, long = (shape * single.pixels.cover for shape in instrument.shapes(lifetimes).astype(np.float32))
-    seen = np.array([short.sum(axis=1), long.sum(axis=1)]) + np.float32(1e-20)
-    difference, long = short / seen[0, :, None] - long / seen[1, :, None], long / seen[1, :, None]
-    start = ((lifetimes[1] - instrument.lifetime_at(single.rows)) / np.ptp(lifetimes)).astype(np.float32)
-    start = start.clip(_PURE, 1 - _PURE)
-    decay = long + start[:, None] * difference
-    mean = signal.mean(decay)
-    weights = difference / mean
+    logs, covariance = _two_components(instrument)
+    lifetimes, gap = np.exp(logs), float(np.ptp(np.exp(logs)))
+    shapes = instrument.shapes(lifetimes).astype(np.float32)[:, None] * single.pixels.cover
+    short, long = shapes / (shapes.sum(axis=2, keepdims=True) + 1e-20)
+    start = ((float(lifetimes[1]) - instrument.lifetime_at(single.rows)) / gap).clip(_PURE, 1 - _PURE)
+    decay = long + start[:, None] * (difference := short - long)
+    weights = difference / (mean := signal.mean(decay))
     weights -= dot(weights, decay)[:, None]
-    weights /= dot(weights, difference)[:, None] + np.float32(1e-20)
-    counted = start + signal.average(weights, decay)
-    variance = dot(weights**2, mean) / single.photons + single.extra_variance / np.ptp(lifetimes) ** 2
-
-    fitted = np.maximum(
-        single.photons[:, None] * (mean + (counted - start).clip(-start, 1 - start)[:, None] * difference), 0
-    )
-    freedom = np.sum(fitted / (fitted + 0.5), axis=1)
-    single.chi_square[:] = np.sum((single.pixels.counts - fitted) ** 2 / (fitted + 0.5), axis=1) / np.maximum(
-        freedom - 2, freedom / 2 + 1e-9
-    )
-
-    # A window that is shorter than the period counts more of the short component.
-    lost = np.divide(*instrument.binning.shares(lifetimes, instrument.response) @ instrument.cover + 1e-12)
+    weights /= dot(weights, difference)[:, None] + 1e-20
+    share = start + signal.average(weights, decay)
+    variance = dot(weights**2, mean) / single.photons + single.extra_variance / gap**2
+    fitted = single.photons[:, None] * (mean + (share.clip(0, 1) - start)[:, None] * difference)
+    single.chi_square[:] = _chi_square(single.pixels.counts, fitted, 2)
 
     def maps(at: np.ndarray, logs: np.ndarray = logs) -> np.ndarray:
         """Beyond a pure component, each map goes on along its tangent."""
-        inside, step = at[0].clip(0, 1), np.where(at[0] < 0.5, _STEP, -_STEP)
-        here, there = (_derived(f / (f + lost * (1 - f)), *logs, donor_ns) for f in (inside, inside + step))
+        inside, step = at[0].clip(0, 1), np.where(at[0] < 0.5, STEP, -STEP)
+        here, there = (_derived(instrument, f, *logs, donor_ns) for f in (inside, inside + step))
         return here + (there - here) / step * (at[0] - inside)
 
-    values, errors = along_tangents(single, counted[None], variance[None, None], maps)
-    # When a shared lifetime moves, the fraction follows so that the pixel keeps its mean lifetime.
-    at, follows = (
-        start[None].astype(float),
-        np.array([start, 1 - start]) * lifetimes[:, None] / np.ptp(lifetimes),
+    values, errors = along_tangents(single, share[None], variance[None, None], maps)
+    # When a shared lifetime moves, the share follows so that the pixel keeps its mean lifetime.
+    at, follows = start[None].astype(float), np.array([start, 1 - start]) * lifetimes[:, None] / gap
+    slopes = np.array([maps(at + STEP * follows[j], logs + STEP * np.eye(2)[j]) for j in range(2)]) - maps(at)
+    of_lifetimes = np.abs(np.einsum("imp,ij,jmp->mp", slopes, covariance, slopes)) / STEP**2
+    shared = errors**2 * np.minimum((single.shared_std / gap) ** 2 / variance, 1)
+    return dict(
+        zip(
+            NAMES,
+            zip(values, *np.sqrt([errors**2 + of_lifetimes, shared + of_lifetimes]), strict=True),
+            strict=True,
+        )
     )
-    slopes = np.array(
-        [maps(at + _STEP * follows[j], logs + _STEP * np.eye(2)[j]) - maps(at) for j in range(2)]
-    )
-    through_lifetimes = np.abs(np.einsum("imp,ij,jmp->mp", slopes, shared, slopes)) / _STEP**2
-    common = errors**2 * np.minimum(single.shared_std**2 / np.ptp(lifetimes) ** 2 / variance, 1)
-    errors = np.sqrt([errors**2 + through_lifetimes, common + through_lifetimes])
-    return dict(zip(NAMES, zip(values, *errors, strict=True), strict=True))
 
 
 def own_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
-    """Fit both lifetimes too, under a wide log-normal prior about the image's. Faint pixels keep those."""
-    pixels, instrument = single.pixels, single.pixels.instrument
-    maps, bright = shared_lifetimes(single, donor_ns), np.flatnonzero(pixels.bright & single.usable)
-    share, logs, _ = _two_components(instrument)
+    """Fit both lifetimes too, under a wide prior about the image's. Faint pixels keep those."""
+    instrument, maps = single.pixels.instrument, shared_lifetimes(single, donor_ns)
+    bright = np.flatnonzero(single.usable & single.pixels.bright & (single.photons > _OWN_PHOTONS))
     for name in ("short_lifetime", "long_lifetime"):
         maps[name][1][:] = _LOG_PRIOR * maps[name][0]
-    centre = np.append(share, instrument.row_of(np.exp(logs)))
-    shares = instrument.binning.shares(instrument.binning.lifetimes_ns, instrument.response)
+
+    def derived(at: np.ndarray) -> np.ndarray:
+        return _derived(instrument, at[:, 1], *np.log(instrument.lifetime_at(at[:, 2:].T)), donor_ns)
 
     def work(part: slice) -> None:
-        some = bright[part]
-        steady = np.maximum(pixels.background.level[some, None], 0) * instrument.binning.flat
-        found, information, single.chi_square[some] = maximise_double(
-            pixels.counts[some], pixels.cover[some], shares, steady, centre, _LOG_PRIOR / LOG_STEP
-        )
+        found, information = _maximise(single, some := bright[part], maps["short_photon_fraction"][0][some])
+        slopes = (np.array([derived(found + step) for step in STEP * np.eye(4)]) - derived(found)) / STEP
+        errors = np.sqrt(np.abs(np.einsum("imp,pij,jmp->mp", slopes, np.linalg.inv(information), slopes)))
+        for (value, error, shared), own, own_error in zip(maps.values(), derived(found), errors, strict=True):
+            value[some], error[some], shared[some] = own, own_error, np.minimum(shared[some], own_error)
 
-        def derived(at: np.ndarray) -> np.ndarray:
-            return _derived(at[:, 0], *np.log(instrument.lifetime_at(at[:, 1:].T)), donor_ns)
-
-        values = derived(found)
-        slopes = np.array([derived(found + step) - values for step in _STEP * np.eye(3)]) / _STEP
-        variances = np.einsum("imp,pij,jmp->mp", slopes, np.linalg.inv(information)[:, 1:, 1:], slopes)
-        for name, value, variance in zip(NAMES, values, variances, strict=True):
-            maps[name][0][some], maps[name][1][some] = value, np.sqrt(np.abs(variance))
-            maps[name][2][some] = np.minimum(maps[name][1][some], maps[name][2][some])
-
-    in_blocks(work, len(bright), 2048)
+    in_blocks(work, len(bright), 1024)
     return maps
 
 
-def _two_components(instrument: Instrument) -> tuple[float, np.ndarray, np.ndarray]:
-    """The short one's share, both log lifetimes and their covariance. Any more merge in two sets."""
+def _maximise(single: SingleFit, chosen: np.ndarray, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fisher scoring on (log N, f, x₁, x₂) for μ = N (f p(x₁) + (1 − f) p(x₂)) + b, and the information.
+
+    The prior on the rows x is Student's, so that a pixel of another kind than the image's can leave it.
+    """
+    pixels, instrument = single.pixels, single.pixels.instrument
+    centre = np.array([0, 0.5, *instrument.row_of(np.exp(_two_components(instrument)[0]))])
+    values, information = np.tile(centre, (len(chosen), 1)), np.empty((len(chosen), 4, 4))
+    values[:, 0], values[:, 1] = np.log(single.photons[chosen]), share.clip(_PURE, 1 - _PURE)
+    moving = np.arange(len(chosen))
+    for done in range(_MOST_STEPS):
+        now, counts, cover = values[moving], pixels.counts[chosen[moving]], pixels.cover[chosen[moving]]
+        (short, by_short), (long, by_long) = instrument.decays_at(now[:, 2]), instrument.decays_at(now[:, 3])
+        f, light = np.float32(now[:, 1:2]), cover * np.float32(np.exp(now[:, :1]))
+        slopes = np.stack([f * short + (1 - f) * long, short - long, f * by_short, (1 - f) * by_long], axis=1)
+        slopes *= light[:, None]
+        steady = np.maximum(pixels.background.level[chosen[moving], None], 0) * instrument.binning.flat
+        mean = slopes[:, 0] + cover * steady + 1e-6
+        precision = [1e-6, 1, 0, 0] + [0, 0, 1, 1] / ((_LOG_PRIOR / LOG_STEP) ** 2 + (now - centre) ** 2 / 4)
+        information[moving] = slopes / mean[:, None] @ slopes.swapaxes(1, 2) + precision[:, None] * np.eye(4)
+        score = dot(slopes, (counts / mean - 1)[:, None]) - precision * (now - centre)
+        step = np.linalg.solve(information[moving], score[..., None])[..., 0]
+        # Steps shorten with time, so that none circles for ever.
+        now += (
+            step / np.maximum(np.abs(step / _LONGEST_STEPS).max(axis=1, keepdims=True), 1) / (1 + done / 10)
+        )
+        now[:, 1], now[:, 3] = now[:, 1].clip(0, 1), now[:, 3].clip(1, len(instrument.table) - 1)
+        now[:, 2], single.chi_square[chosen[moving]] = (
+            now[:, 2].clip(0, now[:, 3]),
+            _chi_square(counts, mean, 3),
+        )
+        values[moving], moving = now, moving[dot(step, score) > _SETTLED]
+    return values, information
+
+
+def _chi_square(counts: np.ndarray, mean: np.ndarray, fitted: int) -> np.ndarray:
+    weights = 1 / (np.abs(mean) + FEW_COUNTS)
+    freedom = dot(weights, mean)
+    return dot(weights, (counts - mean) ** 2) / np.maximum(freedom - fitted, freedom / 2 + 1e-9)
+
+
+def _two_components(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
+    """Both log lifetimes and their covariance. More components are merged on each side of the widest gap."""
     logs, fractions = instrument.values[SHARED:], instrument.fractions
     shares = np.cumsum(fractions)[:-1]
     short = np.arange(len(logs)) <= np.argmax(np.diff(logs) * np.sqrt(shares * np.abs(1 - shares)))
-    merge = np.array([short, ~short]) * fractions
+    merge = np.array([short, ~short]) * fractions * np.exp(logs)
     merge /= merge.sum(axis=1, keepdims=True)
     pair = merge @ logs
     pair[0] = min(pair[0], pair[1] - _LEAST_LOG_RATIO * instrument.covariance[-1].any())
-    return float(fractions @ short), pair, merge @ instrument.covariance[SHARED:, SHARED:] @ merge.T
+    return pair, merge @ instrument.covariance[SHARED:, SHARED:] @ merge.T
 
 
 def _derived(
-    share: np.ndarray, log_short: np.ndarray, log_long: np.ndarray, donor_ns: float | None
+    instrument: Instrument,
+    counted: np.ndarray,
+    log_short: np.ndarray,
+    log_long: np.ndarray,
+    donor: float | None,
 ) -> np.ndarray:
-    """The maps of ``NAMES`` from the short component's share f of photons and the log lifetimes.
+    """The maps of ``NAMES`` from the short component's share of the counts, and the log lifetimes.
 
-    Amplitudes are proportional to f / τ₁ and (1 − f) / τ₂. The FRET efficiency is 1 − τ_amplitude / τ_donor.
+    Its share f of all photons allows for those outside the window. Amplitudes are proportional to f / τ₁ and
+    (1 − f) / τ₂. The FRET efficiency is 1 − τ_amplitude / τ_donor.
     """
-    short, long = np.exp(log_short), np.exp(log_long)
-    by_amplitude = 1 / (share / short + (1 - share) / long)
-    efficiency = 1 - by_amplitude / (long if donor_ns is None else donor_ns)
-    by_intensity = share * short + (1 - share) * long
-    maps = by_intensity, by_amplitude, short, long, by_amplitude * share / short, share, efficiency
-    return np.array(np.broadcast_arrays(*maps))
+    short, long, logs = np.exp(log_short), np.exp(log_long), np.log(instrument.binning.lifetimes_ns)
+    lost = np.interp(log_short, logs, instrument.seen) / np.interp(log_long, logs, instrument.seen)
+    share = counted / (counted + lost * (1 - counted))
+    by_amplitude, by_intensity = 1 / (share / short + (1 - share) / long), share * short + (1 - share) * long
+    maps = by_intensity, by_amplitude, short, long, by_amplitude * share / short, share
+    return np.array(np.broadcast_arrays(*maps, 1 - by_amplitude / (donor or long)))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,15 +14,14 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.core.stream import Memory
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.lifetime import double, linear
-from flimfuse.processing.lifetime.memory import learnt, recalled, remembered, still_fits
-from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.components import Assumptions
+from flimfuse.processing.lifetime.memory import read_pixels
 from flimfuse.processing.lifetime.quality import PooledDecay
 from flimfuse.processing.lifetime.refusals import refuse_clipped
 from flimfuse.processing.lifetime.response import measured_response
 from flimfuse.processing.lifetime.result import Estimates, LifetimeFit
-from flimfuse.processing.lifetime.search import Model, read, search
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.single import SingleFit, fit_single
+from flimfuse.processing.lifetime.single import SingleFit
 from flimfuse.processing.lifetime.window import included_bins
 
 _MAPS = {
@@ -125,41 +123,17 @@ def fit_lifetime(
     progress("Fitting the response and background", 0.0)
     sensor = Sensor(cube, step, period, included, calibration, exposure_ms, readouts, gate_ns or 0.0)
     refuse_clipped(sensor)
-    model = Model(align_irf, 2 if names == double.NAMES else 1, lifetimes_ns=lifetimes_ns)
+    components = {"global": (2, 2), "biexp": (2, Assumptions.most)}.get(method, (1, Assumptions.most))
+    model = Assumptions(align_irf, *components, None if lifetimes_ns is None else tuple(lifetimes_ns))
     with one_blas_thread():
-        found = _pixels(
-            sensor, response, replace(model, most=2) if method == "global" else model, memory, learn
-        )
-        single = found and fit_single(found[0])
+        found = read_pixels(sensor, response, model, {} if memory is None else memory, learn)
+        single = found and SingleFit(found[0])
         if found and single and single.usable.any():
             fit = _result(single, _estimate(method, single, donor_lifetime_ns, progress), found[1])
         else:
             fit = _blank(sensor.shape, names)
     progress("Fitting lifetimes", 1.0)
     return fit
-
-
-def _pixels(
-    sensor: Sensor, response: Response | None, model: Model, memory: Memory | None, learn: bool
-) -> tuple[Pixels, PooledDecay] | None:
-    """The pixels under the remembered instrument if it holds, or else under their own. None if all dark."""
-    pixels = None
-    if memory and (known := recalled(memory, sensor, response)):
-        pixels = read(sensor, known)
-        if not pixels.lit.any():  # A dark frame leaves the memory as it is.
-            return None
-        if learn:
-            pixels = learnt(pixels, model)
-        elif still_fits(memory, pooled := PooledDecay(pixels)):
-            return pixels, pooled
-        else:
-            pixels = None
-    if not (pixels := pixels or search(sensor, response, model)):
-        return None
-    pooled = PooledDecay(pixels)
-    if learn and memory is not None:
-        memory |= remembered(pixels, pooled)
-    return pixels, pooled
 
 
 def _estimate(method: str, single: SingleFit, donor_ns: float | None, progress: Progress) -> Estimates:
@@ -204,7 +178,7 @@ def _result(single: SingleFit, maps: Estimates, pooled: PooledDecay) -> Lifetime
         mean_lifetime=(image(single.mean_lifetime[0]), image(single.mean_lifetime[1])),
         shared_std=image(single.mean_lifetime[2]),
         shared_errors={name: image(shared) for name, (_, _, shared) in maps.items()},
-        quality=pooled.quality() | {"pixel_chi_square": chi_square},
+        quality=pooled.quality | {"pixel_chi_square": chi_square},
     )
 
 

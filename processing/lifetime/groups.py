@@ -14,8 +14,8 @@ from flimfuse.processing.lifetime.skew import shows_delay
 
 _BRIGHTNESS_EDGES = np.array([0.15, 0.55, 1.8])  # times the brightness at which the mean photon arrives
 _LIFETIME_EDGES = np.array([0.2, 0.4, 0.8, 1.2, 1.7])  # times the image's mean lifetime
-_RISE_SIGMAS = 2.5
-_LEAST_SHARE = 0.02  # of the counts or of the pixels, below which a group joins the largest
+_LEAST_LIGHT, _LEAST_PIXELS = 0.02, 0.1  # shares, of which a group needs one or else joins the largest
+_RISE_SIGMAS = 2.5  # of the skew, within which lie the rises of pixels that are not lined up
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,36 +28,31 @@ class Groups:
     steady: np.ndarray
 
 
-def grouped(pixels: Pixels, leave_out: np.ndarray | None = None) -> Groups:
-    """Sum the pixels by their neighbours' brightness and lifetime. Calibrated hot pixels form a group."""
-    expected, counts = pixels.expected_counts, pixels.survey.counts
-    used = pixels.alive if leave_out is None else pixels.alive & ~leave_out
+def grouped(pixels: Pixels) -> Groups | None:
+    """Sum the pixels that are not hot by their neighbours' brightness and lifetime. None if all are empty."""
+    instrument, counts, hot = pixels.instrument, pixels.survey.counts, pixels.background.hot
+    used, lifetimes = (
+        pixels.alive & ~(hot & (hot.mean() < 0.25)),
+        instrument.lifetime_at(fit_bright(pixels)[2]),
+    )
     light = counts * used * pixels.trust + 1e-9
-    brightness = np.searchsorted(_BRIGHTNESS_EDGES * np.average(expected, weights=light), expected)
-    lifetimes = pixels.instrument.lifetime_at(fit_bright(pixels).rows)
+    brightness = np.searchsorted(
+        _BRIGHTNESS_EDGES * np.average(pixels.expected, weights=light), pixels.expected
+    )
     lifetime = np.searchsorted(_LIFETIME_EDGES * np.average(lifetimes, weights=light), lifetimes)
-    # The darkest pixels show the background alone, and the lifetime matters most among the rest.
-    labels = np.where(brightness > 0, 3 * lifetime + brightness, 0)
-    instrument, unplaced = pixels.instrument, np.zeros(len(labels), bool)
-    if instrument.lined_up:
-        unplaced = ~shows_delay(pixels.sensor, instrument)
+    labels = np.where(brightness > 0, len(_BRIGHTNESS_EDGES) * lifetime + brightness, 0)
     held, members = np.bincount(labels, light), np.bincount(labels, used)
-    small = (held < _LEAST_SHARE * held.sum()) & (members < 5 * _LEAST_SHARE * members.sum())
+    small = (held < _LEAST_LIGHT * held.sum()) & (members < _LEAST_PIXELS * members.sum())
     labels[small[labels]] = np.argmax(held)
-    if pixels.sensor.calibration is not None:
+    if pixels.sensor.calibration is not None:  # Its hot pixels tell how long the exposure was.
         labels[pixels.sensor.calibration.hot.ravel()] = len(held)
-    labels[unplaced] = len(held) + 1
-    present = np.flatnonzero(np.bincount(labels, used * counts) > 0)
-    # The rise of pixels that could not be lined up is wider than the response, and so has no say.
+    if instrument.lined_up:  # Faint pixels are not, so their wide rise can have no say.
+        labels[~shows_delay(pixels.sensor, instrument)] = len(held) + 1
+    present = np.flatnonzero(np.bincount(labels, used * counts) > 0)[:, None]
     since = np.abs(instrument.binning.times_ns - instrument.centre_ns)
-    kept = (present[:, None] <= len(held)) | (since > _RISE_SIGMAS * instrument.skew_ns)
-    return _summed(pixels, (labels == present[:, None]) & used, kept)
+    kept = ((present <= len(held)) | (since > _RISE_SIGMAS * instrument.skew_ns)).astype(float)
 
-
-def _summed(pixels: Pixels, members: np.ndarray, kept: np.ndarray) -> Groups:
-    """The sums over the pixels that each row of ``members`` marks, in the bins ``kept``."""
-    weights = members.astype(np.float32)
-    counts, light = weights @ pixels.counts, weights * pixels.survey.counts
-    cover = light @ pixels.cover / (light.sum(axis=1, keepdims=True) + 1e-9)
-    steady = (weights[:, None] * pixels.terms) @ pixels.cover * pixels.instrument.binning.flat
-    return Groups(*(sums.astype(float) for sums in (counts * kept, cover * kept, steady * kept[:, None])))
+    weights = ((labels == present) & used).astype(np.float32)
+    cover = (weights * counts) @ pixels.cover / (weights @ counts)[:, None]
+    steady = (weights[:, None] * pixels.terms) @ pixels.cover * instrument.binning.flat * kept[:, None]
+    return Groups(weights @ pixels.counts * kept, cover * kept, steady) if len(present) else None

@@ -1,10 +1,13 @@
 """The loops that read a cube, as (pixel, bin) counts."""
 
+from typing import Any
+
 import numpy as np
 
 from flimfuse.processing.lifetime.kernels import kernel
 
-LEAST_COVER = 0.8  # a decay is not flat across a merged bin, so one that is cut by more is dropped whole
+_F: Any = np.float32
+_LEAST_COVER = 0.8  # a decay is not flat across a merged bin, so one that is cut by more is dropped whole
 
 
 @kernel
@@ -20,33 +23,46 @@ def add_up(counts: np.ndarray, pooled: np.ndarray, totals: np.ndarray) -> None:
 
 @kernel
 def gather(
-    counts: np.ndarray, first: int, pixels: np.ndarray, places: np.ndarray, running: np.ndarray
-) -> np.ndarray:
-    """Counts between edges that lie at ``places[i]`` in pixel i's bins, counted from bin ``first``.
+    counts: np.ndarray,
+    span: tuple[int, int],
+    pixels: np.ndarray,
+    clocks: np.ndarray,
+    edges: np.ndarray,
+    bin_table: np.ndarray,
+    merged: np.ndarray,
+    covers: np.ndarray,
+) -> None:
+    """Fill ``merged`` with the counts between ``edges``, and ``covers`` with the live share of that time.
 
-    With the running sum R, the counts before the place j + f are R[j] + f (R[j + 1] − R[j]), so a bin that an
-    edge cuts is shared out. ``running`` is room for R, two longer than the bins that are read.
+    An edge lies at the place clocks[0] + clocks[1] · edge in a pixel's bins. With the running sum R, the
+    counts before the place j + f are R[j] + (f − d) / w · (R[j + 1] − R[j]), for a bin of the width w that
+    starts d late. ``bin_table`` holds the running sum of live bins, 1 / w and d / w. Only the bins in
+    ``span`` are read.
     """
-    merged = np.empty((len(pixels), places.shape[1] - 1), np.float32)
-    one = np.uint64(1)  # unsigned indices need no test for being negative
-    for i in range(len(pixels)):
-        pixel, total = np.uint64(pixels[i]), 0
-        for k in range(np.uint64(len(running) - 2)):
-            total += counts[pixel, np.uint64(first) + k]
+    (first, stop), size, one = span, len(edges) - 1, np.uint32(1)
+    running, places = np.zeros(stop + 2, np.int64), np.empty(size + 1, np.float32)
+    alive, stretch, drift = bin_table[0], bin_table[1], bin_table[2]
+    whole, live = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
+    for n in range(len(pixels)):
+        pixel, total = np.uint64(pixels[n]), 0  # Unsigned indices need no test for being negative.
+        for k in range(np.uint64(first), np.uint64(stop)):
+            total += counts[pixel, k]
             running[k + one] = total
-        running[-1] = total
-        before = 0.0
-        for k in range(places.shape[1]):
-            j = np.uint64(np.int32(places[i, k]))
-            so_far = running[j] + (places[i, k] - np.int32(j)) * (running[j + one] - running[j])
+        running[stop + 1] = total
+        offset, slope = clocks[n, 0], clocks[n, 1]
+        for k in range(size + 1):
+            places[k] = min(max(offset + slope * edges[k], _F(first)), _F(stop))
+            whole[k] = np.int32(places[k])
+        earlier, part_earlier = 0, _F(0)
+        for k in range(np.uint64(size + 1)):
+            j = whole[k]
+            past, low = places[k] - _F(np.int32(j)), running[j]
+            part = (past * stretch[j] - drift[j]) * _F(running[j + one] - low)
+            live[k] = alive[j] + past * (alive[j + one] - alive[j])
             if k:
-                merged[i, k - 1] = so_far - before
-            before = so_far
-    return merged
-
-
-def coverage(places: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """The share of the time between ``places`` that falls in live bins."""
-    alive = np.interp(places, np.arange(len(live) + 1), np.append(0, np.cumsum(live)))
-    cover = np.diff(alive) / np.maximum(np.diff(places), 1e-9)
-    return (cover * (cover >= LEAST_COVER)).astype(np.float32)
+                merged[n, k - one] = _F(low - earlier) + part - part_earlier
+            earlier, part_earlier = low, part
+        for k in range(size):
+            cover = (live[k + 1] - live[k]) / (slope * (edges[k + 1] - edges[k]) + _F(1e-9))
+            kept = _F(cover >= _F(_LEAST_COVER))
+            merged[n, k], covers[n, k] = max(merged[n, k], _F(0)) * kept, cover * kept

@@ -97,6 +97,23 @@ class Instrument:
         table[:, LATER] = (self.shapes(lifetimes, nudge) - self.shapes(lifetimes, -nudge)) / (2 * nudge)
         return table
 
+    @cached_property
+    def later(self) -> np.ndarray:
+        """The derivatives of the components by delay."""
+        return self.table[np.rint(self.row_of(self.components_ns)).astype(np.intp), LATER]
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The share of each row's photons that is counted."""
+        return self.binning.shares(self.binning.lifetimes_ns, self.response) @ self.cover + 1e-12
+
+    def row_error(self, rows: np.ndarray) -> np.ndarray:
+        """One photon's error in the row, 1 / √Σ (∂p/∂x)² / p, on a little background."""
+        shape, slope = self.table[1:-1, SHAPE] + 0.02 * self.binning.flat + 1e-20, self.table[1:-1, SLOPE]
+        errors = np.pad((slope**2 / shape @ self.cover + 1e-20) ** -0.5, (1, 2), "edge")
+        below = rows.astype(np.intp)
+        return errors[below] + np.diff(errors)[below] * (rows - np.floor(rows))
+
     def decays_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shapes (pixel, bin) at fractional rows, and their slopes."""
         nearest = np.clip(np.rint(rows), 1, len(self.table) - 2)
@@ -111,7 +128,7 @@ class Instrument:
         for j in (WIDTH, TAIL, FLAT):
             nudged = self.family(*(self.values[:SHARED] + NUDGE * np.eye(SHARED)[j])[SHIFT:])
             slopes[SHIFT, j] = (_mean_time(nudged) - _mean_time(self.response)) / NUDGE
-        return slopes @ self.covariance[:SHARED, :SHARED] @ slopes.T
+        return (slopes @ self.covariance[:SHARED, :SHARED] @ slopes.T).astype(np.float32)
 
 
 def _mean_time(response: Response) -> float:

@@ -1,12 +1,10 @@
 """Estimators built on weighted sums of the counts: least squares, centre of mass and the phasor.
 
 They take the background and the clocks from the likelihood fit. A map that is not linear in such sums is
-taken along its tangent at the neighbours' value in a faint pixel, so that it stays a photon sum.
+taken along its tangent at the neighbours' value, so that it stays a photon sum.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,70 +15,52 @@ from flimfuse.processing.lifetime.result import Estimates
 from flimfuse.processing.lifetime.single import SingleFit
 
 PHASOR_MAPS = ("lifetime", "modulation_lifetime", "phasor_g", "phasor_s")
+STEP = 1e-6  # of numerical derivatives
 _LEAST_SQUARES_STEPS = 6
 
 
-@dataclass(frozen=True, eq=False)
 class Signal:
-    """The counts of all pixels less their background, and the means that go with them, as (pixel, bin)."""
+    """The ``counts`` of all pixels less their background, and their means, as (pixel, bin)."""
 
-    single: SingleFit
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return self.single.pixels.counts - self.single.background[:, None] * self.steady
-
-    @cached_property
-    def steady(self) -> np.ndarray:
-        return self.single.pixels.cover * self.single.pixels.instrument.binning.flat
+    def __init__(self, single: SingleFit) -> None:
+        self._single, self.steady = single, single.pixels.cover * single.pixels.instrument.binning.flat
+        self.counts = single.pixels.counts - single.background[:, None] * self.steady
 
     def decay(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One counted photon's decay at these rows, and its slope along them."""
-        shape, slope = (
-            plane * self.single.pixels.cover for plane in self.single.pixels.instrument.decays_at(rows)
-        )
-        seen = shape.sum(axis=1, keepdims=True) + np.float32(1e-20)
+        shape, slope = np.array(self._single.pixels.instrument.decays_at(rows)) * self._single.pixels.cover
+        seen = shape.sum(axis=1, keepdims=True) + 1e-20
         return shape / seen, (slope - shape / seen * slope.sum(axis=1, keepdims=True)) / seen
 
     def mean(self, decay: np.ndarray) -> np.ndarray:
         """The expected counts per photon of this decay."""
-        return decay + self.single.ratio[:, None] * self.steady + np.float32(1e-9)
+        return decay + self._single.ratio[:, None] * self.steady + 1e-9
 
     def average(self, weights: np.ndarray, decay: np.ndarray) -> np.ndarray:
         """How far the mean of ``weights`` over each pixel's photons lies from that over ``decay``."""
-        return (
-            dot(weights, self.counts) - dot(weights, decay) * self.counts.sum(axis=1)
-        ) / self.single.photons
+        excess = dot(weights, self.counts) - dot(weights, decay) * self.counts.sum(axis=1)
+        return excess / self._single.photons
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("...k,...k->...", first, second)
 
 
-def along_tangents(
-    single: SingleFit, own: np.ndarray, covariance: np.ndarray, maps: Callable[[np.ndarray], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def along_tangents(single: SingleFit, own: np.ndarray, covariance: np.ndarray, maps: Callable) -> tuple:
     """Values and errors (map, pixel) of ``maps`` of the photon sums ``own`` (sum, pixel).
 
-    ``covariance`` is (sum, sum, pixel). Errors are judged as in ``single``: at the neighbours' sums, unless a
-    bright pixel's clearly differ.
+    ``covariance`` is (sum, sum, pixel). The tangent is at the neighbours' sums, or at a bright pixel's own if
+    they clearly differ.
     """
     pixels, photons = single.pixels, single.photons * single.usable
-    usual = own @ photons / photons.sum()
-    nearby = np.array(
-        [pixels.local_mean(x * photons, photons, mean) for x, mean in zip(own, usual, strict=True)], float
-    )
-    apart = (own - nearby) * pixels.bright
-    believed = belief(apart / np.sqrt(np.einsum("iip->ip", covariance) + 1e-30)).max(axis=0)
-
-    def slopes(at: np.ndarray) -> np.ndarray:
-        return (
-            np.array([maps(at + step) - maps(at - step) for step in 1e-6 * np.eye(len(at))[..., None]]) / 2e-6
-        )
-
-    gradient = slopes(nearby + believed * apart)
-    values = maps(nearby + apart) + np.einsum("imp,ip->mp", gradient, own - nearby - apart)
-    return values, np.sqrt(np.abs(np.einsum("imp,ijp,jmp->mp", gradient, covariance, gradient)))
+    at = np.array([pixels.local_mean(x * photons, photons, x @ photons / photons.sum()) for x in own], float)
+    sigmas = (own - at) / np.sqrt(np.einsum("iip->ip", covariance) + 1e-30)
+    at += pixels.bright * belief(sigmas).max(axis=0) * (own - at)
+    slopes = (
+        np.array([maps(at + step) for step in STEP * np.eye(len(at))[..., None]]) - (values := maps(at))
+    ) / STEP
+    variances = np.einsum("imp,ijp,jmp->mp", slopes, covariance, slopes)
+    return values + np.einsum("imp,ip->mp", slopes, own - at), np.sqrt(np.abs(variances))
 
 
 def least_squares(single: SingleFit) -> Estimates:

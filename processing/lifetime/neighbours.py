@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+NEAR, FAR = 5, 15  # sides, in pixels
 _DOUBTFUL, _CLEAR = 2.5, 4.0  # standard errors: noise passes the first in 1% of pixels, the second in none
 
 
@@ -23,6 +24,11 @@ class Neighbourhood:
     def others(self, values: np.ndarray, side: int) -> np.ndarray:
         """The same without the pixel itself, and so independent of its noise."""
         return self.total(values, side) - values
+
+    def mean(self, values: np.ndarray, sizes: np.ndarray | int, weights: np.ndarray, side: int) -> np.ndarray:
+        """Σ weights·values / Σ weights·sizes over the others."""
+        weights = weights.astype(np.float32, copy=False)
+        return self.others(values * weights, side) / np.maximum(self.others(sizes * weights, side), 1e-2)
 
     def highest(self, values: np.ndarray) -> np.ndarray:
         """The highest value among the pixels that touch each."""

@@ -14,6 +14,7 @@ _DARK_ERROR = 0.02  # of a calibration's dark counts, at a known exposure
 _MEASURED = np.array([0.1, 0.02, 1, 1])  # the drift of a measured response: in widths, and in log width
 _ESTIMATED = np.array([5.0, 0.7, 0.06, 0.06])  # the error of the first guess, and a usual tail and flatness
 _GATE_ERROR = 0.2  # the share by which a gate's true width may differ from the stated one
+_FLATTEST = 0.985  # at which the top's edges are a twelfth as wide as the whole
 _MOST_WIDENING = 1.5  # in log width
 
 
@@ -45,10 +46,6 @@ class Prior:
         slopes = self.root @ np.eye(len(self.mean), len(values))
         return (np.arcsinh(z), slopes / np.hypot(1, z)[:, None]) if self.heavy_tailed else (z, slopes)
 
-    def fixing(self, lifetimes_ns: tuple[float, float]) -> "Prior":
-        logs = np.log(lifetimes_ns)
-        return replace(self, low=np.append(self.low, logs), high=np.append(self.high, logs))
-
     def after(self, earlier: Instrument, size: int, forgetting: float) -> "Prior":
         """The Gaussian that an earlier fit left on the first ``size`` values, with a share forgotten."""
         covariance = earlier.covariance[:size, :size]
@@ -58,14 +55,14 @@ class Prior:
         return replace(self, mean=earlier.values[:size], root=root, heavy_tailed=False)
 
 
-def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align_irf: bool) -> Prior:
-    """Little background, and a response like the measured one or the instrument's first guess."""
+def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align: bool, known: tuple) -> Prior:
+    """Little background, and a response like the measured or guessed one. ``known`` lifetimes stay."""
     family, mean = instrument.family, np.zeros(SHARED)
     per_unit = groups.steady.sum(axis=(0, 2)) / (groups.counts.sum() + 1)
     scales = np.append(_BACKGROUND_SHARES / (per_unit + 1e-12), _MEASURED if family.measured else _ESTIMATED)
     scales[SHIFT] *= instrument.edge_ns
     low = np.array([0, 0, 0, -np.inf, -_MOST_WIDENING, 0, 0])
-    high = np.array([np.inf, np.inf, np.inf, np.inf, _MOST_WIDENING, 1, 0.9])
+    high = np.array([np.inf, np.inf, np.inf, np.inf, _MOST_WIDENING, 1, _FLATTEST])
 
     if not per_unit[DARK]:
         high[DARK] = 0
@@ -74,7 +71,7 @@ def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align_ir
         if not math.isnan(ratio):
             mean[DARK], scales[DARK] = ratio, _DARK_ERROR * ratio
     if family.measured:
-        fixed = [TAIL, FLAT] if align_irf else [SHIFT, WIDTH, TAIL, FLAT]
+        fixed = [TAIL, FLAT] if align else [SHIFT, WIDTH, TAIL, FLAT]
         low[fixed] = high[fixed] = 0
         if instrument.skew_ns or instrument.jitter_ns:  # which widens the response.
             scales[WIDTH] = _ESTIMATED[1]
@@ -84,4 +81,4 @@ def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align_ir
             low[FLAT], high[FLAT], high[TAIL] = -_GATE_ERROR, _GATE_ERROR, 0
         else:
             low[WIDTH] = min(math.log(sensor.bin_width_ns / 20 / family.edge_ns), -_MOST_WIDENING)
-    return Prior(mean, np.diag(1 / scales), low, high)
+    return Prior(mean, np.diag(1 / scales), np.append(low, np.log(known)), np.append(high, np.log(known)))

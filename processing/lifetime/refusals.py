@@ -19,7 +19,7 @@ _LOPSIDED = 4.0  # fall time over rise time, beyond which a peak is a decay
 
 def refuse_clipped(sensor: Sensor) -> None:
     """Noise seldom gives the fullest count twice in one pixel; a ceiling gives it again and again."""
-    at_peak = sensor.counts[:, np.argmax(sensor.pooled * sensor.live)]
+    at_peak = sensor.counts[:, np.argmax(sensor.pooled * sensor.live)].copy()
     if at_peak.max() < _LEAST_CEILING:
         return
     rows = sensor.counts[np.flatnonzero(at_peak == at_peak.max())[:_CHECKED_PIXELS]]

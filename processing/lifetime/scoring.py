@@ -4,39 +4,51 @@ In both the mean of bin k is μ = cover · (a · p(x) + b · flat), for the deca
 x and a known background b. Sums over bins are in single precision, which doubles their speed.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime.binning import BINS
-from flimfuse.processing.lifetime.instrument import CURVE, LATER, SHAPE, SLOPE
+from flimfuse.processing.lifetime.instrument import CURVE, LATER, SHAPE, SLOPE, Instrument
 from flimfuse.processing.lifetime.kernels import kernel
 
 _F: Any = np.float32
-_MOST_STEPS = 24
+_BLOCK = 12288
+_MOST_STEPS, _BACKGROUND_STEPS = 24, 5
 _LONGEST_STEP = 6.0  # rows, about a factor of 2 in lifetime
 _SETTLED = 0.4  # standard errors: a scoring step this short leaves an error of a few per cent of one
-_FEW_COUNTS = 0.5  # added to χ²'s denominators, so that one photon in an empty bin does not swamp it
+FEW_COUNTS = 0.5  # added to χ²'s denominators, so that one photon in an empty bin does not swamp it
+
+
+class PhotonSums(NamedTuple):
+    """For weights w less their mean over the decay p of one photon: Σ w·n, Σ w·flat and Σ w·∂p/∂delay; the
+    variances Σ w²·n, Σ w²·p and Σ w²·flat; Σ flat; and the reduced χ². Shapes are weighted by the cover."""
+
+    of_counts: np.ndarray
+    of_flat: np.ndarray
+    of_delay: np.ndarray
+    count_variance: np.ndarray
+    decay_variance: np.ndarray
+    flat_variance: np.ndarray
+    steady: np.ndarray
+    chi_square: np.ndarray
+
+
+def photon_sums(
+    instrument: Instrument, counts: np.ndarray, cover: np.ndarray, weights: np.ndarray, *each: np.ndarray
+) -> PhotonSums:
+    """``each`` pixel has a choice among the ``weights``, a row of the table, and a background."""
+    shapes = instrument.table, instrument.binning.flat, weights.reshape(-1, BINS)
+    out = np.empty((len(PhotonSums._fields), len(counts)), np.float32)
+    in_blocks(lambda part: _sum_photons(part, (counts, cover, *each), shapes, out), len(counts), _BLOCK)
+    return PhotonSums(*out)
 
 
 @kernel
-def photon_sums(
-    counts: np.ndarray,
-    cover: np.ndarray,
-    table: np.ndarray,
-    flat: np.ndarray,
-    weights: np.ndarray,
-    choice: np.ndarray,
-    rows: np.ndarray,
-    background: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Sum each pixel's counts n with ``weights[choice]``, less their mean over its decay p, which gives w.
-
-    ``out`` is (8, pixel): Σ w·n; Σ w·flat and Σ w·∂p/∂delay; the variances Σ w²·n, Σ w²·p and Σ w²·flat;
-    Σ flat; and the reduced χ². Shapes are weighted by the cover, and p is scaled to one photon.
-    """
-    for i in range(len(counts)):
+def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> None:
+    (counts, cover, choice, rows, background), (table, flat, weights) = pixels, shapes
+    for i in range(np.uint64(part.start), np.uint64(part.stop)):
         j, c = min(max(int(rows[i] + 0.5), 1), len(table) - 2), choice[i]
         past = _F(rows[i] - j)
         total = seen = steady = centre = _F(0)
@@ -56,28 +68,68 @@ def photon_sums(
             of_flat, by_flat = of_flat + open_w * flat[k], by_flat + open_w * w * flat[k]
             of_delay, by_decay = of_delay + open_w * table[j, LATER, k], by_decay + open_w * w * p
             mean = cover[i, k] * (a * max(p, _F(0)) + b * flat[k])
-            inverse = _F(1) / (mean + _F(_FEW_COUNTS))
+            inverse = _F(1) / (mean + _F(FEW_COUNTS))
             misfit, freedom = misfit + (n - mean) * (n - mean) * inverse, freedom + mean * inverse
         out[0, i], out[1, i], out[2, i] = of_counts, of_flat, of_delay * per_photon
         out[3, i], out[4, i], out[5, i] = by_counts, abs(by_decay) * per_photon, by_flat
         out[6, i], out[7, i] = steady, misfit / max(freedom - _F(1), freedom / _F(2), _F(1e-6))
 
 
-@kernel
-def maximise(
+class OwnFit(NamedTuple):
+    """The maximum-likelihood amplitude and row, with the row's variance and its bias of order 1/N (Cox and
+    Snell 1968). The rest concern the background or, if ``late``, amplitude × delay: how the row follows it,
+    and its score and information with the decay profiled out."""
+
+    amplitude: np.ndarray
+    row: np.ndarray
+    variance: np.ndarray
+    bias: np.ndarray
+    slope: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
+
+
+def fit_own(
+    instrument: Instrument,
     counts: np.ndarray,
     cover: np.ndarray,
-    table: np.ndarray,
-    flat: np.ndarray,
-    other: np.ndarray,
-    pixels: np.ndarray,
-    start: np.ndarray,
-) -> np.ndarray:
+    chosen: np.ndarray,
+    start: tuple,
+    late: bool,
+) -> OwnFit:
+    """``start`` is the chosen pixels' photons and rows, and their backgrounds, which stay as they are."""
+    table, flat = instrument.table, instrument.binning.flat
+    other = table[:, LATER].copy() if late else np.tile(flat, (len(table), 1))
+    first = np.maximum(np.array(start, np.float32), np.array([[1e-3], [0], [0]], np.float32))
+
+    def work(part: slice) -> np.ndarray:
+        return _maximise((counts, cover, chosen[part], first[:, part].copy()), table, flat, other)
+
+    return OwnFit(*np.hstack(in_blocks(work, len(chosen), _BLOCK) or [work(slice(0))]))
+
+
+def own_background(
+    instrument: Instrument, counts: np.ndarray, cover: np.ndarray, chosen: np.ndarray, level: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chosen pixels' backgrounds when each is free, from a start at ``level``, and their variances."""
+    totals, seen = counts[chosen].sum(axis=1), cover[chosen] @ instrument.binning.flat + 1e-9
+    rows = np.full(len(chosen), instrument.row_of(np.array(instrument.mean_ns)))
+    for _ in range(_BACKGROUND_STEPS):
+        level = level.clip(0.01 * totals / seen, 0.99 * totals / seen)
+        fit = fit_own(instrument, counts, cover, chosen, (totals - level * seen, rows, level), late=False)
+        step = (fit.score / fit.information).clip(-0.7 * level, 0.5 * (totals / seen - level))
+        level, rows = level + step, fit.row
+    return level, 1 / fit.information
+
+
+@kernel
+def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Poisson maximum likelihood by Fisher scoring, from (amplitude, row, background) in ``start``.
 
     The score is U_r = Σ (n / μ − 1) ∂μ/∂r and the information I_rs = Σ ∂μ/∂r ∂μ/∂s / μ. ``other`` (row, bin)
-    is ∂μ by a further value, which is not fitted. The result has the fields of ``likelihood.OwnFit``.
+    is ∂μ by a further value, which is not fitted. The result has the fields of ``OwnFit``.
     """
+    counts, cover, pixels, start = data
     out, last = np.empty((7, len(pixels)), np.float32), len(table) - 1
     for n in range(len(pixels)):
         i, a, x, b = pixels[n], np.float64(start[0, n]), np.float64(start[1, n]), start[2, n]

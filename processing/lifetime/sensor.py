@@ -1,7 +1,6 @@
 """A cube together with what is known of the sensor that took it, read out on bins common to all pixels."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,15 +19,6 @@ def arrivals(detected: np.ndarray, readouts: int | None) -> np.ndarray:
     if readouts is None:
         return detected
     return -readouts * np.log1p(-np.minimum(detected / readouts, 1 - max(0.5 / readouts, 1e-6)))
-
-
-@dataclass(frozen=True, eq=False)
-class Readout:
-    """Where common bin edges fall in each pixel's own bins, and the live share of each bin between them."""
-
-    pixels: np.ndarray
-    places: np.ndarray
-    cover: np.ndarray
 
 
 class Sensor:
@@ -107,38 +97,46 @@ class Sensor:
             self.counts = self.counts * self.live
             self.counts.flags.writeable = False
 
-    def readout(
-        self, pixels: np.ndarray, edges_ns: np.ndarray, shifts_ns: np.ndarray | None = None
-    ) -> Readout:
-        """Where edges in common time fall. ``shifts_ns`` is how late pixels are, beyond their calibration."""
-        known, times = self.calibration, edges_ns[None]
+    def gather(
+        self, pixels: np.ndarray, edges_ns: np.ndarray, shifts_ns: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Counts (pixel, bin) between edges in common time, and the share of each bin that was live.
+
+        ``shifts_ns`` is how late the pixels are, beyond their calibration.
+        """
+        known, clocks, widths = (
+            self.calibration,
+            np.ones((len(pixels), 2), np.float32),
+            np.ones(len(self.live)),
+        )
+        clocks[:, 0] = shifts_ns / self.bin_width_ns
         if known is not None:
-            pivot, scale = known.pivot_ns, known.time_scale.take(pixels)[:, None]
-            times = pivot + known.skew_ns.take(pixels)[:, None] + (times - pivot) / scale
-        if shifts_ns is not None:
-            times = times + shifts_ns[:, None]
-        places = times / self.bin_width_ns
-        if known is not None:  # whose bins differ in width
-            drift = np.append(0, np.cumsum(known.bin_widths - 1.0))
-            places -= drift.take((places + 0.5).astype(np.intp), mode="clip")
-        places -= self.first
-        cover = histograms.coverage(places, self.live[self.first : self.stop])
-        places = places.clip(0, self.stop - self.first).astype(np.float32)
-        each = (len(pixels) // len(places), 1)
-        return Readout(pixels, np.tile(places, each), np.tile(cover, each))
+            clocks[:, 1], widths = 1 / known.time_scale.take(pixels), known.bin_widths
+            clocks[:, 0] += (
+                known.skew_ns.take(pixels) + known.pivot_ns * (1 - clocks[:, 1])
+            ) / self.bin_width_ns
+        widths, live = np.append(widths, [1, 1]), np.append(self.live, [0, 0])
+        bin_table = np.array(
+            [np.cumsum(live) - live, 1 / widths, (np.cumsum(widths - 1) - widths + 1) / widths]
+        )
+        shared = (edges_ns / self.bin_width_ns).round(6).astype(np.float32), bin_table.astype(np.float32)
+        counts, cover = np.empty((2, len(pixels), len(edges_ns) - 1), np.float32)
 
-    def gather(self, readout: Readout) -> np.ndarray:
-        """Counts (pixel, bin) between common edges."""
+        span = self.first, self.stop
 
-        def work(part: slice) -> np.ndarray:
-            running = np.zeros(self.stop - self.first + 2, np.int64)
-            pixels = readout.pixels[part]
-            counts = histograms.gather(self.counts, self.first, pixels, readout.places[part], running)
-            counts *= readout.cover[part] > 0
-            self._undo_pile_up(pixels, counts)
-            return counts
+        def work(part: slice) -> None:
+            histograms.gather(
+                self.counts, span, pixels[part], clocks[part], *shared, counts[part], cover[part]
+            )
+            self._undo_pile_up(pixels[part], counts[part])
 
-        return np.concatenate(in_blocks(work, len(readout.pixels), _BLOCK))
+        in_blocks(work, len(pixels), _BLOCK)
+        return counts, cover
+
+    def mean_cover(self, edges_ns: np.ndarray, shifts_ns: np.ndarray | float = 0.0) -> np.ndarray:
+        """That of a sample of the working pixels."""
+        some = np.flatnonzero(self.working)[:: 1 + self.size // 1000].copy()
+        return self.gather(some, edges_ns, np.broadcast_to(shifts_ns, self.size)[some])[1].mean(axis=0)
 
     def _undo_pile_up(self, pixels: np.ndarray, counts: np.ndarray) -> None:
         """Coates's correction for early photons that hide later ones of the same pulse, at constant total.

@@ -17,6 +17,7 @@ from flimfuse.processing.lifetime.instrument import FLOOR, NUDGE, SHARED, SHIFT,
 from flimfuse.processing.lifetime.priors import Prior
 
 _MOST_COUNTS = 2e7  # beyond which the model's own faults, not noise, limit what is known
+_POOR = 1e-4  # deviance per count beyond noise, at which the decays are off by 1%
 _MOST_EVALUATIONS = 25
 _SETTLED = 2e-3  # the share of the deviance that a step must save: a twentieth of a σ² for one group
 _LOG_LIFETIME_STD = 2.0  # a prior about the start, which only holds a component that the data do not
@@ -31,6 +32,7 @@ class SharedFit:
     deviance: float
     freedom: float
     stray: bool
+    poor: bool
 
     @property
     def dispersion(self) -> float:
@@ -59,7 +61,9 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
         start, values=values[tidy], covariance=covariance[np.ix_(tidy, tidy)], fractions=fractions
     )
     freedom = np.count_nonzero(model.counts) - len(free) - model.amplitudes.size
-    return SharedFit(found, 2 * best.cost, freedom, stray)
+    return SharedFit(
+        found, 2 * best.cost, freedom, stray, 2 * best.cost > 2 * abs(freedom) + _POOR * model.counts.sum()
+    )
 
 
 class _Model:

@@ -31,7 +31,7 @@ def skew_of(pixels: Pixels, widened: bool) -> float:
     instrument, weights = pixels.instrument, delay_weights(pixels.instrument)
     usable = np.flatnonzero(pixels.alive & ~pixels.background.hot)
     counts = pixels.counts[usable]
-    photons = np.maximum(pixels.expected_counts - pixels.steady_counts, 0)[usable] + 1e-3
+    photons = np.maximum(pixels.expected - pixels.steady, 0)[usable] + 1e-3
     if len(usable) < 16:
         return 0.0
     scale = 1 / np.sqrt(photons + np.median(photons))  # so that the brightest do not decide alone
@@ -72,9 +72,8 @@ def find_delays(sensor: Sensor, instrument: Instrument) -> np.ndarray:
     if stop - first < LEAST_BINS:
         return np.zeros(sensor.size, np.float32)
     edges = step * np.arange(first, stop + 1, math.ceil((stop - first) / _SEARCH_BINS))
-    readout = sensor.readout(np.arange(sensor.size), edges)
-    flat = (readout.cover.max(axis=0) * np.diff(edges) / period).astype(np.float32)
-    counts = sensor.gather(readout)
+    counts, cover = sensor.gather(np.arange(sensor.size), edges)
+    flat = (cover[0] * np.diff(edges) / period).astype(np.float32)
     if (rest := sensor.counted_share - flat.sum()) > 0.2:
         # A hot pixel's window opens with an edge of its own, until the level far from the rise is taken off.
         level = (sensor.totals - counts.sum(axis=1)) / np.float32(rest)

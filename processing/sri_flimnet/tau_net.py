@@ -27,7 +27,7 @@ def network_lifetime(single: SingleFit, progress: Progress) -> Estimates:
     # The fitted exponential stands in for the time that a pixel's clock hid.
     hidden = (instrument.cover - pixels.cover) * instrument.decays_at(single.rows)[0]
     signal = Signal(single).counts + single.photons[:, None] * hidden
-    layer = network_inputs(signal @ weights, single.photons, pixels.steady_counts)
+    layer = network_inputs(signal @ weights, single.photons, pixels.steady)
     *inner, last = [(arrays[f"weight{n}"], arrays[f"bias{n}"]) for n in range(len(arrays) // 2)]
     for weight, bias in inner:
         layer = layer @ weight
