@@ -19,6 +19,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations
 from flimfuse.storage.disk import make_folder, refuse_existing, write_file, writing
 from flimfuse.storage.run import metadata, result_sets
+from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import write_calibrations
 from flimfuse.storage.run.folder import RunFolder
 from flimfuse.storage.run.journal import JOURNAL, JournalWriter, as_lines
@@ -69,7 +70,7 @@ class RawWriter:
             self._held = held.pop_all()
         self._threads = ThreadPoolExecutor(_FILES_AT_ONCE, "raw")
         self._started = self.folder.lengths.copy()
-        self._room: dict[str, int] = {}
+        self._open: dict[str, tuple[int, Array]] = {}  # each array written to, and its length
         self._growing = threading.Lock()
         self._bytes, self._files = Counter[str](), Counter[str]()
 
@@ -155,11 +156,14 @@ class RawWriter:
     def _write(self, results: ResultSet | None, name: str, index: int, values: np.ndarray) -> None:
         with self._writing():
             with self._growing:
-                if index >= self._room.get(name, 0):
+                room, array = self._open.get(name, (0, None))
+                if array is None or index >= room:
                     room = max(_LEAST_ROOM, 2 * index)  # doubling keeps the cost of a frame flat
                     metadata.write_nodes(metadata.image_nodes(self.folder, name, results, room))
-                    self._room[name] = room
-            array = self.folder.result_array(results, name) if results else self.folder.raw_array(name)
+                    array = (
+                        self.folder.result_array(results, name) if results else self.folder.raw_array(name)
+                    )
+                    self._open[name] = room, array
             size = array.write(index, values[None])
         with self._growing:
             self._bytes[name] += size

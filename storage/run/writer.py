@@ -61,7 +61,7 @@ class RunWriter(RawWriter):
             self.commit(*added, results)
             result_sets.move_earlier_sets(self.folder)
             metadata.write_nodes(metadata.all_nodes(self.folder))
-        self._room, self._to_mend = {}, set()
+        self._open, self._to_mend = {}, set()
         return results
 
     def unfinished(self) -> list[Frame]:
@@ -82,7 +82,7 @@ class RunWriter(RawWriter):
     ) -> None:
         """Put a frame's result on disk, and then its record. Several frames can be under way at once."""
         results = self.result_sets[-1]
-        if not result_sets.can_add_results(self.folder):
+        if results.outputs[0] not in self._open and not result_sets.can_add_results(self.folder):
             raise FlimfuseError(f"No results can be added to {results.name} of {self.path}.")
         arrays = as_stored(outcome, results, self.folder)
         shape = arrays[SUMS].shape if SUMS in arrays else None
