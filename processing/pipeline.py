@@ -20,6 +20,7 @@ from flimfuse.processing import lifetime, pooling, sisifus
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.photon_sums import region_planes, to_stored
 from flimfuse.processing.reconstruction import reconstruction_of
+from flimfuse.registration.levels import some
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,8 @@ class PlacedMaps:
 
     NaN marks a missing sample. ``photons`` has each shot's photon image, unless it came already fitted.
     ``sums`` are then None too, and otherwise each sample's ``region_planes``. ``quality`` has the drift and
-    the shots' moves. ``pooled`` has each map's samples together with those of the neighbouring frames.
+    the shots' moves. ``pooled`` has each map's samples together with those of the neighbouring frames, and
+    ``shared`` their usual error through the background and the response, which pooling does not lessen.
     """
 
     guide: np.ndarray
@@ -38,6 +40,7 @@ class PlacedMaps:
     sums: np.ndarray | None = None
     quality: dict[str, float] = field(default_factory=dict)
     pooled: dict[str, pooling.MapPoints] = field(default_factory=dict)
+    shared: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -98,6 +101,9 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
     if fits:
         arrays["photons"] = np.array(photons, np.float32)
         arrays["sums"] = np.vstack([region_planes(fit) for fit in fits])
+        arrays["shared"] = np.array(
+            [np.median(some(fits[0].shared_errors[name])) for name in recipe.upsampled]
+        )
     return Measurement(arrays, fits[0].quality if fits else {}, memory if job.learn else {})
 
 
@@ -145,12 +151,14 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
         return PlacedMaps(pictures[0], arrays["positions"], maps, photons)
     frames = [pooling.Snapshot.within(made.arrays) for made in job.window.values()]
     window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
-    quality, pooled = window.quality() | {"pooled_frames": 1.0}, {}
+    quality, pooled, shared = window.quality() | {"pooled_frames": 1.0}, {}, {}
     if pool and "photons" in arrays and np.isfinite(maps["lifetime"][0]).any():
         points, counts = window.pool(job.pairs[0].intensity)
         quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
+        errors = np.mean([made.arrays["shared"] for made in job.window.values()], axis=0)
+        shared = dict(zip(maps, errors.tolist(), strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)
-    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled)
+    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared)
 
 
 def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:
@@ -177,7 +185,8 @@ def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = s
             keep_zeros=True,
             progress=progress,
         )
-        images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
+        std, shared = result.lifetime_std, samples.shared.get(name)
+        images |= {name: result.lifetime, f"{name}_std": np.sqrt(std * std + shared**2) if shared else std}
         quality.setdefault("held_out_error", result.held_out_error)
         quality.setdefault("interpolation_error", result.interpolation_error)
     return Outcome(images, quality)
