@@ -1,0 +1,1 @@
+"""Finding cells in pictures, and following them through time."""

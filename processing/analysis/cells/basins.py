@@ -1,0 +1,48 @@
+"""Parting cells that touch: a watershed on the distance from the walls, whose shallow basins are joined."""
+
+import cv2
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from skimage.segmentation import watershed
+
+from flimfuse.processing.analysis.cells.shapes import borders
+
+_NECK = 0.92  # two basins are two cells if the pass between them is under this share of the lower peak
+_THINNEST = 0.12  # of a diameter: a basin whose middle is nearer to a wall is part of its neighbour
+_SMALLEST = 0.12  # of a cell's area: a smaller object is debris
+_ROUNDING = 0.03  # of a diameter: the blur that takes the pixels' steps out of the distance
+
+
+def split_at_necks(lit: np.ndarray, walls: np.ndarray, diameter: float) -> np.ndarray:
+    """The labels, from 1 without a gap, of the cells that cover the ``lit`` pixels."""
+    inward, outward = (
+        cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5).clip(max=sum(lit.shape))
+        for side in (~walls, walls)
+    )
+    depth = cv2.GaussianBlur(inward - outward, (0, 0), _ROUNDING * diameter)
+    peaks = lit & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)))
+    count, seeds = cv2.connectedComponents(peaks.view(np.uint8))
+    basins = watershed(-depth, seeds, mask=lit)
+    heights = np.zeros(count)
+    heights[seeds[peaks]] = depth[peaks]
+    cells = _joined(basins, depth, heights, diameter)
+    area = np.bincount(cells, np.bincount(basins.ravel(), minlength=count), count)
+    kept = area >= _SMALLEST * np.pi / 4 * diameter**2
+    kept[0] = False
+    return (np.cumsum(kept, dtype=np.int32) * kept)[cells].take(basins)
+
+
+def _joined(basins: np.ndarray, depth: np.ndarray, heights: np.ndarray, diameter: float) -> np.ndarray:
+    """The basin that stands for each one's cell. Passes are taken from the highest down."""
+    first, second = borders(basins)
+    passes = np.minimum(depth.take(first), depth.take(second))
+    pairs = np.sort([basins.take(first), basins.take(second)], axis=0).astype(np.int64)
+    order = np.argsort(-passes, kind="stable")
+    highest = order[np.sort(np.unique((pairs[0] * len(heights) + pairs[1])[order], return_index=True)[1])]
+    cells, peak = DisjointSet(range(len(heights))), heights.tolist()
+    for a, b, height in zip(*pairs[:, highest].tolist(), passes[highest].tolist(), strict=True):
+        lower, higher = sorted((peak[cells[a]], peak[cells[b]]))
+        if height > _NECK * lower or lower < _THINNEST * diameter:
+            cells.merge(a, b)
+            peak[cells[a]] = higher
+    return np.array([cells[basin] for basin in range(len(heights))])

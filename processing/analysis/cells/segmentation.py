@@ -1,0 +1,109 @@
+"""Cells in a fluorescence picture: a threshold, then a watershed on the distance from their walls.
+
+The picture is first scaled so that a cell is ``WORKING_DIAMETER`` pixels across. Every length here is on that
+scale, and every level is a ratio, so neither magnification nor bleaching changes the outlines.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from skimage.filters import threshold_otsu
+
+from flimfuse.processing.analysis.cells.basins import split_at_necks
+from flimfuse.processing.analysis.cells.walls import find_walls
+
+WORKING_DIAMETER = 24.0
+_BLUR = 0.035  # of a diameter: it hides noise and organelles, and keeps the seam between two cells
+_BACKGROUND_WIDTH = 6  # diameters: light that is even over a wider square is no cell's
+_NOISE_MARGIN = 7.0  # standard deviations above the background, which is itself about 3 below the mean
+_FAINTEST = 0.03  # of the bright cells' level: what is fainter counts as haze
+_EDGE_LEVEL = 0.3  # of a cell's own brightness: where its outline runs against the background
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """On the working scale: the ``labels``, and the ``light`` above the background. ``margin`` is positive
+    inside the cells and passes smoothly through 0 at their edges. ``walls`` are where the light changes.
+    """
+
+    labels: np.ndarray
+    light: np.ndarray
+    margin: np.ndarray
+    walls: np.ndarray
+
+    def enlarged(self, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """These cells, however they are numbered in ``labels``, on the picture's own grid."""
+        if labels.shape == shape:
+            return labels
+        between = np.minimum(shape, np.multiply(labels.shape, 3))[::-1].tolist()
+        finer = cv2.resize(_widened(labels), between, interpolation=cv2.INTER_NEAREST_EXACT)
+        rounded = cv2.medianBlur(finer, 5).astype(np.int32)
+        large = cv2.resize(rounded, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return large * (cv2.resize(self.margin, shape[::-1], interpolation=cv2.INTER_LINEAR) > 0)
+
+
+def scaled(picture: np.ndarray, diameter: float, wanted: float = WORKING_DIAMETER) -> np.ndarray:
+    """Shrunk until a cell is at most ``wanted`` pixels across. Unknown pixels become dark."""
+    picture = picture.astype(np.float32, copy=False)
+    if not (known := np.isfinite(picture)).all():
+        picture = np.where(known, picture, np.quantile(picture[known][::7], 0.05) if known.any() else 0)
+    size = [max(round(length * min(wanted / diameter, 1)), 1) for length in picture.shape[::-1]]
+    return cv2.resize(picture.astype(np.float32, copy=False), size, interpolation=cv2.INTER_AREA)
+
+
+def find_cells(picture: np.ndarray, diameter: float) -> Outlines:
+    """The cells of about this ``diameter`` in pixels."""
+    small, diameter = scaled(picture, diameter), min(diameter, WORKING_DIAMETER)
+    blur = max(_BLUR * diameter, 0.6)
+    smooth = cv2.GaussianBlur(small, (0, 0), blur)
+    light = np.maximum(smooth - _background(smooth, diameter), 0)
+    floor = np.float32(max(_NOISE_MARGIN * _noise(small, smooth, blur), 1e-5 * np.abs(smooth).max(), 1e-30))
+    level, threshold = _log_level(light, floor)
+    lit = light > threshold
+    walls = find_walls(level, lit, diameter)
+    labels = split_at_necks(lit | ~walls, walls, diameter)
+    margin = _margin(light, labels, walls, threshold)
+    return Outlines(labels * (margin > 0), light, margin, walls)
+
+
+def _noise(small: np.ndarray, smooth: np.ndarray, blur: float) -> float:
+    """The standard deviation that white noise keeps after the blur, from what the blur took away."""
+    kernel = cv2.getGaussianKernel(9, blur)
+    kept = np.sum(kernel**2)
+    taken = 1.4826 * np.median(np.abs(small - smooth)[::2, ::2])
+    return float(taken * kept / np.sqrt(1 - 2 * kernel.max() ** 2 + kept**2))
+
+
+def _background(smooth: np.ndarray, diameter: float) -> np.ndarray:
+    """A grey opening, on a grid of a quarter of a diameter."""
+    step = max(round(diameter / 4), 1)
+    square = np.ones((4 * _BACKGROUND_WIDTH + 1,) * 2, np.uint8)
+    opened = cv2.morphologyEx(smooth[::step, ::step], cv2.MORPH_OPEN, square)
+    return cv2.resize(cv2.blur(opened, (9, 9)), smooth.shape[::-1])
+
+
+def _log_level(light: np.ndarray, floor: np.float32) -> tuple[np.ndarray, float]:
+    """The log of the light, and Otsu's threshold of it, which keeps dim cells beside bright ones."""
+    sample = light[::2, ::2].ravel()
+    if not (above := sample[sample > floor]).size:
+        return np.zeros_like(light), np.inf
+    bright = np.quantile(above, 0.9, weights=above, method="inverted_cdf")
+    haze = np.float32(floor + _FAINTEST * bright)
+    otsu = np.exp(threshold_otsu(np.log(sample + haze))) - haze
+    return np.log(light + haze), float(max(min(otsu, 2 * _FAINTEST * bright), floor))
+
+
+def _margin(light: np.ndarray, labels: np.ndarray, walls: np.ndarray, threshold: float) -> np.ndarray:
+    """By how much the light exceeds the level of the nearest cell's edge. Within its walls, it always does."""
+    core, count = (labels > 0) & ~walls, labels.max() + 1
+    own = np.bincount(labels[core], light[core], count) / np.bincount(labels[core], minlength=count).clip(1)
+    edge = np.fmax(_EDGE_LEVEL * own, min(threshold, light.max())).astype(np.float32)
+    margin = light - edge.take(_widened(labels).astype(np.intp))
+    return np.where(core | (labels > 0) & (margin > 0), np.abs(margin), -np.abs(margin))
+
+
+def _widened(labels: np.ndarray) -> np.ndarray:
+    """By a pixel, into the background."""
+    labels = labels.astype(np.float32)
+    return np.where(labels > 0, labels, cv2.dilate(labels, np.ones((3, 3), np.uint8)))
