@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from flimfuse.core.calibration import SpadCalibration as SpadCalibration
     from flimfuse.core.cube import Cube as Cube
     from flimfuse.core.errors import FlimfuseError as FlimfuseError
+    from flimfuse.export.cells import trace_cells as trace_cells
     from flimfuse.export.forms import export_run as export_run
     from flimfuse.processing.b_sim.reconstruct import reconstruct_sim as reconstruct_sim
     from flimfuse.processing.bigfuse import fuse_views as fuse_views
@@ -60,6 +61,7 @@ _HOMES = {
     "remove_results": "runs.manage_removing",
     "sharpen_by_example": "processing.example_based",
     "stitch_run": "runs.stitch",
+    "trace_cells": "export.cells",
     "train_sri_net": "processing.sri_flimnet",
     "upsample": "processing.sisifus",
     "verify_run": "runs.verify",

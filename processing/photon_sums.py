@@ -1,8 +1,9 @@
 """What a result keeps of each sample's own photons, so that a region is measured without refitting its cube.
 
-The planes are the photons, the estimate of their intensity-weighted mean lifetime, its error from photon
-noise, and the error that it shares with the others. A run stores them after the sample's offset (y, x) in
-pixels from its place on the sensor, which is small and so survives rounding.
+The planes are the photons, and then three for each map: its value, its error from photon noise, and the
+error that it shares with the other samples. The first map is the intensity-weighted mean lifetime. A run
+stores them after the sample's offset (y, x) in pixels from its place on the sensor, which is small and so
+survives rounding.
 """
 
 import numpy as np
@@ -12,9 +13,13 @@ from flimfuse.processing.lifetime import LifetimeFit
 from flimfuse.registration.layout import sample_positions
 
 
-def region_planes(fit: LifetimeFit) -> np.ndarray:
-    """As (rows, columns, plane)."""
-    return np.dstack([fit.photons, *fit.mean_lifetime, fit.shared_std])
+def region_planes(fit: LifetimeFit, maps: tuple[str, ...]) -> np.ndarray:
+    """As (rows, columns, plane), with those ``maps`` after the lifetime."""
+    planes = [fit.photons, *fit.mean_lifetime, fit.shared_std]
+    for name in maps:
+        value, error = fit.maps[name]
+        planes += [value, error, np.zeros_like(error)]
+    return np.dstack(planes)
 
 
 def to_stored(planes: np.ndarray, positions: np.ndarray, registration: Registration) -> np.ndarray:

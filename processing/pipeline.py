@@ -100,7 +100,7 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
     arrays = dict(vars(frame))
     if fits:
         arrays["photons"] = np.array(photons, np.float32)
-        arrays["sums"] = np.vstack([region_planes(fit) for fit in fits])
+        arrays["sums"] = np.vstack([region_planes(fit, recipe.upsampled[1:]) for fit in fits])
         arrays["shared"] = np.array(
             [np.median(some(fits[0].shared_errors[name])) for name in recipe.upsampled]
         )

@@ -149,6 +149,13 @@ def register(
     return warp(image, matrix, shape)
 
 
+def register_labels(labels: np.ndarray, registration: Registration) -> np.ndarray:
+    """A label image of the camera's frame on the output grid, with 0 beyond the camera's view."""
+    matrix = _SWAP @ (np.array(registration.matrix) / [*registration.factor, 1]) @ _SWAP
+    size, flags = grid_shape(registration)[::-1], cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    return cv2.warpPerspective(labels.astype(float), matrix, size, flags=flags).astype(labels.dtype)
+
+
 def warp(image: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """An image whose pixel (y, x) shows ``image`` at ``matrix`` · (y, x, 1), or NaN outside it."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

@@ -7,6 +7,7 @@ import typer
 from flimfuse.cli import (
     bench,
     calibrate_rig,
+    cells,
     control,
     demo,
     export,
@@ -57,6 +58,7 @@ for command in (
     manage.tidy,
     manage.pack,
     view.view,
+    cells.cells,
     export.export,
     bench.bench,
 ):

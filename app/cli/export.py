@@ -18,7 +18,10 @@ def export(
     ] = None,
     results: Annotated[str | None, typer.Option(help="An earlier set of results, such as 0-live.")] = None,
     regions: Annotated[
-        Path | None, typer.Option(help="A regions.json, in place of the regions drawn on this run.")
+        Path | None, typer.Option(help="A regions.json, or ImageJ's .roi or .zip, in place of those drawn.")
+    ] = None,
+    regions_at: Annotated[
+        int | None, typer.Option(help="The position, from 0, that all the regions belong to.")
     ] = None,
     low_ns: Annotated[float | None, typer.Option(help="The colour bar's lower end.")] = None,
     high_ns: Annotated[float | None, typer.Option(help="The colour bar's upper end.")] = None,
@@ -38,6 +41,7 @@ def export(
             frame=frame,
             results=results,
             regions=regions,
+            regions_at=regions_at,
             low_ns=low_ns,
             high_ns=high_ns,
             colours=colours,

@@ -31,6 +31,7 @@ def export_run(
     frame: int | None = None,
     results: str | None = None,
     regions: str | Path | None = None,
+    regions_at: int | None = None,
     low_ns: float | None = None,
     high_ns: float | None = None,
     colours: str = "viridis",
@@ -40,8 +41,8 @@ def export_run(
     """Write a run's results to ``out``, which must be new and appears only once it is whole.
 
     Its ending picks one of ``FORMS``. ``frame`` exports that frame alone, and ``results`` names an earlier
-    set. ``regions`` is a ``regions.json`` to use in place of the run's own. ``low_ns`` and ``high_ns`` fix
-    the colour bar.
+    set. ``regions`` is a ``regions.json`` or ImageJ's ROIs, to use in place of the run's own, and
+    ``regions_at`` the position that they all belong to. ``low_ns`` and ``high_ns`` fix the colour bar.
     """
     out = Path(out).expanduser()
     name = out.name.lower().replace(".tiff", ".tif")
@@ -54,6 +55,8 @@ def export_run(
     if opened.results is None:
         raise FlimfuseError(f"{run} holds raw data only. {opened.info.withheld or ''}".strip())
     outlines = read_regions(Path(regions)) if regions else drawn_regions(opened.path)
+    if regions_at is not None:
+        outlines = tuple(region.changed(position=regions_at) for region in outlines)
     request = Export(opened, opened.results, frame, outlines, low_ns, high_ns, colours, fps, progress)
     with drafting(out, ending) as draft:
         FORMS[ending](request, draft)

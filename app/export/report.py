@@ -17,6 +17,7 @@ from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
 from flimfuse.plotting.calibration import spad_figure
 from flimfuse.plotting.figures import courses_figure
+from flimfuse.processing.analysis.regions import Region
 from flimfuse.storage.run.reader import StoredFrame
 from flimfuse.storage.run.records import Failure
 
@@ -35,12 +36,13 @@ td:last-child { overflow-wrap: anywhere }
 def write_report(request: Export, path: Path) -> None:
     frame = request.frames[-1]
     plate = plate_of(request, frame)
-    plate.outline(region.corners for region in request.regions)
+    regions = request.regions_at(Stacks(request.run.frames), frame)
+    plate.outline(region.corners for region in regions)
     info, results = request.run.info, request.results
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
     sections = {
         f"Frame {frame.record.index}": _picture(plate.figure, "The result", 150),
-        "Regions": _regions(request, frame),
+        "Regions": _regions(request, frame, regions),
         "Frames": _facts(_accounts(request)),
         "Quality": _quality(request),
         "Calibration": _calibration(request),
@@ -56,10 +58,10 @@ def write_report(request: Export, path: Path) -> None:
     )
 
 
-def _regions(request: Export, frame: StoredFrame) -> str:
+def _regions(request: Export, frame: StoredFrame, regions: tuple[Region, ...]) -> str:
     from flimfuse.runs.inspection import Inspection
 
-    rows = region_rows(Inspection(frame), request.regions)
+    rows = region_rows(Inspection(frame), regions)
     header = ["", *(name.replace("_", " ") for name in rows[0])]
     table = _table(header, ([number + 1, *row.values()] for number, row in enumerate(rows)))
     series = [frame.run[i] for i in Stacks(frame.run.frames).through(frame.record.index)]
@@ -67,9 +69,9 @@ def _regions(request: Export, frame: StoredFrame) -> str:
     if len(series) < 2 or request.frame is not None or not has_lifetime(request.results):
         return table
     shape = frame.lifetime.shape
-    masks = [region.mask(shape) for region in request.regions] or [np.ones(shape, bool)]
+    masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
     means = [Inspection(other).means(masks) for other in request.each(series)]
-    courses = np.array([[(mean.lifetime, mean.lifetime_std) for mean in regions] for regions in means])
+    courses = np.array([[(mean.lifetime, mean.lifetime_std) for mean in row] for row in means])
     figure = courses_figure([other.time_s for other in series], courses)
     return table + _picture(figure, "Mean lifetimes over time")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.progress import Progress
+from flimfuse.export.stacks import Stacks
 from flimfuse.processing.analysis.regions import Region
 from flimfuse.storage.run.reader import Run, StoredFrame
 from flimfuse.storage.run.records import ResultSet
@@ -52,6 +53,11 @@ class Export:
     def description(self) -> str:
         """The run and its set of results, with the method's caveat if it has one."""
         return f"{self.title}, results {self.results.name}. {self.results.caveat or ''}".strip()
+
+    def regions_at(self, stacks: Stacks, frame: StoredFrame) -> tuple[Region, ...]:
+        """Those that belong to a frame's position, or to all."""
+        site = stacks.site_of(frame.record.index)
+        return tuple(region for region in self.regions if region.position in (None, site))
 
     def each(self, frames: list[StoredFrame]) -> Iterator[StoredFrame]:
         """The frames, with progress reported."""

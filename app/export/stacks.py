@@ -53,6 +53,11 @@ class Stacks:
         _, tiles, channels, _, _, turns = self._lengths
         return Place((p * tiles + g) * channels + c, z, t * turns + turn)
 
+    def site_of(self, index: int) -> int:
+        """The frame's stage position or tile, counted from 0, whatever its channel."""
+        position, tile, *_ = self._steps[index]
+        return position * self._lengths[1] + tile
+
     def frame_at(self, place: Place) -> int | None:
         """None where a frame has not been taken, or is lost."""
         _, tiles, channels, _, _, turns = self._lengths

@@ -1,90 +1,64 @@
 """Region statistics, as rows and as a CSV file."""
 
-import csv
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flimfuse.export.request import Export, has_lifetime, pixel_size_um
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.export.columns import csv_table, label_columns
+from flimfuse.export.request import Export
 from flimfuse.export.stacks import Stacks
-from flimfuse.processing.analysis.regions import Region
-from flimfuse.registration.layout import grid_shape
+from flimfuse.processing.analysis.regions import Region, label_layers
 
 if TYPE_CHECKING:
     from flimfuse.runs.inspection import Inspection
 
 Row = dict[str, str | int | float]
+_POOLED_AFTER = "spad_samples"  # the column that the pooled fit's follow
 
 
 def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[Row]:
-    """A frame's statistics for each region, or with none for the whole field.
-
-    A run without lifetimes has only the columns up to the mean intensity.
-    """
-    grid = inspection.results.registrations[0]
-    shape, pixel_um2 = grid_shape(grid), math.prod(pixel_size_um(grid) or [math.nan])
-    names = [region.name for region in regions] or ["whole field"]
-    masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
-
-    image, fitted = inspection.frame.intensity, has_lifetime(inspection.results)
-    known = np.isfinite(image) & np.isfinite(inspection.frame.lifetime if fitted else image)
-    rows: list[Row] = []
-    for name, mask in zip(names, masks, strict=True):
-        light = image[mask & known]
-        rows.append(
-            {
-                "region": name,
-                "pixels": light.size,
-                "area_um2": light.size * pixel_um2,
-                "mean_intensity": float(light.mean(dtype=float)) if light.size else math.nan,
-            }
-        )
-    if not fitted:
-        return rows
-    for row, mask, mean in zip(rows, masks, inspection.means(masks), strict=True):
-        chosen = inspection.within(mask)
-        pooled = inspection.decay(chosen)
-        row |= {
-            "lifetime_ns": mean.lifetime,
-            "lifetime_std_ns": mean.lifetime_std,
-            "spad_samples": mean.samples,
-            "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
-            "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
-            "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
-            "pooled_chi_square": pooled.chi_square if pooled else math.nan,
-            "photon_std_ns": mean.photon_std,
-        }
+    """A frame's statistics for each region, or with none for the whole field."""
+    shape = inspection.results.shape
+    rows: list[Row] = [{"region": region.name} for region in regions] or [{"region": "whole field"}]
+    masks = (region.mask(shape) for region in regions) if regions else [np.ones(shape, bool)]
+    for labels, members in label_layers(masks):
+        for name, values in label_columns(inspection, labels, len(members)).items():
+            for label, (member, value) in enumerate(zip(members, values.tolist(), strict=True), start=1):
+                rows[member][name] = value
+                if name == _POOLED_AFTER:
+                    rows[member] |= _pooled(inspection, labels == label)
     return rows
 
 
+def _pooled(inspection: "Inspection", mask: np.ndarray) -> Row:
+    pooled = inspection.decay(inspection.within(mask))
+    return {
+        "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
+        "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
+        "pooled_lifetime_std_ns": pooled.lifetime_std if pooled else math.nan,
+        "pooled_chi_square": pooled.chi_square if pooled else math.nan,
+    }
+
+
 def write_table(request: Export, path: Path) -> None:
-    """One line for each frame and region. An unknown value is left empty."""
+    """One line for each frame and each region at its position."""
     from flimfuse.runs.inspection import Inspection
 
-    stacks, simulated = Stacks(request.run.frames), request.run.info.simulated
-    with path.open("w", newline="", encoding="utf-8-sig") as file:  # the mark tells Excel the encoding
-        table = csv.writer(file)
-        for done, frame in enumerate(request.each(request.frames)):
-            index = frame.record.index
-            when: Row = {
-                "frame": index,
-                "time_s": frame.time_s,
-                "position": stacks.place_of(index).position,
-                "z": stacks.place_of(index).z,
-            }
-            rows = [
-                when | row | {"simulated": int(simulated)}
-                for row in region_rows(Inspection(frame), request.regions)
-            ]
-            if not done:
-                table.writerow(rows[0])
-            table.writerows(map(_cell, row.values()) for row in rows)
-
-
-def _cell(value: str | int | float) -> str:
-    """A name that a spreadsheet would take for a formula gets a quote in front."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) or value[:1] in ("\t", "\r") else value
-    return str(value) if isinstance(value, int) else f"{value:.8g}" if math.isfinite(value) else ""
+    stacks = Stacks(request.run.frames)
+    frames = [f for f in request.frames if not request.regions or request.regions_at(stacks, f)]
+    if not frames:
+        raise FlimfuseError("The regions belong to other positions than those of these frames.")
+    with csv_table(path) as table:
+        for frame in request.each(frames):
+            index, rows = (
+                frame.record.index,
+                region_rows(Inspection(frame), request.regions_at(stacks, frame)),
+            )
+            when = {"frame": index, "time_s": frame.time_s, "position": stacks.site_of(index)}
+            when |= {"z": stacks.place_of(index).z}
+            figures = {name: [row[name] for row in rows] for name in rows[0]}
+            about = {"simulated": int(request.run.info.simulated), "channel": frame.channel or ""}
+            table.add(when | figures | about, len(rows))

@@ -1,7 +1,9 @@
 """What lies behind a stored frame's images: its real samples, their decays and its phasors."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,12 +13,23 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Job
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.analysis.decays import Decay, FittedShot, pooled_decay
-from flimfuse.processing.analysis.means import OwnPhotons, RegionMean
+from flimfuse.processing.analysis.means import OwnPhotons, RegionMeans
+from flimfuse.processing.analysis.regions import label_layers
 from flimfuse.processing.photon_sums import from_stored
 from flimfuse.processing.pipeline import PlacedMaps, own_samples, upsample_samples
 from flimfuse.storage.run.reader import StoredFrame
 
 PHASOR = ("phasor_g", "phasor_s")
+
+
+@dataclass(frozen=True)
+class RegionMean:
+    """One region's item of the lifetime's ``RegionMeans``."""
+
+    samples: int
+    lifetime: float
+    lifetime_std: float
+    photon_std: float
 
 
 class Inspection:
@@ -48,10 +61,31 @@ class Inspection:
             return OwnPhotons.from_planes(samples.sums, samples.positions, self.results.shape)
         return OwnPhotons.from_map(*samples.maps["lifetime"], samples.positions, samples.guide)
 
-    def means(self, masks: list[np.ndarray]) -> list[RegionMean]:
-        """The lifetime in each mask of the image."""
+    @cached_property
+    def intensity(self) -> np.ndarray:
+        return self.frame.intensity
+
+    @cached_property
+    def pictures(self) -> dict[str, np.ndarray]:
+        """The result's maps, beginning with the lifetime; none from a camera alone."""
+        names = takewhile(self.results.outputs.__contains__, self.results.recipe.upsampled)
+        return {name: self.frame.image(name) for name in names}
+
+    def label_means(self, labels: np.ndarray, count: int) -> dict[str, RegionMeans]:
+        """Each map's means in the labels 1 to ``count`` of an image."""
+        if not self.pictures:
+            return {}
         pitch = self.results.registrations[self.frame.record.registration].factor
-        return self.own_photons.means(masks, self.frame.intensity, self.frame.lifetime, pitch)
+        means = self.own_photons.means(labels, count, self.intensity, list(self.pictures.values()), pitch)
+        return dict(zip(self.pictures, means, strict=True))
+
+    def means(self, masks: Iterable[np.ndarray]) -> list[RegionMean]:
+        """The lifetime in each mask of the image."""
+        found = {}
+        for labels, members in label_layers(masks):
+            figures = (part.tolist() for part in self.label_means(labels, len(members))["lifetime"])
+            found |= dict(zip(members, map(RegionMean, *figures), strict=True))
+        return [found[number] for number in range(len(found))]
 
     @cached_property
     def lifetimes(self) -> np.ndarray:

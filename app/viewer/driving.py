@@ -9,7 +9,7 @@ from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.core.plan import Plan
-from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions
+from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions, drawn_regions
 from flimfuse.registration.homography import from_points
 from flimfuse.storage.calibration_folder import keep_calibration
 from flimfuse.storage.disk import write_file
@@ -69,6 +69,12 @@ def keep_regions(run: Run, regions: Regions) -> None:
     if not run.path.is_dir():
         raise FlimfuseError(f"{run.path} is gone, so the regions cannot be kept.")
     try:
-        write_file(run.path / REGIONS_FILE, regions.model_dump_json().encode())
+        drawn_regions(run.path)
+    except FlimfuseError as error:
+        raise FlimfuseError(
+            f"{error} It is left as it is, and no regions are kept until it is mended."
+        ) from None
+    try:
+        write_file(run.path / REGIONS_FILE, regions.model_dump_json(exclude_none=True).encode())
     except OSError as error:
         raise FlimfuseError(f"The regions cannot be kept in {run.path}: {error.strerror}.") from error

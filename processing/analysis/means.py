@@ -1,17 +1,19 @@
-"""A region's lifetime from its own photons in one frame. Nothing is taken from other places or times.
+"""Regions' lifetimes from their own photons in one frame. Nothing comes from other places or times.
 
-With n photons in a sample and its estimate τ ± σ of their mean lifetime, the region has the
-intensity-weighted mean Σ nτ / Σ n. Three variances add up to its error:
+With n photons in a sample and its estimate τ ± σ of their mean lifetime, a region has the intensity-weighted
+mean Σ nτ / Σ n, and likewise for any other map. Three variances add up to its error:
 
 - photon noise, Σ (nσ)² / (Σ n)²;
 - the error s that all samples share through the response and the background, (Σ ns / Σ n)²;
 - sampling: the SPAD pixels see only points of the region, which matters where its lifetime is uneven.
+
+The regions are the labels of an image, and all are summed in one pass.
 """
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 # Moves (y, x) of the sensor, in pitches, that spread evenly over the widest period of its pixels, which is 4.
@@ -19,25 +21,25 @@ import numpy as np
 _MOVES = 4 * (np.outer(np.arange(1, 17), [0.7548777, 0.5698403]) % 1) - 2
 
 
-@dataclass(frozen=True)
-class RegionMean:
-    """NaN for a region that no sample lies in. ``photon_std`` is the scatter of repeats on a still one."""
+class RegionMeans(NamedTuple):
+    """Item i is of label i + 1, and NaN if no sample lies in it. ``photon_std`` is the scatter of repeats."""
 
-    samples: int
-    lifetime: float
-    lifetime_std: float
-    photon_std: float
+    samples: np.ndarray
+    value: np.ndarray
+    std: np.ndarray
+    photon_std: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class OwnPhotons:
-    """The samples that have a lifetime and lie on the image, as lists. ``pixel`` is their (y, x) on it."""
+    """The samples that have a lifetime and lie on the image, as lists. ``pixel`` is their (y, x) on it.
+
+    ``maps`` is (sample, map, 3): the value, its error from photon noise, and its shared error.
+    """
 
     pixel: np.ndarray
     photons: np.ndarray
-    lifetime: np.ndarray
-    std: np.ndarray
-    shared_std: np.ndarray
+    maps: np.ndarray
 
     @classmethod
     def from_planes(cls, planes: np.ndarray, positions: np.ndarray, shape: tuple[int, ...]) -> "OwnPhotons":
@@ -48,7 +50,8 @@ class OwnPhotons:
             & np.isfinite(planes[..., 1])
             & (planes[..., 0] > 0)
         )
-        return cls(places[kept], *planes[kept].T.astype(float))
+        own = planes[kept].astype(float)
+        return cls(places[kept], own[:, 0], own[:, 1:].reshape(-1, planes.shape[-1] // 3, 3))
 
     @classmethod
     def from_map(
@@ -62,39 +65,62 @@ class OwnPhotons:
         return cls.from_planes(planes, positions, intensity.shape)
 
     def means(
-        self, masks: list[np.ndarray], intensity: np.ndarray, lifetime: np.ndarray, pitch: tuple[int, int]
-    ) -> list[RegionMean]:
-        """Of the samples in each mask. The frame's pictures serve only to judge the sampling error."""
-        known = np.isfinite(lifetime) & (intensity > 0)
-        light, picture = np.where(known, intensity, 0), np.where(known, lifetime, 0)
-        moves = np.rint(_MOVES * pitch).astype(np.intp)
-        return [self._mean(mask, self._sampling_variance(mask, light, picture, moves)) for mask in masks]
-
-    def _mean(self, mask: np.ndarray, sampling: float) -> RegionMean:
-        """Where the samples state no errors, their scatter serves, and holds the sampling error too."""
-        inside = mask[tuple(self.pixel.T)]
-        if not (count := int(inside.sum())):
-            return RegionMean(0, math.nan, math.nan, math.nan)
-        share, values = self.photons[inside] / self.photons[inside].sum(), self.lifetime[inside]
-        mean, noise = float(np.sum(share * values)), np.sum((share * self.std[inside]) ** 2)
-        variance = noise + np.sum(share * self.shared_std[inside]) ** 2 + sampling
-        if math.isnan(noise) and count > 1:
-            variance = np.sum((share * (values - mean)) ** 2) * count / (count - 1)
-        return RegionMean(count, mean, math.sqrt(variance), math.sqrt(noise))
-
-    def _sampling_variance(
-        self, mask: np.ndarray, light: np.ndarray, picture: np.ndarray, moves: np.ndarray
-    ) -> float:
-        """How much the picture's own mean over the samples in the mask varies as the sensor is moved."""
-        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-        start, stop, reach = (top, left), (top + height, left + width), np.abs(moves).max(axis=0)
-        near = self.pixel[((self.pixel >= start - reach) & (self.pixel < stop + reach)).all(axis=1)]
-        y, x = (np.add.outer(moves[:, axis], near[:, axis]) for axis in (0, 1))
-        flat = np.ravel_multi_index((y, x), mask.shape, mode="clip")
-        on_image = (y >= 0) & (y < mask.shape[0]) & (x >= 0) & (x < mask.shape[1])
-        weight = light.take(flat) * (mask.take(flat) & on_image)
-        total, summed = (
-            weight.sum(axis=1, dtype=float),
-            (weight * picture.take(flat)).sum(axis=1, dtype=float),
+        self,
+        labels: np.ndarray,
+        count: int,
+        intensity: np.ndarray,
+        pictures: Sequence[np.ndarray],
+        pitch: tuple[int, int],
+    ) -> list[RegionMeans]:
+        """Of labels 1 to ``count``, for each of the first maps. Their ``pictures`` judge the sampling."""
+        owner, moved = (
+            labels[tuple(self.pixel.T)],
+            self._moved(labels, np.rint(_MOVES * pitch).astype(np.intp)),
         )
-        return float(np.var(summed[total > 0] / total[total > 0], ddof=1)) if (total > 0).sum() > 1 else 0.0
+        return [
+            self._means(owner, count, self.maps[:, n], _sampling_variance(*moved, count, intensity, picture))
+            for n, picture in enumerate(pictures)
+        ]
+
+    def _means(self, owner: np.ndarray, count: int, planes: np.ndarray, sampling: np.ndarray) -> RegionMeans:
+        """Where the samples state no errors, their scatter serves, and holds the sampling error too."""
+        inside = (owner > 0) & np.isfinite(planes[:, 0])
+        owner, photons, (values, std, shared) = owner[inside] - 1, self.photons[inside], planes[inside].T
+        samples = np.bincount(owner, minlength=count)
+
+        def total(terms: np.ndarray) -> np.ndarray:
+            return np.where(samples > 0, np.bincount(owner, terms, count), np.nan)
+
+        share = photons / total(photons)[owner]
+        mean, noise = total(share * values), total((share * std) ** 2)
+        scatter = total((share * (values - mean[owner])) ** 2) * samples / (samples - 1).clip(1)
+        variance = noise + total(share * shared) ** 2 + sampling
+        variance = np.where(np.isnan(noise) & (samples > 1), scatter, variance)
+        return RegionMeans(samples, mean, np.sqrt(variance), np.sqrt(noise))
+
+    def _moved(self, labels: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The labelled pixels that the moved sensors see, and for each (label − 1) × moves + its move."""
+        (height, width), (y, x), flat = labels.shape, self.pixel.T, labels.ravel()
+        pixels, groups = [], []
+        for number, (down, right) in enumerate(moves):
+            on_image = (y >= -down) & (y < height - down) & (x >= -right) & (x < width - right)
+            seen = (y * width + x)[on_image] + (down * width + right)
+            pixels.append(seen[flat.take(seen) > 0])
+            groups.append((flat.take(pixels[-1]).astype(np.intp) - 1) * len(moves) + number)
+        return np.concatenate(pixels), np.concatenate(groups)
+
+
+def _sampling_variance(
+    pixels: np.ndarray, groups: np.ndarray, count: int, intensity: np.ndarray, picture: np.ndarray
+) -> np.ndarray:
+    """How much the picture's own mean over each region's samples varies as the sensor is moved."""
+    light, values = intensity.take(pixels), picture.take(pixels)
+    known = np.isfinite(values) & (light > 0)
+    weight, summed = (
+        np.bincount(groups, np.where(known, terms, 0), count * len(_MOVES)).reshape(count, len(_MOVES))
+        for terms in (light, light * values)
+    )
+    seen = weight > 0
+    means, moves = summed / np.where(seen, weight, 1), seen.sum(axis=1)
+    deviations = (means - (means.sum(axis=1) / moves.clip(1))[:, None]) * seen
+    return np.sum(deviations**2, axis=1) / (moves - 1).clip(1)

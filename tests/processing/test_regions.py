@@ -36,12 +36,12 @@ def test_a_maps_mean_follows_the_intensity_and_its_scatter_stands_in_for_unstate
     light, mask = rng.uniform(0.2, 2, (20, 24)), np.indices((20, 24))[1] < 16
     maps, unknown = rng.normal(2.5, 0.3, (400, 10, 12)), np.full((10, 12), np.nan)
     own = [OwnPhotons.from_map(values, unknown, places, light) for values in maps]
-    means = [samples.means([mask], light, light, (2, 2))[0] for samples in own]
-    assert means[0].samples == 80
-    assert means[0].lifetime == pytest.approx(np.average(maps[0, :, :8], weights=light[::2, :16:2]))
-    scatter = np.std([mean.lifetime for mean in means])
-    assert np.mean([mean.lifetime_std for mean in means]) == pytest.approx(scatter, rel=0.1)
-    assert np.isnan(own[0].means([mask & False], light, light, (2, 2))[0].lifetime)
+    means = [samples.means(mask.astype(int), 2, light, [light], (2, 2))[0] for samples in own]
+    assert means[0].samples.tolist() == [80, 0]
+    assert means[0].value[0] == pytest.approx(np.average(maps[0, :, :8], weights=light[::2, :16:2]))
+    scatter = np.std([mean.value[0] for mean in means])
+    assert np.mean([mean.std[0] for mean in means]) == pytest.approx(scatter, rel=0.1)
+    assert np.isnan(means[0].value[1])
 
 
 def test_stored_sums_give_the_means_of_a_refit(tmp_path, monkeypatch):

@@ -95,12 +95,19 @@ def _drawn(cells, shape, grain, left, treated):
     light, quenched, lifetimes = np.zeros(shape), np.zeros(shape), {}
     for cell in cells:
         reach = 1.4 * cell.radius
-        box = np.s_[tuple(slice(max(int(c - reach), 0), min(int(c + reach), n)) for c, n in zip(cell.place, shape, strict=True))]
+        box = np.s_[
+            tuple(
+                slice(max(int(c - reach), 0), min(int(c + reach), n))
+                for c, n in zip(cell.place, shape, strict=True)
+            )
+        ]
         y, x = (axis - centre for axis, centre in zip(np.mgrid[box], cell.place, strict=True))
         turned = (x + 1j * y) * np.exp(-1j * cell.heading)
         out = np.hypot(turned.real / cell.stretch, turned.imag * cell.stretch) / cell.radius
         own = out < nearest[box]
-        texture = grain[(y + 7 * cell.number).astype(int) % len(grain), (x + 13 * cell.number).astype(int) % len(grain)]
+        texture = grain[
+            (y + 7 * cell.number).astype(int) % len(grain), (x + 13 * cell.number).astype(int) % len(grain)
+        ]
         body = left * cell.level * texture * (1 - 0.3 * out**2) * np.where(out < 0.4, cell.nucleus, 1)
         share = cell.quenched - EFFECT * (treated and cell.number % 2)
         for image, values in ((labels, cell.number), (nearest, out), (light, body), (quenched, body * share)):
@@ -111,7 +118,9 @@ def _drawn(cells, shape, grain, left, treated):
 
 
 def camera(picture, rng, electrons=100):
-    return (rng.poisson(electrons * (picture.light + 0.05)) + rng.normal(100, 2, picture.light.shape)).astype(np.uint16)
+    return (rng.poisson(electrons * (picture.light + 0.05)) + rng.normal(100, 2, picture.light.shape)).astype(
+        np.uint16
+    )
 
 
 def cube(picture, photons, factor, rng):
@@ -145,6 +154,10 @@ def share_kept(pictures, labels):
 
     def kept(cell):
         others = (o for o in numbers if o != cell and cell != parents[o] and o != parents[cell])
-        return len(numbers[cell]) == 1 and numbers[cell] != {0} and not any(numbers[o] & numbers[cell] for o in others)
+        return (
+            len(numbers[cell]) == 1
+            and numbers[cell] != {0}
+            and not any(numbers[o] & numbers[cell] for o in others)
+        )
 
     return np.mean([kept(cell) for cell in numbers])

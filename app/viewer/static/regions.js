@@ -7,8 +7,11 @@ import { emit, on, paced, state } from "./state.js";
 
 const PALETTE = ["#ffffff", "#ff8a80", "#ffb74d", "#e6a3ff", "#80d8ff", "#ff80bf"];
 const MOST_CORNERS = 2000;
-const MOST_REGIONS = 100;
+const MOST_REGIONS = 1000;
 let onPreview = false;
+let elsewhere = []; // the regions of other positions; state.regions has those of the one on show
+let site = null;
+let loaded = false; // until the run's regions are known, keeping any would lose them
 
 export const regionColour = (number) => PALETTE[number % PALETTE.length];
 
@@ -26,7 +29,19 @@ const polygon = (corners, stroke, kind = "") =>
   shape("polygon", { points: corners.map(([y, x]) => `${x},${y}`).join(" "), stroke, class: kind });
 
 const complain = (error) => error instanceof Stale || toast(error.message);
-const keep = paced(() => ask("keep-regions", { regions: state.regions }).catch(complain), 0);
+const keep = paced(async () => {
+  if (!loaded) return toast("This run's regions.json could not be read, so regions are not kept.");
+  await ask("keep-regions", { regions: [...elsewhere, ...state.regions] }).catch(complain);
+}, 0);
+
+/** Shows those of all the run's regions that belong to the position on show, or to every position. */
+function show(all) {
+  site = state.facts?.site ?? null;
+  const here = ({ position }) => (position ?? null) === null || position === (site ?? 0);
+  elsewhere = all.filter((region) => !here(region));
+  Object.assign(state, { regions: all.filter(here), selected: -1 });
+  emit("regions");
+}
 
 export function setRegions(regions, selected) {
   Object.assign(state, { regions, selected });
@@ -36,11 +51,11 @@ export function setRegions(regions, selected) {
 
 function add(corners) {
   if (corners.length < 3) return;
-  if (state.regions.length >= MOST_REGIONS) return toast(`A run can have ${MOST_REGIONS} regions.`);
+  if (elsewhere.length + state.regions.length >= MOST_REGIONS) return toast(`A run can have ${MOST_REGIONS} regions.`);
   let number = state.regions.length + 1;
   while (state.regions.some(({ name }) => name === `Region ${number}`)) number++;
   const region = { name: `Region ${number}`, corners: corners.map((place) => place.map((value) => +value.toFixed(2))) };
-  setRegions([...state.regions, region], state.regions.length);
+  setRegions([...state.regions, { ...region, position: site }], state.regions.length);
 }
 
 function sketch(event, outline) {
@@ -70,18 +85,21 @@ function draw() {
 
 tabs($("tools"), (tool) => (stage.tool = OUTLINES[tool] && ((event) => sketch(event, OUTLINES[tool]))));
 on("regions", draw);
-on("picture", () => ($("outlines").style.display = onGrid() ? "" : "none"));
+on("picture", () => {
+  $("outlines").style.display = onGrid() ? "" : "none";
+  if ((state.facts?.site ?? null) !== site) show([...elsewhere, ...state.regions]);
+});
 on("run", async () => {
   // Regions drawn on a preview go on to the next run, which usually shows the same field.
   const carried = onPreview ? state.regions : [];
   onPreview = Boolean(state.daemon?.run?.preview);
-  Object.assign(state, { regions: [], selected: -1 });
-  emit("regions");
+  loaded = false;
+  show([]);
   try {
     const kept = state.run ? await ask("regions") : [];
+    loaded = true;
     if (!kept.length && carried.length) return setRegions(carried, -1);
-    state.regions = kept;
-    emit("regions");
+    show(kept);
   } catch (error) {
     complain(error);
   }

@@ -42,7 +42,9 @@ class Objects:
         One without credit is given up, unless the object looks like a clump.
         """
         shapes = self.shapes
-        clump = (shapes.diameter > _CLUMP_SIZE * shapes.typical_diameter) & (shapes.fullness < _CLUMP_FULLNESS)
+        clump = (shapes.diameter > _CLUMP_SIZE * shapes.typical_diameter) & (
+            shapes.fullness < _CLUMP_FULLNESS
+        )
         for track in self._waiting(tracks):
             place = np.rint(track.centre).astype(int)
             if (place < 0).any() or (place >= self.labels.shape).any():

@@ -95,7 +95,7 @@ def _log_level(light: np.ndarray, floor: np.float32) -> tuple[np.ndarray, float]
 
 
 def _margin(light: np.ndarray, labels: np.ndarray, walls: np.ndarray, threshold: float) -> np.ndarray:
-    """By how much the light exceeds the level of the nearest cell's edge. Within its walls, it always does."""
+    """By how much the light exceeds the level of the nearest cell's edge. Inside its walls it must."""
     core, count = (labels > 0) & ~walls, labels.max() + 1
     own = np.bincount(labels[core], light[core], count) / np.bincount(labels[core], minlength=count).clip(1)
     edge = np.fmax(_EDGE_LEVEL * own, min(threshold, light.max())).astype(np.float32)

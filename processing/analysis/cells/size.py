@@ -17,7 +17,9 @@ _FULLNESS_POWER = 8  # an ellipse counts fully, a square for 0.7, and two discs 
 
 def cell_diameter(picture: np.ndarray) -> float | None:
     """In pixels. None if the picture has no cells."""
-    trials = _STEP ** np.arange(math.log(SMALLEST_DIAMETER * _STEP, _STEP), math.log(min(picture.shape), _STEP))
+    trials = _STEP ** np.arange(
+        math.log(SMALLEST_DIAMETER * _STEP, _STEP), math.log(min(picture.shape), _STEP)
+    )
     scored = [_scored(picture, diameter) for diameter in trials]
     score, diameter = max(scored, default=(0.0, 0.0))
     return max(round(diameter, 1), SMALLEST_DIAMETER) if score > 0 else None
@@ -33,7 +35,13 @@ def _scored(picture: np.ndarray, diameter: float) -> tuple[float, float]:
     sizes = np.log(shapes.diameter.clip(1) * part.shape[1] / found.labels.shape[1] / diameter)
     light = np.bincount(found.labels.ravel(), found.light.ravel())[1:]
     whole = np.nanmean((part[::2, ::2] - np.nanquantile(part[::2, ::2], 0.05)) ** 2) * found.labels.size
-    good = light**2 / shapes.area.clip(1) / whole * shapes.fullness.clip(0, 1) ** _FULLNESS_POWER * _walled(found)
+    good = (
+        light**2
+        / shapes.area.clip(1)
+        / whole
+        * shapes.fullness.clip(0, 1) ** _FULLNESS_POWER
+        * _walled(found)
+    )
     good *= np.exp(-((sizes / _SIZE_RANGE) ** 2) / 2)
     return float(good.sum()), diameter * math.exp(np.sum(good * sizes) / (good.sum() + 1e-30))
 

@@ -1,8 +1,8 @@
 """Giving each cell one number for as long as it is seen.
 
-A cell is remembered as an ellipse, which the optical flow moves on to the next picture and which is then linked
-to an object there. Segmentation errs from frame to frame and cells change slowly, so the past also mends the
-outlines: cells that have run together are parted again, and a split counts only once it has lasted.
+A cell is remembered as an ellipse, which the optical flow moves on to the next picture and which is then
+linked to an object there. Segmentation errs from frame to frame and cells change slowly, so the past mends
+the outlines: cells that have run together are parted again, and a split counts only once it has lasted.
 """
 
 import math

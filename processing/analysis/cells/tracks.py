@@ -1,4 +1,4 @@
-"""What is remembered of a cell from one picture to the next, and how cells that have run together are parted."""
+"""What is remembered of a cell, and how cells that have run together are parted."""
 
 from dataclasses import dataclass
 
@@ -13,9 +13,9 @@ _PARTING_STEPS = 2
 class Track:
     """An ellipse, with the ``level`` of ``Looks``, as it was when the cell last had an object to itself.
 
-    ``credit`` is the frames in which it was found by
-    itself, less those in which it had to be parted from another; without any, it was only a part of that one.
-    It is infinite once the cell has touched no other. ``splitting`` and ``missing`` count frames in a row.
+    ``credit`` is the frames in which it was found by itself, less those in which it had to be parted from
+    another; without any, it was only a part of that one. It is infinite once the cell has touched no other.
+    ``splitting`` and ``missing`` count frames in a row.
     """
 
     number: int

@@ -1,0 +1,56 @@
+"""Which frames cells are outlined in, and which frames each of those outlines serves."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.export.stacks import Stacks
+from flimfuse.storage.run.reader import StoredFrame
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A frame to outline. ``series`` is its position and z; ``served`` are all channels' frames."""
+
+    frame: StoredFrame
+    series: tuple[int, int]
+    served: list[StoredFrame] = field(default_factory=list)
+
+
+def sightings(frames: list[StoredFrame], stacks: Stacks, channel: str | None) -> list[Sighting]:
+    """Those of the ``channel``, or of the first. Another channel's frame takes the outlines of its own time
+    point and z, or else of the last before it at the nearest z.
+    """
+    name, found = known_channel(frames, channel), []
+    marked = defaultdict[int, dict[int, list[Sighting]]](lambda: defaultdict(list))
+    for frame in frames:
+        if channel_name(frame) == name:
+            site, z = stacks.site_of(frame.record.index), stacks.place_of(frame.record.index).z
+            found.append(Sighting(frame, (site, z)))
+            marked[site][z].append(found[-1])
+    for frame in frames:
+        place = stacks.place_of(frame.record.index)
+        if depths := marked[stacks.site_of(frame.record.index)]:
+            series = depths[min(depths, key=lambda z: abs(z - place.z))]
+            after = bisect_right(series, place.time, key=lambda s: stacks.place_of(s.frame.record.index).time)
+            series[max(after - 1, 0)].served.append(frame)
+    return found
+
+
+def known_channel(frames: list[StoredFrame], wanted: str | None) -> str:
+    names = list(dict.fromkeys(map(channel_name, frames)))
+    if wanted is not None and wanted not in names:
+        raise FlimfuseError(f"The run has no channel {wanted!r}. It has: {', '.join(names) or 'none'}.")
+    return names[0] if wanted is None else wanted
+
+
+def channel_name(frame: StoredFrame) -> str:
+    """Its name in the plan, or else its number; empty in a run without channels."""
+    return frame.channel or str(frame.record.step.get("c", ""))
+
+
+def position_name(frame: StoredFrame) -> str:
+    """Its name in the plan, or else its number, with that of its tile in a grid."""
+    step = frame.record.step
+    return (frame.position or str(step.get("p", 0))) + (f" tile {step['g']}" if "g" in step else "")

@@ -1,0 +1,133 @@
+"""From a run to a trace for every cell: outline, follow, measure and write, a few frames at a time."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import in_parallel, spans
+from flimfuse.core.progress import Progress, silent
+from flimfuse.export.cell_figures import CellFigures
+from flimfuse.export.cell_outlines import GivenOutlines, NumberedCells, Outliner, found_outlines
+from flimfuse.export.cell_plan import Sighting, channel_name, position_name, sightings
+from flimfuse.export.columns import Columns, csv_table, label_columns
+from flimfuse.export.stacks import Stacks
+from flimfuse.processing.analysis.cells.shapes import Shapes
+from flimfuse.processing.analysis.cells.size import SMALLEST_DIAMETER, cell_diameter
+from flimfuse.runs.inspection import Inspection
+from flimfuse.storage.disk import drafting, refuse_existing
+from flimfuse.storage.label_files import open_labels
+from flimfuse.storage.run.labels import LabelWriter
+from flimfuse.storage.run.reader import StoredFrame, open_run
+
+_FRAMES_AT_ONCE = 8
+_FRAMES_FOR_SIZE = 3
+
+
+@dataclass(frozen=True)
+class TracedCells:
+    """What was written. If the ``labels`` could not be stored with the run, ``problem`` says why.
+
+    ``waiting`` frames have no result, and no rows. ``diameter`` is in pixels, and None with given labels.
+    """
+
+    table: Path
+    figures: tuple[Path, ...]
+    labels: Path | None
+    problem: str | None
+    cells: int
+    frames: int
+    waiting: int
+    diameter: float | None
+
+
+def trace_cells(
+    run: str | Path,
+    out: str | Path,
+    *,
+    labels: str | Path | None = None,
+    tracked: bool = False,
+    channel: str | None = None,
+    diameter: float | None = None,
+    results: str | None = None,
+    figures: bool = True,
+    progress: Progress = silent,
+) -> TracedCells:
+    """Write a table with a row for each cell in each frame to ``out``, a new ``.csv``, and figures beside it.
+
+    Cells of about ``diameter`` pixels are found in the pictures of ``channel``; by default the size is judged
+    from them, and the channel is the first. ``labels`` names label images to use instead, whose numbers are
+    ``tracked`` if they already stay with the cells. ``results`` names an earlier set.
+    """
+    out, opened = Path(out).expanduser(), open_run(run, results)
+    _check_options(out, labels, tracked, diameter)
+    if not (opened.results and (frames := [frame for frame in opened if frame.processed])):
+        raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
+    stacks = Stacks(opened.frames)
+    plan = sightings(frames, stacks, channel)
+    drawn = CellFigures(opened, plan, out) if figures else None
+    with ExitStack() as files:
+        outline: Outliner
+        if labels is None:
+            diameter = diameter or _judged_diameter(plan)
+            outline = found_outlines(diameter, opened.results.shape)
+        else:
+            outline = GivenOutlines(files.enter_context(open_labels(labels)), plan, tracked)
+        table = files.enter_context(csv_table(files.enter_context(drafting(out, ".csv"))))
+        store, seen = files.enter_context(closing(LabelWriter(opened, opened.results))), set()
+        for sighting, cells, frame, columns in _measured(plan, outline, store, progress):
+            when = {"frame": frame.record.index, "time_s": frame.time_s, "position": position_name(frame)}
+            where = {"channel": channel_name(frame), "z": stacks.place_of(frame.record.index).z}
+            table.add(
+                when | where | columns | {"simulated": int(opened.info.simulated)}, len(columns["cell"])
+            )
+            seen.update((sighting.series, number) for number in columns["cell"].tolist())
+            if drawn:
+                drawn.add(sighting, cells, frame, columns)
+        if not seen:
+            raise FlimfuseError(f"There are no cells in {labels or run}.")
+        saved, place = drawn.save() if drawn else (), store.finish()
+    done = sum(len(sighting.served) for sighting in plan)
+    return TracedCells(out, saved, place, store.problem, len(seen), done, len(opened) - done, diameter)
+
+
+def _check_options(out: Path, labels: object, tracked: bool, diameter: float | None) -> None:
+    if out.suffix.lower() != ".csv":
+        raise FlimfuseError(f"The table's name must end with .csv, and {out} does not.")
+    refuse_existing(out)
+    if diameter is not None and not SMALLEST_DIAMETER <= diameter < math.inf:
+        raise FlimfuseError(f"A cell's diameter is at least {SMALLEST_DIAMETER:g} pixels, not {diameter:g}.")
+    if labels is not None and diameter is not None:
+        raise FlimfuseError("The diameter is for finding cells, and labels are given.")
+    if labels is None and tracked:
+        raise FlimfuseError("Only given labels can be tracked already.")
+
+
+def _judged_diameter(plan: list[Sighting]) -> float:
+    spread = np.unique(np.linspace(0, len(plan) - 1, _FRAMES_FOR_SIZE).astype(int))
+    if not (sizes := [d for d in in_parallel(lambda n: cell_diameter(plan[n].frame.intensity), spread) if d]):
+        raise FlimfuseError("No cells stand out in the pictures. Give their diameter, a channel or labels.")
+    return sorted(sizes)[(len(sizes) - 1) // 2]
+
+
+def _measured(
+    plan: list[Sighting], outline: Outliner, store: LabelWriter, progress: Progress
+) -> Iterator[tuple[Sighting, NumberedCells, StoredFrame, Columns]]:
+    def measure(cells: NumberedCells, frame: StoredFrame) -> Columns:
+        store.write(frame.record.index, cells.image)
+        shapes = Shapes.of(cells.labels, len(cells.numbers))
+        columns = {"cell": cells.numbers, "parent": np.where(cells.parents, cells.parents, np.nan)}
+        columns |= {"y": shapes.centre[:, 0], "x": shapes.centre[:, 1]}
+        columns |= label_columns(Inspection(frame), cells.labels, len(cells.numbers))
+        return {name: values[shapes.area > 0] for name, values in columns.items()}
+
+    for span in spans(len(plan), _FRAMES_AT_ONCE):
+        progress("Tracing cells", span.start / len(plan))
+        outlined = zip(plan[span], outline(plan[span]), strict=True)
+        items = [(sighting, cells, frame) for sighting, cells in outlined for frame in sighting.served]
+        for item, columns in zip(items, in_parallel(lambda item: measure(*item[1:]), items), strict=True):
+            yield *item, columns
