@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain, count
+from typing import Any, Protocol
 
 import numpy as np
 
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.parallel import in_parallel
 from flimfuse.export.cell_plan import Sighting
 from flimfuse.processing.analysis.cells.carrying import Carrier
-from flimfuse.processing.analysis.cells.segmentation import WORKING_DIAMETER, find_cells
-from flimfuse.processing.analysis.cells.shapes import Shapes
+from flimfuse.processing.analysis.cells.segmentation import WORKING_DIAMETER, Outlines, find_cells
+from flimfuse.processing.analysis.cells.shapes import Shapes, runs
 from flimfuse.processing.analysis.cells.tracking import Tracker
 from flimfuse.processing.analysis.cells.tracks import Track
 from flimfuse.registration.homography import register_labels
@@ -34,32 +34,42 @@ class NumberedCells:
 
     @classmethod
     def given(cls, image: np.ndarray) -> "NumberedCells":
-        numbers = np.union1d(image, np.uint32(0))
-        return cls(np.searchsorted(numbers, image).astype(np.int32), numbers[1:], np.zeros_like(numbers[1:]))
+        starts, found = runs(image)
+        numbers = np.union1d(found, np.uint32(0))
+        labels = np.searchsorted(numbers, found).astype(np.int32).repeat(np.diff(starts, append=image.size))
+        return cls(labels.reshape(image.shape), numbers[1:], np.zeros_like(numbers[1:]))
 
     @property
     def image(self) -> np.ndarray:
         return np.append(np.uint32(0), self.numbers).take(self.labels)
 
 
-Outliner = Callable[[list[Sighting]], list[NumberedCells]]
-"""It is given all of a run's sightings in order, a few at a time."""
+Finish = Callable[[], NumberedCells]
 
 
-def found_outlines(diameter: float, shape: tuple[int, int]) -> Outliner:
+class Outliner(Protocol):
+    """Only ``follow`` needs the sightings one by one and in order. The steps around it can run on any thread."""
+
+    def prepare(self, sighting: Sighting) -> Any: ...
+
+    def follow(self, sighting: Sighting, prepared: Any) -> Finish: ...
+
+
+class FoundOutlines:
     """No two cells of the run have the same number."""
-    numbers = count(1)
-    trackers = defaultdict[tuple, Tracker](lambda: Tracker(min(diameter, WORKING_DIAMETER), numbers))
 
-    def outline(batch: list[Sighting]) -> list[NumberedCells]:
-        found = in_parallel(lambda sighting: find_cells(sighting.frame.intensity, diameter), batch)
-        followed = [
-            (own, *trackers[sighting.series].follow(own.labels, own.light, mend=True))
-            for sighting, own in zip(batch, found, strict=True)
-        ]
-        return in_parallel(lambda f: NumberedCells.tracked(f[0].enlarged(f[1], shape), f[2]), followed)
+    def __init__(self, diameter: float, shape: tuple[int, int]) -> None:
+        self._diameter, self._shape, numbers = diameter, shape, count(1)
+        self._trackers = defaultdict[tuple, Tracker](
+            lambda: Tracker(min(diameter, WORKING_DIAMETER), numbers)
+        )
 
-    return outline
+    def prepare(self, sighting: Sighting) -> Outlines:
+        return find_cells(sighting.frame.intensity, self._diameter)
+
+    def follow(self, sighting: Sighting, found: Outlines) -> Finish:
+        labels, tracks = self._trackers[sighting.series].follow(found.labels, found.light, mend=True)
+        return lambda: NumberedCells.tracked(found.enlarged(labels, self._shape), tracks)
 
 
 class GivenOutlines:
@@ -80,10 +90,14 @@ class GivenOutlines:
         self._carriers: dict[tuple, tuple[Carrier, NumberedCells]] = {}
         self._trackers: dict[tuple, Tracker] = {}
 
-    def __call__(self, batch: list[Sighting]) -> list[NumberedCells]:
-        return [self._next(sighting) for sighting in batch]
+    def prepare(self, sighting: Sighting) -> np.ndarray:
+        return sighting.frame.intensity
 
-    def _read(self, sighting: Sighting) -> NumberedCells:
+    def follow(self, sighting: Sighting, picture: np.ndarray) -> Finish:
+        cells = self._next(sighting, picture)
+        return lambda: cells
+
+    def _read(self, sighting: Sighting, picture: np.ndarray) -> NumberedCells:
         image, frame = next(self._images), sighting.frame
         results, camera = frame.run.results, frame.run.info.streams.get("camera")
         assert results
@@ -97,20 +111,19 @@ class GivenOutlines:
             f"The labels are {shape_text(image.shape)}, but the run's images are {shape_text(results.shape)}."
         )
 
-    def _carried(self, sighting: Sighting) -> NumberedCells:
-        picture = sighting.frame.intensity
+    def _carried(self, sighting: Sighting, picture: np.ndarray) -> NumberedCells:
         if sighting.series not in self._carriers:
-            first = self._read(sighting)
+            first = self._read(sighting, picture)
             self._carriers[sighting.series] = Carrier(first.labels, picture), first
         carrier, first = self._carriers[sighting.series]
         return replace(first, labels=carrier.follow(picture))
 
-    def _linked(self, sighting: Sighting) -> NumberedCells:
-        given = self._read(sighting)
+    def _linked(self, sighting: Sighting, picture: np.ndarray) -> NumberedCells:
+        given = self._read(sighting, picture)
         if sighting.series not in self._trackers:
             if not len(given.numbers):
                 return given
             numbers = chain(given.numbers.tolist(), count(int(given.numbers[-1]) + 1))
             self._trackers[sighting.series] = Tracker(Shapes.of(given.labels).typical_diameter, numbers)
         tracker = self._trackers[sighting.series]
-        return NumberedCells.tracked(*tracker.follow(given.labels, sighting.frame.intensity, mend=False))
+        return NumberedCells.tracked(*tracker.follow(given.labels, picture, mend=False))

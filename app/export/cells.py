@@ -1,7 +1,6 @@
 """From a run to a trace for every cell: outline, follow, measure and write, a few frames at a time."""
 
 import math
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.parallel import in_parallel, spans
+from flimfuse.core.parallel import in_parallel
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export.cell_figures import CellFigures
-from flimfuse.export.cell_outlines import GivenOutlines, NumberedCells, Outliner, found_outlines
+from flimfuse.export.cell_outlines import FoundOutlines, GivenOutlines, Outliner
 from flimfuse.export.cell_plan import Sighting, channel_name, position_name, sightings
-from flimfuse.export.columns import Columns, csv_table, label_columns
+from flimfuse.export.cell_rows import measured_cells
+from flimfuse.export.columns import csv_table
 from flimfuse.export.stacks import Stacks
-from flimfuse.processing.analysis.cells.shapes import Shapes
 from flimfuse.processing.analysis.cells.size import SMALLEST_DIAMETER, cell_diameter
-from flimfuse.runs.inspection import Inspection
 from flimfuse.storage.disk import drafting, refuse_existing
 from flimfuse.storage.label_files import open_labels
 from flimfuse.storage.run.labels import LabelWriter
-from flimfuse.storage.run.reader import StoredFrame, open_run
+from flimfuse.storage.run.reader import open_run
 
-_FRAMES_AT_ONCE = 8
 _FRAMES_FOR_SIZE = 3
 
 
@@ -74,12 +71,12 @@ def trace_cells(
         outline: Outliner
         if labels is None:
             diameter = diameter or _judged_diameter(plan)
-            outline = found_outlines(diameter, opened.results.shape)
+            outline = FoundOutlines(diameter, opened.results.shape)
         else:
             outline = GivenOutlines(files.enter_context(open_labels(labels)), plan, tracked)
         table = files.enter_context(csv_table(files.enter_context(drafting(out, ".csv"))))
         store, seen = files.enter_context(closing(LabelWriter(opened, opened.results))), set()
-        for sighting, cells, frame, columns in _measured(plan, outline, store, progress):
+        for sighting, cells, frame, columns in measured_cells(plan, outline, store, progress):
             when = {"frame": frame.record.index, "time_s": frame.time_s, "position": position_name(frame)}
             where = {"channel": channel_name(frame), "z": stacks.place_of(frame.record.index).z}
             table.add(
@@ -112,22 +109,3 @@ def _judged_diameter(plan: list[Sighting]) -> float:
     if not (sizes := [d for d in in_parallel(lambda n: cell_diameter(plan[n].frame.intensity), spread) if d]):
         raise FlimfuseError("No cells stand out in the pictures. Give their diameter, a channel or labels.")
     return sorted(sizes)[(len(sizes) - 1) // 2]
-
-
-def _measured(
-    plan: list[Sighting], outline: Outliner, store: LabelWriter, progress: Progress
-) -> Iterator[tuple[Sighting, NumberedCells, StoredFrame, Columns]]:
-    def measure(cells: NumberedCells, frame: StoredFrame) -> Columns:
-        store.write(frame.record.index, cells.image)
-        shapes = Shapes.of(cells.labels, len(cells.numbers))
-        columns = {"cell": cells.numbers, "parent": np.where(cells.parents, cells.parents, np.nan)}
-        columns |= {"y": shapes.centre[:, 0], "x": shapes.centre[:, 1]}
-        columns |= label_columns(Inspection(frame), cells.labels, len(cells.numbers))
-        return {name: values[shapes.area > 0] for name, values in columns.items()}
-
-    for span in spans(len(plan), _FRAMES_AT_ONCE):
-        progress("Tracing cells", span.start / len(plan))
-        outlined = zip(plan[span], outline(plan[span]), strict=True)
-        items = [(sighting, cells, frame) for sighting, cells in outlined for frame in sighting.served]
-        for item, columns in zip(items, in_parallel(lambda item: measure(*item[1:]), items), strict=True):
-            yield *item, columns

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flimfuse.export.request import pixel_size_um, unit_of
+from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
 
 if TYPE_CHECKING:
     from flimfuse.runs.inspection import Inspection
@@ -20,13 +21,12 @@ Columns = dict[str, np.ndarray]
 def label_columns(inspection: "Inspection", labels: np.ndarray, count: int) -> Columns:
     """The figures of labels 1 to ``count``. A run without lifetimes has only those up to the intensity."""
     light, pictures = inspection.intensity, inspection.pictures
-    known = np.flatnonzero((labels > 0) & np.isfinite(light) & np.isfinite(pictures.get("lifetime", light)))
-    owner, pixel_um = labels.take(known) - 1, pixel_size_um(inspection.results.registrations[0])
-    pixels = np.bincount(owner, minlength=count)
+    known = labels * (np.isfinite(light) & np.isfinite(pictures.get("lifetime", light)))
+    pixels, pixel_um = Shapes.of(known, count).area, pixel_size_um(inspection.results.registrations[0])
     columns = {
         "pixels": pixels,
         "area_um2": pixels * math.prod(pixel_um or [math.nan]),
-        "mean_intensity": np.bincount(owner, light.take(known), count) / np.where(pixels, pixels, np.nan),
+        "mean_intensity": label_sums(known, light, count) / np.where(pixels, pixels, np.nan),
     }
     for name, means in inspection.label_means(labels, count).items():
         columns |= {column_of(name): means.value, column_of(name, "_std"): means.std}

@@ -100,14 +100,13 @@ class OwnPhotons:
 
     def _moved(self, labels: np.ndarray, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The labelled pixels that the moved sensors see, and for each (label − 1) × moves + its move."""
-        (height, width), (y, x), flat = labels.shape, self.pixel.T, labels.ravel()
-        pixels, groups = [], []
-        for number, (down, right) in enumerate(moves):
-            on_image = (y >= -down) & (y < height - down) & (x >= -right) & (x < width - right)
-            seen = (y * width + x)[on_image] + (down * width + right)
-            pixels.append(seen[flat.take(seen) > 0])
-            groups.append((flat.take(pixels[-1]).astype(np.intp) - 1) * len(moves) + number)
-        return np.concatenate(pixels), np.concatenate(groups)
+        reach, (y, x) = np.abs(moves).max(), self.pixel.T
+        padded = np.pad(labels, reach)
+        places = np.add.outer(moves @ (padded.shape[1], 1), (y + reach) * padded.shape[1] + x + reach)
+        owner = padded.take(places).ravel()
+        seen = np.flatnonzero(owner > 0)
+        pixels = np.add.outer(moves @ (labels.shape[1], 1), y * labels.shape[1] + x).take(seen)
+        return pixels, (owner.take(seen).astype(np.intp) - 1) * len(moves) + seen // max(len(y), 1)
 
 
 def _sampling_variance(

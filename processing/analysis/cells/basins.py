@@ -3,9 +3,10 @@
 import cv2
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from skimage.segmentation import watershed
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-from flimfuse.processing.analysis.cells.shapes import borders
+from flimfuse.processing.analysis.cells.shapes import Shapes, borders
 
 _NECK = 0.92  # two basins are two cells if the pass between them is under this share of the lower peak
 _THINNEST = 0.12  # of a diameter: a basin whose middle is nearer to a wall is part of its neighbour
@@ -20,16 +21,34 @@ def split_at_necks(lit: np.ndarray, walls: np.ndarray, diameter: float) -> np.nd
         for side in (~walls, walls)
     )
     depth = cv2.GaussianBlur(inward - outward, (0, 0), _ROUNDING * diameter)
-    peaks = lit & (depth >= cv2.dilate(depth, np.ones((3, 3), np.uint8)))
-    count, seeds = cv2.connectedComponents(peaks.view(np.uint8))
-    basins = watershed(-depth, seeds, mask=lit)
-    heights = np.zeros(count)
-    heights[seeds[peaks]] = depth[peaks]
+    basins, heights = _watershed(depth, lit)
+    count = len(heights)
     cells = _joined(basins, depth, heights, diameter)
-    area = np.bincount(cells, np.bincount(basins.ravel(), minlength=count), count)
+    area = np.bincount(cells, np.append(0, Shapes.of(basins, count - 1).area), count)
     kept = area >= _SMALLEST * np.pi / 4 * diameter**2
     kept[0] = False
     return (np.cumsum(kept, dtype=np.int32) * kept)[cells].take(basins)
+
+
+def _watershed(depth: np.ndarray, lit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The basins, from 1, and each label's peak. A pixel joins its highest neighbour, unless that is lower.
+
+    This takes a fifth of the time of flooding from the peaks.
+    """
+    ground = np.pad(np.where(lit, depth, -np.inf), 1, constant_values=-np.inf)
+    pixels, width = np.flatnonzero(ground > -np.inf), ground.shape[1]
+    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+    own, highest = ground.take(pixels), cv2.dilate(ground, ring).take(pixels)
+    steps = np.zeros(len(pixels), np.intp)
+    for step in (-width - 1, -width + 1, width - 1, width + 1, -width, width, -1, 1):
+        steps[ground.take(pixels + step) == highest] = step
+    basins = np.zeros(ground.size, np.int32)
+    basins[pixels] = places = np.arange(len(pixels), dtype=np.int32)
+    uphill = places, basins[pixels + steps * (highest >= own)]
+    count, basin = connected_components(coo_array((np.ones(len(pixels)), uphill), (len(pixels),) * 2))
+    basins[pixels], heights, peak = basin + 1, np.zeros(count + 1), highest <= own
+    heights[basin[peak] + 1] = own[peak]
+    return basins.reshape(ground.shape)[1:-1, 1:-1].copy(), heights
 
 
 def _joined(basins: np.ndarray, depth: np.ndarray, heights: np.ndarray, diameter: float) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from flimfuse.processing.analysis.cells.linking import Looks, link
-from flimfuse.processing.analysis.cells.shapes import Shapes, borders
+from flimfuse.processing.analysis.cells.shapes import Shapes, borders, label_sums
 from flimfuse.processing.analysis.cells.tracks import Track, parted
 
 _ROOM = 0.65  # an object holds several cells only if it has this share of their areas
@@ -19,11 +19,11 @@ class Objects:
     def __init__(self, labels: np.ndarray, light: np.ndarray) -> None:
         self.labels, self.shapes = labels, Shapes.of(labels)
         self.owners: dict[int, list[Track]] = {}
-        pairs = np.unique(labels.take(borders(labels)) - 1, axis=1).T.tolist()
-        self.touching = {(a, b) for a, b in pairs} | {(b, a) for a, b in pairs}
+        first, second = (labels.take(borders(labels)) - 1).tolist()
+        self.touching = {*zip(first, second, strict=True), *zip(second, first, strict=True)}
         area = self.shapes.area
-        means = np.bincount(labels.ravel(), np.nan_to_num(light).ravel())[1:] / area.clip(1)
-        levels = np.log(means.clip(1e-30))
+        means = label_sums(labels, light, len(area)) / area.clip(1)
+        levels = np.log(np.fmax(means, 1e-30))
         self.levels = levels - (np.median(levels[area > 0]) if area.any() else 0)
 
     def unclaimed(self) -> list[int]:

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from skimage.filters import threshold_otsu
 
 from flimfuse.processing.analysis.cells.basins import split_at_necks
+from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
 from flimfuse.processing.analysis.cells.walls import find_walls
 
 WORKING_DIAMETER = 24.0
 _BLUR = 0.035  # of a diameter: it hides noise and organelles, and keeps the seam between two cells
 _BACKGROUND_WIDTH = 6  # diameters: light that is even over a wider square is no cell's
 _NOISE_MARGIN = 7.0  # standard deviations above the background, which is itself about 3 below the mean
+_BRIGHT = 0.9  # the share of the light that is in pixels no brighter than the bright cells
 _FAINTEST = 0.03  # of the bright cells' level: what is fainter counts as haze
 _EDGE_LEVEL = 0.3  # of a cell's own brightness: where its outline runs against the background
 
@@ -86,24 +87,27 @@ def _background(smooth: np.ndarray, diameter: float) -> np.ndarray:
 def _log_level(light: np.ndarray, floor: np.float32) -> tuple[np.ndarray, float]:
     """The log of the light, and Otsu's threshold of it, which keeps dim cells beside bright ones."""
     sample = light[::2, ::2].ravel()
-    if not (above := sample[sample > floor]).size:
+    if not (above := np.sort(sample[sample > floor])).size:
         return np.zeros_like(light), np.inf
-    bright = np.quantile(above, 0.9, weights=above, method="inverted_cdf")
+    shares = np.cumsum(above, dtype=float)
+    bright = above[np.searchsorted(shares, _BRIGHT * shares[-1])]
     haze = np.float32(floor + _FAINTEST * bright)
-    otsu = np.exp(threshold_otsu(np.log(sample + haze))) - haze
+    step = np.log1p(sample.max() / haze) / 255
+    grey = (np.log1p(sample / haze) / step).astype(np.uint8)
+    otsu = haze * np.expm1(step * (cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0] + 1))
     return np.log(light + haze), float(max(min(otsu, 2 * _FAINTEST * bright), floor))
 
 
 def _margin(light: np.ndarray, labels: np.ndarray, walls: np.ndarray, threshold: float) -> np.ndarray:
     """By how much the light exceeds the level of the nearest cell's edge. Inside its walls it must."""
-    core, count = (labels > 0) & ~walls, labels.max() + 1
-    own = np.bincount(labels[core], light[core], count) / np.bincount(labels[core], minlength=count).clip(1)
+    core, count = (labels > 0) & ~walls, int(labels.max())
+    own = np.append(0, label_sums(labels * core, light, count) / Shapes.of(labels * core, count).area.clip(1))
     edge = np.fmax(_EDGE_LEVEL * own, min(threshold, light.max())).astype(np.float32)
     margin = light - edge.take(_widened(labels).astype(np.intp))
-    return np.where(core | (labels > 0) & (margin > 0), np.abs(margin), -np.abs(margin))
+    return np.copysign(margin, (core | (labels > 0) & (margin > 0)) - np.float32(0.5))
 
 
 def _widened(labels: np.ndarray) -> np.ndarray:
     """By a pixel, into the background."""
     labels = labels.astype(np.float32)
-    return np.where(labels > 0, labels, cv2.dilate(labels, np.ones((3, 3), np.uint8)))
+    return labels + (labels == 0) * cv2.dilate(labels, np.ones((3, 3), np.uint8))

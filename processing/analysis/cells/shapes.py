@@ -18,11 +18,12 @@ class Shapes:
     @classmethod
     def of(cls, labels: np.ndarray, count: int | None = None) -> "Shapes":
         count = int(labels.max()) if count is None else count
-        inside = np.flatnonzero(labels > 0)
-        owner, (y, x) = labels.take(inside) - 1, np.divmod(inside, labels.shape[1])
-        area = np.bincount(owner, minlength=count)
+        starts, owner = runs(labels)
+        length, (y, x) = np.diff(starts, append=labels.size), np.divmod(starts, labels.shape[1])
+        x, area = x + (length - 1) / 2, np.bincount(owner, length, count + 1)[1:].astype(int)
         y0, x0, yy, yx, xx = (
-            np.bincount(owner, term, count) / np.maximum(area, 1) for term in (y, x, y * y, y * x, x * x)
+            np.bincount(owner, length * term, count + 1)[1:] / np.maximum(area, 1)
+            for term in (y, x, y * y, y * x, x * x + (length**2 - 1) / 12)
         )
         centre = np.column_stack([y0, x0])
         moments = np.column_stack([yy, yx, yx, xx]).reshape(-1, 2, 2)
@@ -41,6 +42,20 @@ class Shapes:
     def fullness(self) -> np.ndarray:
         """1 for an ellipse, and less for any other form."""
         return self.area / (4 * np.pi * np.sqrt(np.linalg.det(self.spread)))
+
+
+def label_sums(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The sum of an image's values in each of the labels 1 to ``count``."""
+    starts, owner = runs(labels)
+    return np.bincount(owner, np.add.reduceat(values.ravel(), starts, dtype=float), count + 1)[1:]
+
+
+def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat start and the label of each stretch of a row that has one label. They are few."""
+    begins = np.ones(labels.shape, bool)
+    np.not_equal(labels[:, 1:], labels[:, :-1], out=begins[:, 1:])
+    starts = np.flatnonzero(begins)
+    return starts, labels.take(starts)
 
 
 def ellipse_distance(points: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from flimfuse.processing.analysis.cells.segmentation import Outlines, find_cells
-from flimfuse.processing.analysis.cells.shapes import Shapes
+from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
 
 SMALLEST_DIAMETER = 6.0
 _STEP = math.sqrt(2)
-_MOST_DIAMETERS = 48  # a trial looks at a square of so many diameters, around the brightest part
+_MOST_DIAMETERS = 32  # a trial looks at a square of so many diameters, around the brightest part
 _SIZE_RANGE = 0.5  # the standard deviation of log diameter within which an object counts for a trial
 _FULLNESS_POWER = 8  # an ellipse counts fully, a square for 0.7, and two discs that touch for 0.3
 
@@ -33,7 +33,7 @@ def _scored(picture: np.ndarray, diameter: float) -> tuple[float, float]:
         return 0.0, diameter
     shapes = Shapes.of(found.labels)
     sizes = np.log(shapes.diameter.clip(1) * part.shape[1] / found.labels.shape[1] / diameter)
-    light = np.bincount(found.labels.ravel(), found.light.ravel())[1:]
+    light = label_sums(found.labels, found.light, len(sizes))
     whole = np.nanmean((part[::2, ::2] - np.nanquantile(part[::2, ::2], 0.05)) ** 2) * found.labels.size
     good = (
         light**2
