@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -102,7 +103,11 @@ def _kept(cells, pace, seed):
     for image in images:
         found = find_cells(image, diameter)
         own, tracks = tracker.follow(found.labels, found.light, mend=True)
-        labels.append(np.take([0, *(track.number for track in tracks)], found.enlarged(own, image.shape)))
+        labels.append(
+            np.take(
+                [0, *(track.number for track in tracks)], replace(found, labels=own).enlarged(image.shape)
+            )
+        )
     return share_kept(pictures, labels)
 
 

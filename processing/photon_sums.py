@@ -17,8 +17,8 @@ def region_planes(fit: LifetimeFit, maps: tuple[str, ...]) -> np.ndarray:
     """As (rows, columns, plane), with those ``maps`` after the lifetime."""
     planes = [fit.photons, *fit.mean_lifetime, fit.shared_std]
     for name in maps:
-        value, error = fit.maps[name]
-        planes += [value, error, np.zeros_like(error)]
+        (value, error), shared = fit.maps[name], fit.shared_errors[name]
+        planes += [value, np.sqrt(np.maximum(error**2 - shared**2, 0)), shared]
     return np.dstack(planes)
 
 

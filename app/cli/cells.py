@@ -21,9 +21,12 @@ def cells(
     channel: Annotated[
         str | None, typer.Option(help="The channel to outline cells in. By default, the first.")
     ] = None,
+    nuclei: Annotated[
+        str | None, typer.Option(help="A channel of nuclei, around which the cells are grown.")
+    ] = None,
     diameter: Annotated[
         float | None,
-        typer.Option(help="A usual cell's width in pixels. By default, judged from the pictures."),
+        typer.Option(help="A cell's or nucleus's width in pixels. By default, it is judged."),
     ] = None,
     results: Annotated[str | None, typer.Option(help="An earlier set of results, such as 0-live.")] = None,
 ) -> None:
@@ -40,11 +43,12 @@ def cells(
             labels=labels,
             tracked=tracked,
             channel=channel,
+            nuclei=nuclei,
             diameter=diameter,
             results=results,
             progress=progress,
         )
-    size = f", about {traced.diameter:.0f} pixels across" if traced.diameter else ""
+    size = f", found at a diameter of {traced.diameter:.0f} pixels" if traced.diameter else ""
     typer.echo(f"Cells: {traced.cells}{size}")
     left_out = f" ({traced.waiting} more have no result or no outlines)" if traced.waiting else ""
     typer.echo(f"Frames: {traced.frames}{left_out}")

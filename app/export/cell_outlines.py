@@ -10,8 +10,9 @@ import numpy as np
 
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.cell_plan import Sighting
+from flimfuse.export.cell_plan import Sighting, channel_name
 from flimfuse.processing.analysis.cells.carrying import Carrier
+from flimfuse.processing.analysis.cells.growing import grow_cells
 from flimfuse.processing.analysis.cells.segmentation import WORKING_DIAMETER, Outlines, find_cells
 from flimfuse.processing.analysis.cells.shapes import Shapes, runs
 from flimfuse.processing.analysis.cells.tracking import Tracker
@@ -48,7 +49,7 @@ Finish = Callable[[], NumberedCells]
 
 
 class Outliner(Protocol):
-    """Only ``follow`` needs the sightings one by one and in order. The steps around it can run on any thread."""
+    """Only ``follow`` needs the sightings in order. The steps around it can run on any thread."""
 
     def prepare(self, sighting: Sighting) -> Any: ...
 
@@ -56,10 +57,13 @@ class Outliner(Protocol):
 
 
 class FoundOutlines:
-    """No two cells of the run have the same number."""
+    """No two cells of the run have the same number.
 
-    def __init__(self, diameter: float, shape: tuple[int, int]) -> None:
-        self._diameter, self._shape, numbers = diameter, shape, count(1)
+    If the sightings are of nuclei, cells are grown around them in the channel ``grown_in``.
+    """
+
+    def __init__(self, diameter: float, shape: tuple[int, int], grown_in: str | None) -> None:
+        self._diameter, self._shape, self._grown_in, numbers = diameter, shape, grown_in, count(1)
         self._trackers = defaultdict[tuple, Tracker](
             lambda: Tracker(min(diameter, WORKING_DIAMETER), numbers)
         )
@@ -69,7 +73,15 @@ class FoundOutlines:
 
     def follow(self, sighting: Sighting, found: Outlines) -> Finish:
         labels, tracks = self._trackers[sighting.series].follow(found.labels, found.light, mend=True)
-        return lambda: NumberedCells.tracked(found.enlarged(labels, self._shape), tracks)
+        body = next((frame for frame in sighting.served if channel_name(frame) == self._grown_in), None)
+
+        def finish() -> NumberedCells:
+            cells = (
+                grow_cells(labels, body.intensity, self._diameter) if body else replace(found, labels=labels)
+            )
+            return NumberedCells.tracked(cells.enlarged(self._shape), tracks)
+
+        return finish
 
 
 class GivenOutlines:

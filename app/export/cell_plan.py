@@ -18,14 +18,14 @@ class Sighting:
     served: list[StoredFrame] = field(default_factory=list)
 
 
-def sightings(frames: list[StoredFrame], stacks: Stacks, channel: str | None) -> list[Sighting]:
-    """Those of the ``channel``, or of the first. Another channel's frame takes the outlines of its own time
+def sightings(frames: list[StoredFrame], stacks: Stacks, channel: str) -> list[Sighting]:
+    """Those of the ``channel``. Another channel's frame takes the outlines of its own time
     point and z, or else of the last before it at the nearest z.
     """
-    name, found = known_channel(frames, channel), []
+    found = []
     marked = defaultdict[int, dict[int, list[Sighting]]](lambda: defaultdict(list))
     for frame in frames:
-        if channel_name(frame) == name:
+        if channel_name(frame) == channel:
             site, z = stacks.site_of(frame.record.index), stacks.place_of(frame.record.index).z
             found.append(Sighting(frame, (site, z)))
             marked[site][z].append(found[-1])
@@ -38,11 +38,14 @@ def sightings(frames: list[StoredFrame], stacks: Stacks, channel: str | None) ->
     return found
 
 
-def known_channel(frames: list[StoredFrame], wanted: str | None) -> str:
+def known_channel(frames: list[StoredFrame], wanted: str | None, besides: str | None = None) -> str:
+    """The one that is wanted, or else the first."""
     names = list(dict.fromkeys(map(channel_name, frames)))
     if wanted is not None and wanted not in names:
         raise FlimfuseError(f"The run has no channel {wanted!r}. It has: {', '.join(names) or 'none'}.")
-    return names[0] if wanted is None else wanted
+    if not (others := [name for name in names if name != besides and wanted in (None, name)]):
+        raise FlimfuseError(f"Cells are grown in another channel than that of their nuclei, {besides}.")
+    return others[0]
 
 
 def channel_name(frame: StoredFrame) -> str:

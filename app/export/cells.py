@@ -12,7 +12,7 @@ from flimfuse.core.parallel import in_parallel
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export.cell_figures import CellFigures
 from flimfuse.export.cell_outlines import FoundOutlines, GivenOutlines, Outliner
-from flimfuse.export.cell_plan import Sighting, channel_name, position_name, sightings
+from flimfuse.export.cell_plan import Sighting, channel_name, known_channel, position_name, sightings
 from flimfuse.export.cell_rows import measured_cells
 from flimfuse.export.columns import csv_table
 from flimfuse.export.stacks import Stacks
@@ -49,6 +49,7 @@ def trace_cells(
     labels: str | Path | None = None,
     tracked: bool = False,
     channel: str | None = None,
+    nuclei: str | None = None,
     diameter: float | None = None,
     results: str | None = None,
     figures: bool = True,
@@ -57,21 +58,22 @@ def trace_cells(
     """Write a table with a row for each cell in each frame to ``out``, a new ``.csv``, and figures beside it.
 
     Cells of about ``diameter`` pixels are found in the pictures of ``channel``; by default the size is judged
-    from them, and the channel is the first. ``labels`` names label images to use instead, whose numbers are
-    ``tracked`` if they already stay with the cells. ``results`` names an earlier set.
+    from them, and the channel is the first. With a channel of ``nuclei``, those are found and followed, and
+    the cells grown around them. ``labels`` names label images to use instead, whose numbers are ``tracked``
+    if they already stay with the cells. ``results`` names an earlier set.
     """
     out, opened = Path(out).expanduser(), open_run(run, results)
-    _check_options(out, labels, tracked, diameter)
+    _check_options(out, labels, tracked, nuclei, diameter)
     if not (opened.results and (frames := [frame for frame in opened if frame.processed])):
         raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
-    stacks = Stacks(opened.frames)
-    plan = sightings(frames, stacks, channel)
+    stacks, channel = Stacks(opened.frames), known_channel(frames, channel, besides=nuclei)
+    plan = sightings(frames, stacks, channel if nuclei is None else known_channel(frames, nuclei))
     drawn = CellFigures(opened, plan, out) if figures else None
     with ExitStack() as files:
         outline: Outliner
         if labels is None:
             diameter = diameter or _judged_diameter(plan)
-            outline = FoundOutlines(diameter, opened.results.shape)
+            outline = FoundOutlines(diameter, opened.results.shape, None if nuclei is None else channel)
         else:
             outline = GivenOutlines(files.enter_context(open_labels(labels)), plan, tracked)
         table = files.enter_context(csv_table(files.enter_context(drafting(out, ".csv"))))
@@ -92,14 +94,16 @@ def trace_cells(
     return TracedCells(out, saved, place, store.problem, len(seen), done, len(opened) - done, diameter)
 
 
-def _check_options(out: Path, labels: object, tracked: bool, diameter: float | None) -> None:
+def _check_options(
+    out: Path, labels: object, tracked: bool, nuclei: str | None, diameter: float | None
+) -> None:
     if out.suffix.lower() != ".csv":
         raise FlimfuseError(f"The table's name must end with .csv, and {out} does not.")
     refuse_existing(out)
     if diameter is not None and not SMALLEST_DIAMETER <= diameter < math.inf:
         raise FlimfuseError(f"A cell's diameter is at least {SMALLEST_DIAMETER:g} pixels, not {diameter:g}.")
-    if labels is not None and diameter is not None:
-        raise FlimfuseError("The diameter is for finding cells, and labels are given.")
+    if labels is not None and (nuclei, diameter) != (None, None):
+        raise FlimfuseError("A diameter and nuclei are for finding cells, and labels are given.")
     if labels is None and tracked:
         raise FlimfuseError("Only given labels can be tracked already.")
 

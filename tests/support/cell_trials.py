@@ -57,7 +57,7 @@ def courses(pictures, traced, *columns):
 
 
 def scores(pictures, traced):
-    """The effect is the treated cells' change less the controls'. The real error is about each cell's truth."""
+    """The effect is the treated cells' change less the controls'. Real errors are from the truth."""
     cell, frame, truth, value, error = courses(pictures, traced, "lifetime_ns", "lifetime_std_ns")
     treated, after, miss = cell % 2 == 1, frame >= len(pictures) // 2, value - truth
     change = [miss[group & after].mean() - miss[group & ~after].mean() for group in (treated, ~treated)]

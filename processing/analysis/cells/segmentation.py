@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from skimage.filters import threshold_otsu
 
-from flimfuse.processing.analysis.cells.basins import split_at_necks
+from flimfuse.processing.analysis.cells.basins import split_cells
 from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
 from flimfuse.processing.analysis.cells.walls import find_walls
 
@@ -33,9 +34,9 @@ class Outlines:
     margin: np.ndarray
     walls: np.ndarray
 
-    def enlarged(self, labels: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """These cells, however they are numbered in ``labels``, on the picture's own grid."""
-        if labels.shape == shape:
+    def enlarged(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The labels on the picture's own grid."""
+        if (labels := self.labels).shape == shape:
             return labels
         between = np.minimum(shape, np.multiply(labels.shape, 3))[::-1].tolist()
         finer = cv2.resize(_widened(labels), between, interpolation=cv2.INTER_NEAREST_EXACT)
@@ -56,16 +57,20 @@ def scaled(picture: np.ndarray, diameter: float, wanted: float = WORKING_DIAMETE
 def find_cells(picture: np.ndarray, diameter: float) -> Outlines:
     """The cells of about this ``diameter`` in pixels."""
     small, diameter = scaled(picture, diameter), min(diameter, WORKING_DIAMETER)
+    light, level, threshold = light_of(small, diameter)
+    walls = find_walls(level, light > threshold, diameter)
+    labels = split_cells((light > threshold) | ~walls, walls, diameter)
+    margin = _margin(light, labels, walls, threshold)
+    return Outlines(labels * (margin > 0), light, margin, walls)
+
+
+def light_of(small: np.ndarray, diameter: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """The light above the background, its log, and the threshold of it."""
     blur = max(_BLUR * diameter, 0.6)
     smooth = cv2.GaussianBlur(small, (0, 0), blur)
     light = np.maximum(smooth - _background(smooth, diameter), 0)
     floor = np.float32(max(_NOISE_MARGIN * _noise(small, smooth, blur), 1e-5 * np.abs(smooth).max(), 1e-30))
-    level, threshold = _log_level(light, floor)
-    lit = light > threshold
-    walls = find_walls(level, lit, diameter)
-    labels = split_at_necks(lit | ~walls, walls, diameter)
-    margin = _margin(light, labels, walls, threshold)
-    return Outlines(labels * (margin > 0), light, margin, walls)
+    return light, *_log_level(light, floor)
 
 
 def _noise(small: np.ndarray, smooth: np.ndarray, blur: float) -> float:
@@ -92,9 +97,7 @@ def _log_level(light: np.ndarray, floor: np.float32) -> tuple[np.ndarray, float]
     shares = np.cumsum(above, dtype=float)
     bright = above[np.searchsorted(shares, _BRIGHT * shares[-1])]
     haze = np.float32(floor + _FAINTEST * bright)
-    step = np.log1p(sample.max() / haze) / 255
-    grey = (np.log1p(sample / haze) / step).astype(np.uint8)
-    otsu = haze * np.expm1(step * (cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU)[0] + 1))
+    otsu = np.exp(threshold_otsu(np.log(sample + haze))) - haze
     return np.log(light + haze), float(max(min(otsu, 2 * _FAINTEST * bright), floor))
 
 

@@ -29,6 +29,14 @@ class Shapes:
         moments = np.column_stack([yy, yx, yx, xx]).reshape(-1, 2, 2)
         return cls(area, centre, moments - centre[:, None] * centre[..., None] + _PIXEL_SPREAD)
 
+    def unions(self, first: np.ndarray, second: np.ndarray) -> "Shapes":
+        """Of each pair of these rows."""
+        area = self.area[first] + self.area[second]
+        share, apart = (self.area[second] / area)[:, None], self.centre[second] - self.centre[first]
+        within = self.spread[first] + share[..., None] * (self.spread[second] - self.spread[first])
+        between = (share * apart)[:, None] * ((1 - share) * apart)[..., None]
+        return Shapes(area, self.centre[first] + share * apart, within + between)
+
     @property
     def diameter(self) -> np.ndarray:
         """Of the disc with the same area."""

@@ -22,7 +22,7 @@ def cell_diameter(picture: np.ndarray) -> float | None:
     )
     scored = [_scored(picture, diameter) for diameter in trials]
     score, diameter = max(scored, default=(0.0, 0.0))
-    return max(round(diameter, 1), SMALLEST_DIAMETER) if score > 0 else None
+    return max(round(float(diameter), 1), SMALLEST_DIAMETER) if score > 0 else None
 
 
 def _scored(picture: np.ndarray, diameter: float) -> tuple[float, float]:
