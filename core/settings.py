@@ -96,6 +96,7 @@ class SimulationSettings(Model):
     readout_hz: Positive = 25_000.0
     motion_px_s: NotNegative = 3.0
     bleaching_per_s: NotNegative = 0.002
+    treated_at_s: NotNegative | None = None
     faults: bool = True
     rotation_deg: float = 7.0
     mirrored: bool = False

@@ -136,4 +136,4 @@ class SimulatedRig:
             )  # wider than the camera's view, so that no part repeats in it
             scene = make_scene(settings.scene, (side, side), settings.seed)
         y, x = (scene.light.shape[1:] - self._field * SCENE_PX_PER_PITCH) // 2
-        return Specimen(scene, (y, x), settings.motion_px_s, settings.bleaching_per_s)
+        return Specimen(scene, (y, x), settings.motion_px_s, settings.bleaching_per_s, settings.treated_at_s)

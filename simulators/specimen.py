@@ -9,6 +9,7 @@ from flimfuse.simulators.scenes import Scene
 
 _CRAWL_WAVELENGTH_PX = 300.0
 _CRAWL_AMPLITUDE_PX = 12.0
+_RESPONSE, _RESPONSE_S = 0.7, 0.4  # the share of the light that a treatment moves, and how soon
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,12 +17,14 @@ class Specimen:
     """A scene that crawls and bleaches. Beyond its edges it continues as its mirror image.
 
     ``origin`` is the scene's pixel (y, x) that lies under grid point (0, 0) with the stage at rest.
+    From ``treated_at_s`` on, the light of its right half passes to the first layer, as when FRET is lost.
     """
 
     scene: Scene
     origin: tuple[float, float] = (0.0, 0.0)
     motion_px_s: float = 0.0
     bleaching_per_s: float = 0.0
+    treated_at_s: float | None = None
 
     def view(
         self, points: np.ndarray, time_s: float = 0.0, shift_px: tuple[float, float] = (0.0, 0.0)
@@ -44,5 +47,9 @@ class Specimen:
                 ]
             )
 
-        left = np.float32(np.exp(-self.bleaching_per_s * time_s))
-        return Scene(sampled(self.scene.light) * left, sampled(self.scene.lifetimes))
+        light = sampled(self.scene.light) * np.float32(np.exp(-self.bleaching_per_s * time_s))
+        if self.treated_at_s is not None and time_s > self.treated_at_s:
+            share = _RESPONSE * -np.expm1((self.treated_at_s - time_s) / _RESPONSE_S)
+            moved = light[1:] * np.float32(share) * (map_x > self.scene.light.shape[2] / 2)
+            light[0], light[1:] = light[0] + moved.sum(axis=0), light[1:] - moved
+        return Scene(light, sampled(self.scene.lifetimes))

@@ -28,6 +28,9 @@ def demo(
         str, typer.Option(help="vesicles, membranes, fret-cells, beads, uniform or unrelated.")
     ] = "vesicles",
     photons: Annotated[float, typer.Option(help="Mean photons in a SPAD pixel, in a frame.")] = 150.0,
+    treat: Annotated[
+        bool, typer.Option("--treat", help="Take FRAMES at each of two positions, and treat one halfway.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="Seed of the scene and the noise.")] = 0,
     no_viewer: Annotated[bool, typer.Option("--no-viewer", help="Do not open the viewer.")] = False,
 ) -> None:
@@ -38,7 +41,7 @@ def demo(
     from flimfuse.core.plan import Plan
     from flimfuse.plotting.beside import refuse_existing_run, save_run_picture
     from flimfuse.rig.children import VIEWER_AT, viewer
-    from flimfuse.rig.demo import follow, score, simulated_service
+    from flimfuse.rig.demo import follow, mark_treatment, score, simulated_service, two_wells
     from flimfuse.storage.run.reader import open_run
 
     out = out or Path(f"demo-{datetime.now():%Y%m%d-%H%M%S}.ome.zarr")
@@ -49,12 +52,18 @@ def demo(
     typer.echo("Starting a daemon and a worker. The first start compiles for about a minute.", err=True)
     with ExitStack() as stack:
         simulation = {"size": size, "scene": scene, "pool": pool, "seed": seed, **light}
+        simulation |= {"treated_at_s": frames * shots / fps} if treat else {}
         client, children = stack.enter_context(simulated_service(out.parent, fps, **simulation))
         if not no_viewer:
             typer.echo(VIEWER_AT + stack.enter_context(viewer(client.address)).wait_for(VIEWER_AT))
         with shared.progress_bar() as progress:
-            status = client.acquire(frames, name=out.name, double_scan=double_scan)
+            wells = two_wells(frames, size.strip().lower()) if treat else None
+            status = client.acquire(
+                1 if treat else frames, name=out.name, double_scan=double_scan, sequence=wells
+            )
             status = follow(client, children, status, lambda latest: shared.run_progress(progress, latest))
+            if treat:
+                mark_treatment(out)
             run = open_run(out)
             errors = score(run)
         typer.echo(f"Run: {out} ({shared.run_counts(status)})")

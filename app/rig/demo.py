@@ -18,10 +18,13 @@ from flimfuse.core.settings import RigSettings, load_settings
 from flimfuse.processing.pipeline import own_samples
 from flimfuse.processing.sisifus import interpolate
 from flimfuse.rig.children import Child, service
-from flimfuse.simulators.rig import SimulatedRig
+from flimfuse.simulators.rig import SIZES, UM_PER_PITCH, SimulatedRig
 from flimfuse.storage.run.reader import Run
+from flimfuse.storage.run.records import Event
+from flimfuse.storage.run.writer import RunWriter
 
 _SCORED_FRAMES = 3
+_WELL_PITCHES = 1.25  # for each column of the sensor, whose field is two pitches a column wide
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,20 @@ def follow(
     return run
 
 
+def two_wells(loops: int, size: str) -> dict[str, Any]:
+    """The sequence of a position in each half of the scene, of which the right one is treated."""
+    x_um = _WELL_PITCHES * SIZES[size][0][1] * UM_PER_PITCH
+    wells = [{"x": x, "y": 0, "name": name} for x, name in ((-x_um, "control"), (x_um, "treated"))]
+    return {"stage_positions": wells, "time_plan": {"interval": 0, "loops": loops}}
+
+
+def mark_treatment(path: Path) -> None:
+    """The simulated rig's clock counts frames, so the treatment came with the middle one."""
+    run = Run(path)
+    with RunWriter(path) as writer:
+        writer.commit(Event(what="mark", time_s=run[len(run) // 2].time_s, text="Drug added"))
+
+
 def score(run: Run) -> Score:
     """Over a few frames spread through a run of the simulated rig, with bilinear interpolation of the same
     samples.
@@ -87,6 +104,7 @@ def score(run: Run) -> Score:
         exposure = run.exposures["camera"][frame.record.shots[0].exposures["camera"][0]]
         number = exposure.burst * run.info.settings["plan"]["sum"] + (exposure.counter or 0)
         number = number % settings.simulation.pool if settings.simulation.pool else number
+        rig.stage_um = np.array([um or 0.0 for um in frame.record.stage_um[:2]])
         truth = rig.truth(results.registrations[0], number / settings.acquisition.fps)
         samples = own_samples(Jobs(run, results).alone(frame.record), results.recipe)
         if not np.isfinite(samples.maps["lifetime"][0]).any():
