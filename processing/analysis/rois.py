@@ -17,7 +17,9 @@ def read_rois(path: Path) -> list[dict[str, Any]]:
     try:
         found = roifile.roiread(path)
         rois = found if isinstance(found, list) else [found]
-        outlines = [roi.coordinates(multi=True) for roi in rois]
+        outlines = [
+            _oval(roi) if roi.roitype == ROI_TYPE.OVAL else roi.coordinates(multi=True) for roi in rois
+        ]
     except OSError as error:
         raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # roifile has no error of its own
@@ -31,6 +33,13 @@ def read_rois(path: Path) -> list[dict[str, Any]]:
         {"name": roi.name or f"{path.stem} {number}", "corners": _corners(loops)}
         for number, (roi, loops) in enumerate(zip(rois, outlines, strict=True), start=1)
     ]
+
+
+def _oval(roi: roifile.ImagejRoi) -> list[np.ndarray]:
+    """The 32 corners that roifile gives would cut off pixels."""
+    turn = np.radians(np.arange(360))
+    around = (1 + np.column_stack([np.cos(turn), np.sin(turn)])) / 2
+    return [(roi.left, roi.top) + around * (roi.right - roi.left, roi.bottom - roi.top)]
 
 
 def _corners(loops: Any) -> list[list[float]]:

@@ -2,9 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
+from cell_trials import read_table
 from manual import PAGES, Reader, examples, parse_only
 
+import flimfuse
 from flimfuse.processing.sri_flimnet import tau_cache
 from flimfuse.storage import readers
 
@@ -31,6 +34,15 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
                 parse_only(example.text)
     if page == "tutorial.md":
         assert 0.05 < reader.variables["efficiency"].mean() < 0.8
+    if page == "cells.md":
+        rows = [row for row in read_table(tmp_path / "cells.csv") if row["lifetime_ns"]]
+        means = [np.mean([float(r["lifetime_ns"]) for r in rows if int(r["frame"]) == n]) for n in range(40)]
+        before, after = np.reshape(means, (2, 10, 2)).mean(axis=1)
+        control, treated = after - before
+        assert abs(control) < 0.1
+        assert treated > 0.2
+        assert [event.text for event in flimfuse.open_run("drug.ome.zarr").events] == ["Drug added"]
+        assert (tmp_path / "cells-traces.png").exists()
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

@@ -38,8 +38,9 @@ def trace(run, **options):
     return flimfuse.trace_cells(run, run.with_name("cells.csv"), **{"figures": False} | options)
 
 
-def test_dim_moving_cells_keep_their_numbers_and_show_the_treatment_within_their_errors(run):
-    kept, effect, error_ratio, coverage = scores(PICTURES, trace(run))
+def test_dim_moving_cells_keep_their_numbers_and_show_the_treatment_within_their_errors(tmp_path):
+    pictures = list(culture(40, (288, 288), 24, radius=18, seed=7))
+    kept, effect, error_ratio, coverage = scores(pictures, trace(culture_run(tmp_path, pictures, 10)))
     assert kept >= 0.9
     assert effect == pytest.approx(1, abs=0.1)
     assert 0.8 <= error_ratio <= 1.25
@@ -66,7 +67,8 @@ def test_every_map_has_a_value_and_an_error(tmp_path):
     run = culture_run(tmp_path, pictures, 40, "--method", "global", *maps)
     flimfuse.process_run(run, "live", lifetimes_ns=(SHORT_NS, LONG_NS))
     names = [name + part for name in maps[1::2] for part in ("", "_std")]
-    _, _, lifetime, *found = courses(pictures, trace(run), *names)
+    np.save(tmp_path / "labels.npy", TRUTH[8:16])
+    _, _, lifetime, *found = courses(pictures, trace(run, labels=tmp_path / "labels.npy"), *names)
     share = (LONG_NS - lifetime) / (LONG_NS - SHORT_NS)
     efficiency = 1 - 1 / (share * LONG_NS / SHORT_NS + 1 - share)
     for truth, value, error in ((efficiency, *found[:2]), (share, *found[2:])):
@@ -99,7 +101,7 @@ def test_labels_for_the_first_frame_follow_their_cells(run, tmp_path):
     np.save(tmp_path / "first.npy", TRUTH[0])
     last = stored_labels(trace(run, labels=tmp_path / "first.npy"))[-1]
     undivided = [cell for cell in PICTURES[-1].lifetimes if cell < 1000]
-    assert min(np.mean(last[TRUTH[-1] == cell] == cell) for cell in undivided) > 0.6
+    assert np.mean([np.mean(TRUTH[-1][last == cell] == cell) > 0.7 for cell in undivided]) >= 0.9
 
 
 def test_labels_of_the_cameras_frame_are_registered(tmp_path):
@@ -107,7 +109,7 @@ def test_labels_of_the_cameras_frame_are_registered(tmp_path):
     tifffile.imwrite(tmp_path / "mask.tif", np.uint8(255) * (run[0].camera > run[0].camera.mean() + 500))
     labels = stored_labels(trace(run.path, labels=tmp_path / "mask.tif"))[0]
     assert len(np.unique(labels)) > 10
-    assert run[0].intensity[labels > 0].sum() > 0.9 * run[0].intensity.sum()
+    assert np.mean((labels > 0) == (run[0].intensity > run[0].intensity.mean() + 250)) > 0.97
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import os
 import random
 import shutil
+import tempfile
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -42,7 +44,14 @@ def recalibrate(path):
         writer.begin_results(Recipe(), (aligned((16, 16), "square", (8, 8)),), Calibrations())
 
 
+def trace_cells(path):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(labels := Path(folder, "labels.npy"), np.ones((16, 16), int))
+        flimfuse.trace_cells(path, Path(folder, "cells.csv"), labels=labels, figures=False)
+
+
 COMMANDS = [
+    trace_cells,
     lambda path: flimfuse.process_run(path, "live"),
     lambda path: flimfuse.process_run(path, "live", method="com"),
     recalibrate,

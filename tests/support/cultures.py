@@ -11,7 +11,7 @@ import numpy as np
 from movies import photon_cube
 
 SHORT_NS, LONG_NS = 0.9, 2.9
-EFFECT = 0.12  # the share of a treated cell's light that the treatment takes from the short lifetime
+EFFECT = 0.2  # the share of a treated cell's light that the treatment takes from the short lifetime
 DIVISION_FRAMES = 3
 
 

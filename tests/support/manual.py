@@ -102,9 +102,8 @@ class Reader(ExitStack):
             return
         if command in ("acquire", "status", "mark", "pause", "resume", "stop"):
             self._service()
-        done = CliRunner().invoke(
-            app, [command, *arguments, *QUICKER.get(command, "").split()], catch_exceptions=False
-        )
+        quicker = "" if "--treat" in arguments else QUICKER.get(command, "")  # a treatment takes its time
+        done = CliRunner().invoke(app, [command, *arguments, *quicker.split()], catch_exceptions=False)
         assert done.exit_code == 0 or command == "doctor", done.output  # it reports what is still to do
         self.said[command] = done.output
         if command == "init":  # tests take a free port, and have little disk

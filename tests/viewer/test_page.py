@@ -119,6 +119,32 @@ def exposure_ms(client):
         return None
 
 
+def test_regions_belong_to_their_position_and_a_damaged_file_is_kept(page, viewer, tmp_path):
+    run = recorded(tmp_path, {"sequence": {"stage_positions": [(0, 0, 0), (9, 0, 0)]}}).path
+    flimfuse.process_run(run, "live")
+    with viewer(run) as address:
+        page.goto(address)
+        expect(page.locator("#stage")).to_have_attribute("data-frame", "1")
+        page.click("#tools >> text=Box")
+        for position, other in ((1, "0"), (0, "1")):
+            drag(page, "#image", (0.25, 0.25), (0.5 + position / 4, 0.75))
+            until(lambda: position in [region.position for region in drawn_regions(run)])  # noqa: B023
+            page.fill("#position", other)
+            expect(page.locator("#stage")).to_have_attribute("data-frame", other)
+            expect(page.locator("#outlines polygon")).to_have_count(1 - position)
+        assert sorted(region.position for region in drawn_regions(run)) == [0, 1]
+
+        (run / "regions.json").write_text('{"regions": [')
+        drag(page, "#image", (0.6, 0.1), (0.9, 0.3))
+        expect(page.locator("#toast")).to_contain_text("It is left as it is")
+        page.reload()
+        expect(page.locator("#stage")).to_have_attribute("data-frame", "1")
+        page.click("#tools >> text=Box")
+        drag(page, "#image", (0.6, 0.1), (0.9, 0.3))
+        expect(page.locator("#toast")).to_contain_text("regions are not kept")
+    assert (run / "regions.json").read_text() == '{"regions": ['
+
+
 def test_sliders_layers_zoom_and_phasor_selection(page, viewer, tmp_path):
     sequence = {"stage_positions": [(0, 0, 0), (9, 0, 0)], "z_plan": {"range": 1, "step": 1}}
     run = recorded(tmp_path, {"frames": 2, "sequence": sequence}, simulation__scene="fret-cells")

@@ -11,7 +11,7 @@ import numpy as np
 from skimage.filters import threshold_otsu
 
 from flimfuse.processing.analysis.cells.basins import split_cells
-from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
+from flimfuse.processing.analysis.cells.shapes import Shapes, borders, label_sums
 from flimfuse.processing.analysis.cells.walls import find_walls
 
 WORKING_DIAMETER = 24.0
@@ -35,14 +35,15 @@ class Outlines:
     walls: np.ndarray
 
     def enlarged(self, shape: tuple[int, ...]) -> np.ndarray:
-        """The labels on the picture's own grid."""
+        """The labels on the picture's own grid. The seam where two cells' light mixes is left to neither."""
         if (labels := self.labels).shape == shape:
-            return labels
+            return _without_seams(labels)
         between = np.minimum(shape, np.multiply(labels.shape, 3))[::-1].tolist()
         finer = cv2.resize(_widened(labels), between, interpolation=cv2.INTER_NEAREST_EXACT)
         rounded = cv2.medianBlur(finer, 5).astype(np.int32)
         large = cv2.resize(rounded, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        return large * (cv2.resize(self.margin, shape[::-1], interpolation=cv2.INTER_LINEAR) > 0)
+        margin = np.where(_without_seams(labels) == labels, self.margin, -np.abs(self.margin))
+        return large * (cv2.resize(margin, shape[::-1], interpolation=cv2.INTER_LINEAR) > 0)
 
 
 def scaled(picture: np.ndarray, diameter: float, wanted: float = WORKING_DIAMETER) -> np.ndarray:
@@ -108,6 +109,12 @@ def _margin(light: np.ndarray, labels: np.ndarray, walls: np.ndarray, threshold:
     edge = np.fmax(_EDGE_LEVEL * own, min(threshold, light.max())).astype(np.float32)
     margin = light - edge.take(_widened(labels).astype(np.intp))
     return np.copysign(margin, (core | (labels > 0) & (margin > 0)) - np.float32(0.5))
+
+
+def _without_seams(labels: np.ndarray) -> np.ndarray:
+    labels = labels.copy()
+    labels.put(borders(labels), 0)
+    return labels
 
 
 def _widened(labels: np.ndarray) -> np.ndarray:

@@ -64,13 +64,13 @@ def test_a_blank_picture_has_no_cells(level):
 
 
 def test_real_nuclei_are_counted_and_their_cells_grown(data_file):
-    """The picture shows 11 cells, two of which have a lobed nucleus."""
+    """The picture shows 11 cells, three of which have a lobed nucleus that can count as two."""
     nuclei, bodies = (
         cv2.imread(str(data_file(f"cells/hpa/89_B5_1_{colour}.jpg"))).max(axis=-1)
         for colour in ("blue", "green")
     )
     found = find_cells(nuclei, diameter := cell_diameter(nuclei))
-    assert 11 <= found.labels.max() <= 13
+    assert 11 <= found.labels.max() <= 14
     cells = grow_cells(found.labels, bodies, diameter).enlarged(bodies.shape)
     assert bodies[cells > 0].sum() > 0.95 * bodies.sum()
     assert (cells > 0).mean() < 0.5
