@@ -4,6 +4,7 @@ They are no part of the journal and need no lock: each lot goes into a folder of
 once it is whole. A run that cannot take them is left as it was.
 """
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ class LabelWriter:
         self._draft, self._frames = self._folder / f"{os.urandom(4).hex()}{_DRAFT}", run.lengths["frames"]
         self._levels: list[Array] = []
         with self._noting():
+            if run.packed:
+                raise OSError(errno.EROFS, "the run is packed")
             (self._image,) = next(image_nodes(run, _IMAGE, results))[1]["attributes"]["ome"]["multiscales"]
             for level in range(len(self._image["datasets"])):
                 shape = tuple(-(-length // 2**level) for length in results.shape)
@@ -59,7 +62,7 @@ class LabelWriter:
 
     def close(self) -> None:
         """Remove what was not finished."""
-        shutil.rmtree(self._draft, ignore_errors=True)
+        shutil.rmtree(str(self._draft), ignore_errors=True)
 
     def _describe(self, name: str) -> None:
         image = {"name": name, "axes": self._image["axes"], "datasets": self._image["datasets"]}

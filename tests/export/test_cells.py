@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -136,8 +137,10 @@ def test_bad_input_is_refused_and_leaves_no_file(run, tmp_path, name, content, o
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
-def test_a_run_that_cannot_take_labels_still_gives_its_table(run):
+@pytest.mark.parametrize("packed", [False, True])
+def test_a_run_that_cannot_take_labels_still_gives_its_table(run, packed):
     (run / "intensity/labels").write_text("in the way")
+    run = Path(shutil.make_archive(run, "zip", run)) if packed else run
     traced = trace(run, diameter=30)
     assert (traced.labels, traced.frames) == (None, 24)
     assert "Cannot write" in traced.problem
