@@ -11,8 +11,7 @@ from flimfuse.processing.analysis.cells.motion import Motion
 from flimfuse.processing.analysis.cells.segmentation import scaled
 from flimfuse.processing.analysis.cells.shapes import Shapes
 
-_RIM = 1  # pixels of the working scale around a cell that belong to its pattern
-_SEARCH = 4  # and those by which the flow may have missed it
+_SEARCH = 4  # pixels of the working scale by which the flow may have missed a cell
 _LIKENESS = 0.6  # the correlation below which a cell is no longer known by its pattern
 
 
@@ -27,11 +26,13 @@ class Carrier:
         self._motion, self._shifts = Motion(self._diameter), np.zeros_like(shapes.centre)
         small = scaled(picture, self._diameter)
         self._scale = np.divide(small.shape, picture.shape)
-        corners = [[(part.start, part.stop) for part in box] for box in find_objects(labels)]
-        ends = np.reshape(corners, (-1, 2, 2)) * self._scale[:, None] + [-_RIM, _RIM + 1]
-        boxes = ends.astype(int).clip(0)
-        self._patterns = [small[y0:y1, x0:x1] for (y0, y1), (x0, x1) in boxes]
-        self._corners = boxes[..., 0]
+        coarse = cv2.resize(labels, small.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        self._patterns: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+        for cell, box in enumerate(find_objects(coarse)):
+            if box:
+                rows, columns = (slice(max(part.start - 1, 0), part.stop + 1) for part in box)
+                with_rim = cv2.dilate((coarse[rows, columns] == cell + 1).view(np.uint8), np.ones((3, 3)))
+                self._patterns[cell] = np.array([rows.start, columns.start]), small[rows, columns], with_rim
 
     def follow(self, picture: np.ndarray) -> np.ndarray:
         """The labels on the next picture, beginning with their own."""
@@ -47,12 +48,13 @@ class Carrier:
         return labels.reshape(picture.shape)
 
     def _match(self, small: np.ndarray) -> None:
-        expected = self._corners + np.rint(self._shifts * self._scale).astype(int)
-        for cell, (pattern, corner) in enumerate(zip(self._patterns, expected, strict=True)):
+        for cell, (first, pattern, mask) in self._patterns.items():
+            corner = first + np.rint(self._shifts[cell] * self._scale).astype(int)
             start, stop = np.maximum(corner - _SEARCH, 0), np.maximum(corner + _SEARCH + pattern.shape, 0)
             around = small[start[0] : stop[0], start[1] : stop[1]]
-            if np.less(around.shape, pattern.shape).any() or not np.ptp(pattern):
+            if np.less(around.shape, pattern.shape).any():
                 continue
-            _, likeness, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(around, pattern, cv2.TM_CCOEFF_NORMED))
+            scores = cv2.matchTemplate(around, pattern, cv2.TM_CCOEFF_NORMED, mask=mask)
+            _, likeness, _, (x, y) = cv2.minMaxLoc(np.nan_to_num(scores, posinf=0))  # a flat part has none
             if likeness > _LIKENESS:
-                self._shifts[cell] = (np.add(start, (y, x)) - self._corners[cell]) / self._scale
+                self._shifts[cell] = (np.add(start, (y, x)) - first) / self._scale

@@ -105,11 +105,22 @@ def test_cells_outlast_a_dark_frame_and_a_jump_of_the_stage():
     np.testing.assert_array_equal(labels[3][y + 14, x + 22], labels[0][y, x])
 
 
+@pytest.mark.parametrize("noise", [0, 10])
+def test_given_outlines_stay_where_nothing_moves_however_even_the_picture(noise):
+    rng, first = np.random.default_rng(0), np.zeros((96, 160), np.int32)
+    first[10:40, 10:50], first[50:80, 70:110], first[20:30, 120:130], first[60:66, 82:96] = 1, 2, 3, 4
+    images = (100.3 + 50 * (first == 2) + rng.normal(0, noise, (20, *first.shape))).astype(np.float32)
+    carrier = Carrier(first, images[0])
+    np.testing.assert_array_equal([carrier.follow(image) for image in images][-1], first)
+
+
 def test_given_outlines_stay_on_still_cells_and_go_with_moving_ones():
     images = [discs([(30, 30), (66, 30 + 2.3 * n)], seed=n) for n in range(40)]
     first = np.zeros((96, 160), np.int32)
     first[20:41, 20:41], first[56:77, 20:41] = 1, 2
+    first[5:15, 100:150] = 3  # on the background, which has nothing to follow
     carrier = Carrier(first, images[0])
     last = [carrier.follow(image) for image in images][-1]
     np.testing.assert_array_equal(last == 1, first == 1)
+    np.testing.assert_allclose(Shapes.of(last).centre[2], Shapes.of(first).centre[2], atol=2)
     np.testing.assert_allclose(Shapes.of(last).centre[1], (66, 30 + 2.3 * 39), atol=1)
