@@ -77,7 +77,7 @@ def trace_cells(
         else:
             outline = GivenOutlines(files.enter_context(open_labels(labels)), plan, tracked)
         table = files.enter_context(csv_table(files.enter_context(drafting(out, ".csv"))))
-        store, seen = files.enter_context(closing(LabelWriter(opened, opened.results))), set()
+        store, seen = files.enter_context(closing(LabelWriter(opened, opened.results))), set[tuple]()
         for sighting, cells, frame, columns in measured_cells(plan, outline, store, progress):
             when = {"frame": frame.record.index, "time_s": frame.time_s, "position": position_name(frame)}
             where = {"channel": channel_name(frame), "z": stacks.place_of(frame.record.index).z}

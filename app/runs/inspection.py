@@ -81,7 +81,7 @@ class Inspection:
 
     def means(self, masks: Iterable[np.ndarray]) -> list[RegionMean]:
         """The lifetime in each mask of the image."""
-        found = {}
+        found = dict[int, RegionMean]()
         for labels, members in label_layers(masks):
             figures = (part.tolist() for part in self.label_means(labels, len(members))["lifetime"])
             found |= dict(zip(members, map(RegionMean, *figures), strict=True))

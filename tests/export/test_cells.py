@@ -102,7 +102,9 @@ def test_labels_for_the_first_frame_follow_their_cells(run, tmp_path):
     np.save(tmp_path / "first.npy", TRUTH[0])
     last = stored_labels(trace(run, labels=tmp_path / "first.npy"))[-1]
     undivided = [cell for cell in PICTURES[-1].lifetimes if cell < 1000]
-    assert np.mean([np.mean(TRUTH[-1][last == cell] == cell) > 0.7 for cell in undivided]) >= 0.9
+    own_share = np.array([np.mean(TRUTH[-1][last == cell] == cell) for cell in undivided])
+    assert np.median(own_share) > 0.85  # the cells turn, and their outlines do not
+    assert np.mean(own_share > 0.5) >= 0.9
 
 
 def test_labels_of_the_cameras_frame_are_registered(tmp_path):

@@ -1,7 +1,10 @@
 """Outlines that were given for one picture, moved along with their cells.
 
-The optical flow moves each, and matching the cell's first picture then keeps its errors from adding up.
+Each cell's first picture is looked for where the optical flow points, so no error adds up. An outline moves
+only if that pattern fits clearly better there, and so stays still on an even or unchanging specimen.
 """
+
+import math
 
 import cv2
 import numpy as np
@@ -12,7 +15,7 @@ from flimfuse.processing.analysis.cells.segmentation import scaled
 from flimfuse.processing.analysis.cells.shapes import Shapes
 
 _SEARCH = 4  # pixels of the working scale by which the flow may have missed a cell
-_LIKENESS = 0.6  # the correlation below which a cell is no longer known by its pattern
+_SIGNIFICANT = 40.0  # deviance: well above chance, even for the noise of a resampled picture
 
 
 class Carrier:
@@ -29,15 +32,16 @@ class Carrier:
         coarse = cv2.resize(labels, small.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         self._patterns: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         for cell, box in enumerate(find_objects(coarse)):
-            if box:
-                rows, columns = (slice(max(part.start - 1, 0), part.stop + 1) for part in box)
-                with_rim = cv2.dilate((coarse[rows, columns] == cell + 1).view(np.uint8), np.ones((3, 3)))
-                self._patterns[cell] = np.array([rows.start, columns.start]), small[rows, columns], with_rim
+            if box and np.ptp(small[_with_rim(box)]):
+                rows, columns = _with_rim(box)
+                mask = cv2.dilate((coarse[rows, columns] == cell + 1).view(np.uint8), np.ones((3, 3)))
+                self._patterns[cell] = np.array([rows.start, columns.start]), small[rows, columns], mask
 
     def follow(self, picture: np.ndarray) -> np.ndarray:
         """The labels on the next picture, beginning with their own."""
-        self._shifts += self._motion.moves(picture, self._centres + self._shifts)
-        self._match(scaled(picture, self._diameter))
+        self._match(
+            scaled(picture, self._diameter), self._motion.moves(picture, self._centres + self._shifts)
+        )
         shifts = np.rint(self._shifts).astype(np.intp)
         y, x = (places + shifts[:, axis].take(self._owner - 1) for axis, places in enumerate(self._places))
         inside = (y >= 0) & (y < picture.shape[0]) & (x >= 0) & (x < picture.shape[1])
@@ -47,14 +51,27 @@ class Carrier:
         labels[pixels[labels[pixels] != owner]] = 0
         return labels.reshape(picture.shape)
 
-    def _match(self, small: np.ndarray) -> None:
+    def _match(self, small: np.ndarray, moves: np.ndarray) -> None:
+        """With n pixels whose correlation rises from r₀ to r, the deviance is n log((1 − r₀²) / (1 − r²))."""
         for cell, (first, pattern, mask) in self._patterns.items():
-            corner = first + np.rint(self._shifts[cell] * self._scale).astype(int)
-            start, stop = np.maximum(corner - _SEARCH, 0), np.maximum(corner + _SEARCH + pattern.shape, 0)
-            around = small[start[0] : stop[0], start[1] : stop[1]]
-            if np.less(around.shape, pattern.shape).any():
-                continue
-            scores = cv2.matchTemplate(around, pattern, cv2.TM_CCOEFF_NORMED, mask=mask)
-            _, likeness, _, (x, y) = cv2.minMaxLoc(np.nan_to_num(scores, posinf=0))  # a flat part has none
-            if likeness > _LIKENESS:
-                self._shifts[cell] = (np.add(start, (y, x)) - first) / self._scale
+            here, ahead = (np.rint((self._shifts[cell] + move) * self._scale) for move in (0, moves[cell]))
+            staying = _correlations(small, pattern, mask, first + here, 0).item()
+            _, best, _, (x, y) = cv2.minMaxLoc(_correlations(small, pattern, mask, first + ahead, _SEARCH))
+            if np.count_nonzero(mask) * math.log((1 - staying**2) / (1 - best**2)) > _SIGNIFICANT:
+                self._shifts[cell] = (ahead + np.subtract((y, x), _SEARCH)) / self._scale
+
+
+def _with_rim(box: tuple[slice, ...]) -> tuple[slice, ...]:
+    return tuple(slice(max(part.start - 1, 0), part.stop + 1) for part in box)
+
+
+def _correlations(
+    picture: np.ndarray, pattern: np.ndarray, mask: np.ndarray, corner: np.ndarray, reach: int
+) -> np.ndarray:
+    """With the pattern's corner at each place within ``reach`` of this one; 0 where the picture is flat."""
+    rows, columns = (
+        np.arange(int(start) - reach, int(start) + length + reach).clip(0, limit - 1)
+        for start, length, limit in zip(corner, pattern.shape, picture.shape, strict=True)
+    )
+    scores = cv2.matchTemplate(picture[rows[:, None], columns], pattern, cv2.TM_CCOEFF_NORMED, mask=mask)
+    return np.nan_to_num(scores, posinf=0).clip(0, 0.9999)
