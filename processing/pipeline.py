@@ -154,9 +154,10 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
     quality, pooled, shared = window.quality() | {"pooled_frames": 1.0}, {}, {}
     if pool and "photons" in arrays and np.isfinite(maps["lifetime"][0]).any():
         points, counts = window.pool(job.pairs[0].intensity)
-        quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
-        errors = np.mean([made.arrays["shared"] for made in job.window.values()], axis=0)
-        shared = dict(zip(maps, errors.tolist(), strict=True))
+        if counts.max() > 1:  # else the frame's own lattice serves better than a list
+            quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
+            errors = np.mean([made.arrays["shared"] for made in job.window.values()], axis=0)
+            shared = dict(zip(maps, errors.tolist(), strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)
     return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared)
 

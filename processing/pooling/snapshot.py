@@ -20,6 +20,7 @@ from flimfuse.registration.levels import levelled, levels_of, noise_variance, so
 from flimfuse.registration.matching import sample
 
 _BACKGROUND_HARM = 10  # κ: a pool's bias rivals its noise once the background is a tenth of the signal
+_BLANK = 0.25  # the share of a thumbnail's variance from which noise is taken to be all that it shows
 _DARKEST = 0.02  # of the mean signal, below which the camera's zero is not known well enough
 
 
@@ -38,7 +39,9 @@ class Snapshot:
     std: np.ndarray
     trust: np.ndarray  # (shot, row, column): the share of their weight that samples have in a pool
     light: np.ndarray  # (row, column): the first shot's picture at its samples, levelled
-    levels: np.ndarray  # with which it was levelled
+    levels: (
+        np.ndarray
+    )  # with which it was levelled; NaN if the camera is blank, and the light is the photons'
     noise: np.ndarray  # the variance of its noise
     moves: np.ndarray  # (shot, 2): the shifter's
     drift: np.ndarray  # (y, x, standard error); NaN if unmatched, and zeros if not tracked
@@ -93,8 +96,19 @@ def describe(
 
     levels = levels_of(small[0])
     light = levelled(sample(soft[0], first), levels)
-    noise = np.array([noise_variance(levelled(small[0], levels))], np.float32)
-    return Snapshot(value, std, trust, light, levels, noise, moves, drift, np.stack(flows))
+    noise = noise_variance(levelled(small[0], levels))
+    if counts and (noise > _BLANK or np.ptp(some(small[0])) == 0):
+        levels, (light, noise) = np.full_like(levels, np.nan), _own_light(counts[0].photons)
+    return Snapshot(
+        value, std, trust, light, levels, np.array([noise], np.float32), moves, drift, np.stack(flows)
+    )
+
+
+def _own_light(photons: np.ndarray) -> tuple[np.ndarray, float]:
+    """The photon image with mean 0 and variance 1, and its noise. 2√(n + ⅜) has a noise of 1 (Anscombe)."""
+    roots = 2 * np.sqrt(np.nan_to_num(photons).astype(np.float32) + np.float32(3 / 8))
+    spread = max(float(roots.std()), 1)
+    return (roots - roots.mean()) / spread, spread**-2
 
 
 def _trust(photons: np.ndarray, background: np.ndarray, seen: np.ndarray) -> np.ndarray:

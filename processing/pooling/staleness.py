@@ -23,7 +23,7 @@ STALENESS = 6.0  # errors hardly change from 2 to 20
 UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another place; 2 by pure chance
 _LEAST_KEPT = 0.02  # a smaller share is not worth a point
 _SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
-_NOISE_MARGIN = 1.5  # the pictures' noise is known only roughly
+_NOISE_MARGIN = 2.0  # the noise is known only roughly, and its mean over a few tiles scatters
 
 
 class Mismatch:
@@ -39,10 +39,13 @@ class Mismatch:
         places = carry(self._axes[0][rows] + frame.moves[0, 0], self._axes[1][::2] + frame.moves[0, 1], path)
         if not places.size:
             return True
-        y, x = places * self._pitch[:, None, None]
-        seen = cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
-        noise = _NOISE_MARGIN * (frame.noise + self._own.noise)
-        mismatch = (levelled(seen, self._own.levels) - frame.light[rows, ::2]) ** 2 - noise
+        if np.isnan(self._own.levels).any():  # a blank camera shows no motion, so each pixel meets itself
+            seen = self._own.light[rows, ::2]
+        else:
+            y, x = places * self._pitch[:, None, None]
+            seen = cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
+            seen = levelled(seen, self._own.levels)
+        mismatch = (seen - frame.light[rows, ::2]) ** 2 - _NOISE_MARGIN * (frame.noise + self._own.noise)
         known = mismatch[np.isfinite(mismatch)]
         if known.sum() > UNRELATED * len(known):
             return False
@@ -71,11 +74,11 @@ def _lifetime_variance(frame: Snapshot) -> float:
 
 @kernel
 def _tally(sums: np.ndarray, places: np.ndarray, mismatch: np.ndarray, std: np.ndarray) -> None:
-    """Add (1, w·m) to the tile of each sample whose mismatch m is known, and which so lies in the field."""
+    """Add (1, w·m) to the tile of each sample whose mismatch m is known."""
     for i in range(std.shape[0]):
         for j in range(std.shape[1]):
             weighted = mismatch[i, j] / (std[i, j] * std[i, j])
-            if np.isfinite(weighted):
-                y, x = int(places[0, i, j] / (CELL * TILE)), int(places[1, i, j] / (CELL * TILE))
+            y, x = int(places[0, i, j] / (CELL * TILE)), int(places[1, i, j] / (CELL * TILE))
+            if np.isfinite(weighted) and 0 <= y < sums.shape[0] and 0 <= x < sums.shape[1]:
                 sums[y, x, 0] += 1
                 sums[y, x, 1] += weighted
