@@ -14,7 +14,7 @@ import numpy as np
 from flimfuse.processing.lifetime.neighbours import NEAR, Neighbourhood, belief
 
 _WIDE, _PATCH = 31, 9  # sides, in pixels
-_SUSPECT, _FLAT, _HOT, _SCATTERED = 2.5, 3.0, 4.0, 4.5  # standard errors, the more where a mistake costs more
+_SUSPECT, _SURE = 2.5, 4.5  # standard errors: for each of several signs, and for one alone
 _CAUTION = 1.4  # a patch's measure is noisy, so to adopt it by chance costs more than to miss it
 _LEAST_HOT_COUNTS = 10  # fewer late photons than this come by chance, far more often than their σ says
 
@@ -43,7 +43,7 @@ def find_background(
 ) -> Background:
     """``fit`` frees chosen pixels' backgrounds. If ``known``, the model holds each pixel's dark counts."""
     excess, noise = survey.steady - model, survey.noise + (leaks[1] * survey.counts) ** 2 + 1
-    high = (excess > _LEAST_HOT_COUNTS) & (excess**2 > (_HOT if known else _SUSPECT) ** 2 * noise)
+    high = (excess > _LEAST_HOT_COUNTS) & (excess**2 > (_SURE if known else _SUSPECT) ** 2 * noise)
     # Stray light makes whole patches high, and belongs in their means. A pixel with no dark counts is dead.
     ordinary = (~high | (around.total(high, _PATCH) > _PATCH**2 / 4)) & ((survey.counts > 0) | (model < 1))
     values = np.array([excess, survey.noise, survey.counts]) * ordinary
@@ -65,20 +65,20 @@ def find_background(
     # Where the excess scatters by more than noise, a pixel's own measure gets its share (Lee 1980).
     excess, noise = survey.steady - level, np.maximum(noise, per_count * survey.counts)
     squares = around.total(excess**2 / noise * ordinary, _PATCH)
-    share = (squares > pixels + _SCATTERED * np.sqrt(2 * pixels + 1)) * (1 - pixels / np.maximum(squares, 1))
+    share = (squares > pixels + _SURE * np.sqrt(2 * pixels + 1)) * (1 - pixels / np.maximum(squares, 1))
     found = Background(level + share * excess, share * noise, patch_variance, np.zeros(len(model), bool))
 
     dark = np.zeros_like(model) if known else _lone_and_flat(survey, ~high & (survey.counts > 0), around)
     if len(suspects := np.flatnonzero(high | (dark > 0))):
         own, variance = fit(suspects, (level + np.maximum(excess, dark))[suspects])
+        dark, usual = dark[suspects], level[suspects]
+        allowed = (dark > 0) & (own - usual > dark - _SUSPECT * np.sqrt(variance))
         # The fit is the more precise, unless there is too little decay to fit.
-        own = np.where(variance < noise[suspects], own, survey.steady[suspects])
-        error, dark = np.sqrt(np.minimum(variance, noise[suspects])), dark[suspects]
-        hot = own - level[suspects] > np.minimum(
-            np.where(dark, dark - _SUSPECT * error, np.inf), _HOT * error
-        )
-        suspects, own = suspects[hot], np.maximum(own, dark - _SUSPECT * np.sqrt(dark))[hot]
-        found.level[suspects], found.own_variance[suspects], found.hot[suspects] = own, error[hot] ** 2, True
+        own = np.where(variance < noise[suspects], own, np.maximum(survey.steady[suspects], usual + dark))
+        variance = np.minimum(variance, noise[suspects])
+        hot = allowed | (own - usual > _SURE * np.sqrt(variance))
+        found.level[suspects[hot]], found.own_variance[suspects[hot]] = own[hot], variance[hot]
+        found.hot[suspects[hot]] = True
     return found
 
 
@@ -89,9 +89,9 @@ def _lone_and_flat(survey: Survey, usual: np.ndarray, around: Neighbourhood) -> 
     brighter, dark = counts - around.mean(counts, 1, usual, NEAR), counts - survey.contrast / contrast
     # Where lifetimes differ from pixel to pixel anyway, one that differs is no sign.
     flatter = dark * contrast / error
-    scatter = math.sqrt(math.pi / 2) * around.mean(np.minimum(np.abs(flatter), 2 * _HOT), 1, usual, _PATCH)
-    clear = (flatter > _FLAT * np.maximum(scatter, 1)) & (dark > _LEAST_HOT_COUNTS)
+    scatter = math.sqrt(math.pi / 2) * around.mean(np.minimum(np.abs(flatter), 2 * _SURE), 1, usual, _PATCH)
+    clear = (flatter > _SUSPECT * np.maximum(scatter, 1)) & (dark > _LEAST_HOT_COUNTS)
     # A thin bright structure has bright neighbours. So do hot pixels that touch, but they are plainer.
-    lone = (counts > around.highest(counts * usual)) | (dark > counts / 3)
+    lone = (counts > around.highest(counts * usual)) | (dark > counts / 4)
     explained = (brighter > _SUSPECT * error) & (np.abs(dark - brighter) < brighter / 2 + _SUSPECT * error)
     return dark * (clear & lone & explained)

@@ -8,12 +8,13 @@ import numpy as np
 from flimfuse.processing.lifetime.groups import Groups
 from flimfuse.processing.lifetime.instrument import SHARED, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
-from flimfuse.processing.lifetime.priors import Prior, usual_prior
+from flimfuse.processing.lifetime.priors import usual_prior
 from flimfuse.processing.lifetime.shared import SharedFit, fit_shared
 
 SLIGHT_MISFIT = 1e-5  # deviance per count, at which the decays are off by 0.3%
 _EVIDENCE = 10.0  # the deviance that a richer model must save, beyond 2 for each value that it adds
 _SLOW = 0.6  # of the period: a slower component beside others may be stray light
+_SPECTRUM = 4  # components, which stand for any smooth spread of lifetimes
 _SPLIT = 0.6  # in log lifetime: how far beyond the known components a new one is sought
 
 
@@ -26,35 +27,41 @@ class Assumptions:
     most: int = 5
     lifetimes_ns: tuple[float, ...] | None = None
 
-    def prior(self, pixels: Pixels, groups: Groups) -> Prior:
-        return usual_prior(pixels.sensor, groups, pixels.instrument, self.align_irf, self.lifetimes_ns or ())
 
+def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptions) -> tuple[Pixels, bool]:
+    """The pixels under the instrument that fits these ``group_sums``, and whether it fits them poorly.
 
-def simplest_fit(groups: Groups, start: Instrument, prior: Prior, model: Assumptions) -> SharedFit:
-    """Add components for as long as each saves enough deviance. Stray light may then replace the slowest."""
+    Components are added for as long as each saves enough deviance. Stray light may then replace the slowest.
+    """
+    if not len((groups := Groups(sums)).counts):
+        return pixels, False
+    prior = usual_prior(pixels.sensor, groups, pixels.instrument, model.align_irf, model.lifetimes_ns or ())
     price = _EVIDENCE + 2 * len(groups.counts) + SLIGHT_MISFIT * groups.counts.sum()
-    count = int(np.clip(len(start.fractions), model.fewest, model.most))
-    best = fit_shared(groups, with_components(start, start, count), prior)
-    while best.deviance > best.freedom + price / 2 and (count := count + 1) <= model.most:
-        richer = fit_shared(groups, with_components(start, best.instrument, count), prior)
+
+    def fit(logs: np.ndarray, stray: bool = False) -> SharedFit:
+        values, fractions = np.append(start.values[:SHARED], logs), np.full(len(logs), 1 / len(logs))
+        return fit_shared(groups, replace(start, values=values, fractions=fractions), prior, stray)
+
+    # Two components can mimic a lifetime between them, but with a tail that would pass for background.
+    logs, needed = start.values[SHARED:], max(model.fewest, min(groups.kinds + (groups.kinds > 1), _SPECTRUM))
+    best = fit(logs if len(logs) >= min(needed, model.most) else _spread(start, min(needed, model.most)))
+    while best.deviance > best.freedom + price / 2 and len(best.instrument.fractions) < model.most:
+        richer = fit(_spread(best.instrument, len(best.instrument.fractions) + 1))
         if richer.deviance > best.deviance - price * richer.dispersion:
             break
         best = richer
-    found = best.instrument
-    slow = np.count_nonzero(found.components_ns[model.fewest :] > _SLOW * start.binning.period_ns)
-    if len(groups.counts) == 1 or not (slow or best.poor):
-        return best
-    faster = replace(found, values=found.values[: len(found.values) - slow])
-    stray = fit_shared(groups, with_components(start, faster, len(found.fractions) - slow), prior, stray=True)
-    worth = best.deviance + price * best.dispersion * slow if slow else best.deviance / 4
-    return stray if stray.deviance < worth else best
+    logs = best.instrument.values[SHARED:]
+    slow = np.count_nonzero(logs[model.fewest :] > math.log(_SLOW * start.binning.period_ns))
+    if len(groups.counts) > 1 and (slow or best.poor):
+        stray = fit(logs[: len(logs) - slow], stray=True)
+        if stray.deviance < (best.deviance + price * best.dispersion * slow if slow else best.deviance / 4):
+            best = stray
+    return pixels.under(best.instrument), best.poor
 
 
-def with_components(start: Instrument, like: Instrument, count: int) -> Instrument:
-    """The start, with so many lifetimes: those of ``like``, or more or fewer spread over and beyond them."""
-    logs = like.values[SHARED:]
-    if count != len(logs):
-        middle = math.log(like.mean_ns)
-        ends = max(logs[0], middle - 2) - _SPLIT, min(logs[-1], middle + 1) + _SPLIT / 2
-        logs = np.linspace(*ends, count) if count > 1 else np.array([middle])
-    return replace(start, values=np.append(start.values[:SHARED], logs), fractions=np.full(count, 1 / count))
+def _spread(like: Instrument, count: int) -> np.ndarray:
+    """More log lifetimes, over and beyond those of ``like``. Of many, the slowest is split in two."""
+    logs, middle = like.values[SHARED:], math.log(like.mean_ns)
+    if count == len(logs) + 1 > _SPECTRUM:
+        return np.append(logs[:-1], logs[-1] + _SPLIT * np.array([-0.4, 0.2]))
+    return np.linspace(max(logs[0], middle - 2) - _SPLIT, min(logs[-1], middle + 1) + _SPLIT / 2, count)

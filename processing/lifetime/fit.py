@@ -126,7 +126,9 @@ def fit_lifetime(
     components = {"global": (2, 2), "biexp": (2, Assumptions.most)}.get(method, (1, Assumptions.most))
     model = Assumptions(align_irf, *components, None if lifetimes_ns is None else tuple(lifetimes_ns))
     with one_blas_thread():
-        found = read_pixels(sensor, response, model, {} if memory is None else memory, learn)
+        found = read_pixels(
+            sensor, response, model, {} if memory is None else memory, learn and memory is not None
+        )
         single = found and SingleFit(found[0])
         if found and single and single.usable.any():
             fit = _result(single, _estimate(method, single, donor_lifetime_ns, progress), found[1])

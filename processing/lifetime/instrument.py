@@ -83,8 +83,12 @@ class Instrument:
         return shares / (shares @ self.cover + 1e-300)[:, None]
 
     @cached_property
+    def component_shapes(self) -> np.ndarray:
+        return self.shapes(self.components_ns)
+
+    @cached_property
     def mean_shape(self) -> np.ndarray:
-        return self.fractions @ self.shapes(self.components_ns)
+        return self.fractions @ self.component_shapes
 
     @cached_property
     def table(self) -> np.ndarray:

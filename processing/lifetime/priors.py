@@ -1,7 +1,7 @@
-"""What is known of the shared values before a cube is fitted: their usual sizes, or earlier frames' fit."""
+"""What is known of the shared values before a cube is fitted: their usual sizes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,23 +14,27 @@ _DARK_ERROR = 0.02  # of a calibration's dark counts, at a known exposure
 _MEASURED = np.array([0.1, 0.02, 1, 1])  # the drift of a measured response: in widths, and in log width
 _ESTIMATED = np.array([5.0, 0.7, 0.06, 0.06])  # the error of the first guess, and a usual tail and flatness
 _GATE_ERROR = 0.2  # the share by which a gate's true width may differ from the stated one
+_LOG_LIFETIME_STD = 2.0  # about the start, which only holds a component that the data do not
+_SLOWER = (
+    0.1  # in log lifetime beyond the image's mean, since a slow component can take the background's place
+)
 _FLATTEST = 0.985  # at which the top's edges are a twelfth as wide as the whole
 _MOST_WIDENING = 1.5  # in log width
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """The residuals are z = root·(values − mean) for the first values, or asinh z if ``heavy_tailed``.
+    """The residuals are asinh((values − mean) / scales), for the shared values.
 
-    Heavy tails keep a value near its mean unless the data show that it is not, and then let it go.
+    Such heavy tails keep a value near its mean unless the data show that it is not, and then let it go.
     Values stay between ``low`` and ``high``, and are fixed where those meet.
     """
 
     mean: np.ndarray
-    root: np.ndarray
+    scales: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    heavy_tailed: bool = True
+    log_mean: float
 
     def bounds(self, instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
         """Those of all the instrument's values."""
@@ -40,19 +44,16 @@ class Prior:
             shortest = math.log(instrument.jitter_ns)
         return np.append(self.low, [shortest] * more), np.append(self.high, [longest] * more)
 
-    def residuals(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With their Jacobian."""
-        z = self.root @ (values[: len(self.mean)] - self.mean)
-        slopes = self.root @ np.eye(len(self.mean), len(values))
-        return (np.arcsinh(z), slopes / np.hypot(1, z)[:, None]) if self.heavy_tailed else (z, slopes)
-
-    def after(self, earlier: Instrument, size: int, forgetting: float) -> "Prior":
-        """The Gaussian that an earlier fit left on the first ``size`` values, with a share forgotten."""
-        covariance = earlier.covariance[:size, :size]
-        errors = np.sqrt(np.diag(covariance)) + 1e-30
-        variances, axes = np.linalg.eigh(covariance / errors / errors[:, None] + 1e-10 * np.eye(size))
-        root = (axes / np.sqrt(np.abs(variances) / (1 - forgetting))).T * (errors > 1e-30) / errors
-        return replace(self, mean=earlier.values[:size], root=root, heavy_tailed=False)
+    def residuals(self, values: np.ndarray, start: Instrument) -> tuple[np.ndarray, np.ndarray]:
+        """With their Jacobian. Among many components, none is slower than it need be."""
+        logs, rows, count = values[SHARED:], np.eye(len(values)), len(values) - SHARED
+        steep = ((logs > self.log_mean) & (count > 2)) / _SLOWER
+        weights = np.concatenate([1 / self.scales, np.full(count, 1 / _LOG_LIFETIME_STD), steep])
+        slopes = np.vstack([rows, rows[SHARED:]]) * weights[:, None]
+        z = slopes @ values - weights * np.concatenate(
+            [self.mean, start.values[SHARED:], [self.log_mean] * count]
+        )
+        return np.arcsinh(z), slopes / np.hypot(1, z)[:, None]
 
 
 def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align: bool, known: tuple) -> Prior:
@@ -81,4 +82,5 @@ def usual_prior(sensor: Sensor, groups: Groups, instrument: Instrument, align: b
             low[FLAT], high[FLAT], high[TAIL] = -_GATE_ERROR, _GATE_ERROR, 0
         else:
             low[WIDTH] = min(math.log(sensor.bin_width_ns / 20 / family.edge_ns), -_MOST_WIDENING)
-    return Prior(mean, np.diag(1 / scales), np.append(low, np.log(known)), np.append(high, np.log(known)))
+    low, high = (np.append(limits, np.log(known)) for limits in (low, high))
+    return Prior(mean, scales, low, high, math.log(instrument.mean_ns))

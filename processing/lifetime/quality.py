@@ -16,11 +16,13 @@ _FITTED_VALUES = 4  # about as many amplitudes of the mixture come out above zer
 class PooledDecay:
     """The sum of the pixels that are not hot, fitted by any mixture of exponentials (by NNLS).
 
+    If they are ``fixed``, the mixture is of the image's components alone, and may strain their lifetimes too.
+
     ``strain`` is the χ² per count that another background or delay would save. ``quality`` has the reduced
     χ², and the rms relative misfit beyond noise, which does not grow with photons.
     """
 
-    def __init__(self, pixels: Pixels) -> None:
+    def __init__(self, pixels: Pixels, fixed: bool) -> None:
         instrument, used = pixels.instrument, (pixels.alive & ~pixels.background.hot).astype(np.float32)
         weights = np.array([pixels.survey.counts, pixels.model, pixels.background.level]) * used
         light, model, background = (weights @ pixels.cover).astype(float)
@@ -34,6 +36,9 @@ class PooledDecay:
 
         decays = instrument.table[instrument.binning.lifetimes_ns <= _SLOWER * longest_ns(instrument), SHAPE]
         decays, changes = decays[::-2], np.array([flat, instrument.fractions @ instrument.later])
+        if fixed:
+            _, slower = instrument.decays_at(instrument.row_of(instrument.components_ns))
+            decays, changes = instrument.component_shapes, np.vstack([changes, slower])
         saved = chi_square(model, decays) - chi_square(model, np.vstack([decays, changes, -changes]))
         self.strain = max(saved, 0) / total
         misfit, freedom = chi_square(background, decays), max(int(np.sum(counts > 0)) - _FITTED_VALUES, 1)

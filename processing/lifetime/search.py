@@ -8,9 +8,9 @@ import numpy as np
 from flimfuse.core.decay import Response
 from flimfuse.processing.lifetime import refusals, skew
 from flimfuse.processing.lifetime.binning import plan_bins
-from flimfuse.processing.lifetime.components import Assumptions, simplest_fit, with_components
+from flimfuse.processing.lifetime.components import Assumptions, fitted
 from flimfuse.processing.lifetime.first_guess import Guess, counted_decay, first_guess
-from flimfuse.processing.lifetime.groups import grouped
+from flimfuse.processing.lifetime.groups import group_sums
 from flimfuse.processing.lifetime.instrument import DARK, SHIFT, WIDTH, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.sensor import Sensor
@@ -34,22 +34,14 @@ def search(sensor: Sensor, response: Response | None, model: Assumptions) -> Pix
         refusals.refuse_dye_as_irf(sensor, pooled, response)
 
     first = _on_common_clock(sensor, guess, blind, model)
-    pixels, poor = _fitted(first, first.instrument, model)
+    pixels, poor = fitted(first, group_sums(first), first.instrument, model)
     counts, found = pixels.survey.counts, pixels.instrument
     if sensor.overhangs and found.mean_ns > found.binning.span_ns:
         return None  # These are the edges of the pixels' windows, in the dark.
     # The first guess may have put pixels in the wrong group, or missed hot ones.
     if poor or counts @ (pixels.background.hot ^ first.background.hot) > _SLIGHT_HOT_SHARE * counts.sum():
-        return _fitted(pixels, with_components(found, found, max(len(found.fractions) - 1, 1)), model)[0]
+        return fitted(pixels, group_sums(pixels), found, model)[0]
     return pixels
-
-
-def _fitted(pixels: Pixels, start: Instrument, model: Assumptions) -> tuple[Pixels, bool]:
-    """The pixels under the instrument that fits their groups, and whether it fits poorly."""
-    if not (groups := grouped(pixels)):
-        return pixels, False
-    fit = simplest_fit(groups, start, model.prior(pixels, groups), model)
-    return pixels.under(fit.instrument), fit.poor
 
 
 def _on_common_clock(sensor: Sensor, guess: Guess, blind: Guess, model: Assumptions) -> Pixels:
@@ -68,9 +60,8 @@ def _on_common_clock(sensor: Sensor, guess: Guess, blind: Guess, model: Assumpti
     values[SHIFT] = pixels.instrument.centre_ns - guess.family.centre_ns
     values[WIDTH] = math.log(_SKEW_SHARE) if guess is blind and lined_up else 0
     start = replace(instrument, values=values, skew_ns=max(rms, edge), lined_up=lined_up)
-    found = _fitted(pixels := _aligned(sensor, start), pixels.instrument, replace(model, most=model.fewest))[
-        0
-    ]
+    pixels = _aligned(sensor, start)
+    found = fitted(pixels, group_sums(pixels), pixels.instrument, replace(model, most=model.fewest))[0]
     edge = found.instrument.edge_ns
     return _aligned(sensor, replace(found.instrument, jitter_ns=edge / 2 if lined_up else min(edge, rms)))
 

@@ -13,14 +13,13 @@ from scipy.optimize import least_squares, nnls
 from scipy.special import xlogy
 
 from flimfuse.processing.lifetime.groups import Groups
-from flimfuse.processing.lifetime.instrument import FLOOR, NUDGE, SHARED, SHIFT, STEADY, Instrument
+from flimfuse.processing.lifetime.instrument import DARK, FLOOR, NUDGE, SHARED, SHIFT, Instrument
 from flimfuse.processing.lifetime.priors import Prior
 
 _MOST_COUNTS = 2e7  # beyond which the model's own faults, not noise, limit what is known
 _POOR = 1e-4  # deviance per count beyond noise, at which the decays are off by 1%
 _MOST_EVALUATIONS = 25
 _SETTLED = 2e-3  # the share of the deviance that a step must save: a twentieth of a σ² for one group
-_LOG_LIFETIME_STD = 2.0  # a prior about the start, which only holds a component that the data do not
 _REWEIGHTINGS = 2  # of the amplitudes' least squares, which then is their maximum likelihood
 
 
@@ -31,7 +30,6 @@ class SharedFit:
     instrument: Instrument
     deviance: float
     freedom: float
-    stray: bool
     poor: bool
 
     @property
@@ -42,7 +40,7 @@ class SharedFit:
 
 def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = False) -> SharedFit:
     """Fit the values that ``prior`` leaves free. With ``stray``, each group has steady light of its own."""
-    model, count = _Model(groups, start, prior, stray), len(start.fractions)
+    model = _Model(groups, start, prior, stray)
     free, limits = model.free, {"ftol": _SETTLED, "max_nfev": _MOST_EVALUATIONS}
     best = least_squares(
         model.residuals, model.first[free], model.jacobian, model.bounds, x_scale="jac", **limits
@@ -54,7 +52,10 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
     covariance[np.ix_(free, free)] = inverse * scale * scale[:, None]
 
     photons = np.einsum("gkc,gc->c", model.columns, model.amplitudes) + 1e-12
-    values[STEADY] += photons[count:].sum() / model.steady[:, STEADY].sum()  # the stray light's mean
+    if stray:  # What the shared terms can stand for goes to them. The rest is found patch by patch.
+        light = model.columns[..., -1].sum(axis=1) * model.amplitudes[:, -1]
+        terms = model.steady[:, :DARK].sum(axis=2)
+        values[:DARK] += nnls(terms / np.sqrt(terms[:, :1]), light / np.sqrt(terms[:, 0]))[0]
     order = np.argsort(values[SHARED:])
     tidy, fractions = np.append(np.arange(SHARED), SHARED + order), photons[order] / photons[order].sum()
     found = replace(
@@ -62,7 +63,7 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
     )
     freedom = np.count_nonzero(model.counts) - len(free) - model.amplitudes.size
     return SharedFit(
-        found, 2 * best.cost, freedom, stray, 2 * best.cost > 2 * abs(freedom) + _POOR * model.counts.sum()
+        found, 2 * best.cost, freedom, 2 * best.cost > 2 * abs(freedom) + _POOR * model.counts.sum()
     )
 
 
@@ -103,8 +104,7 @@ class _Model:
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
         self._move_to(x)
-        drift = (self.values - self.first)[SHARED:] / _LOG_LIFETIME_STD
-        return np.concatenate([self.deviations.ravel(), self.prior.residuals(self.values)[0], drift])
+        return np.concatenate([self.deviations.ravel(), self.prior.residuals(self.values, self.start)[0]])
 
     def jacobian(self, x: np.ndarray, expected: bool = False) -> np.ndarray:
         """With ``expected``, its square is the Fisher information at known stray light."""
@@ -135,7 +135,5 @@ class _Model:
         if not expected:  # A deviance residual has not quite the slope of Pearson's.
             pearson, far = (self.mean - self.counts) / errors[..., 0], np.abs(self.deviations) > 1e-3
             slopes *= np.divide(pearson, self.deviations, out=np.ones_like(pearson), where=far)[..., None]
-        of_priors = np.vstack(
-            [self.prior.residuals(values)[1], np.eye(len(values))[SHARED:] / _LOG_LIFETIME_STD]
-        )
+        of_priors = self.prior.residuals(values, self.start)[1]
         return np.vstack([slopes.reshape(self.mean.size, -1), of_priors[:, self.free]])

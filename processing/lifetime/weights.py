@@ -20,6 +20,7 @@ LEAST_RATIO, RATIO_STEP = 0.004, 4.0  # of the backgrounds per photon for which 
 _RATIOS = LEAST_RATIO * RATIO_STEP ** np.arange(6)
 _PHOTONS = 3000.0  # Λ: about what a cell holds in a dim frame
 _UNSEEN, _EXACT = 300.0, 1e7  # the same for lifetimes that the image is not known to hold, and for a must
+_KNOWN = 6  # times that for the image's own components, whose bias every region would share
 _SHORTER, _LONGER = 8.0, 1.6  # the range around the expected lifetime, as factors
 _MARGIN = 1.2  # by which it reaches beyond a lifetime that is known to be there
 _SLOWEST = 0.45  # of the window: a slower decay is told from steady light only at a great cost in noise
@@ -114,10 +115,12 @@ def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
-    """Λ spread over the table's lifetimes, for each expected one, and Λ again on those next to it."""
+    """Λ spread over the table's lifetimes, for each expected one. Those next to it or to a component get more."""
     lifetimes, slowest = instrument.binning.lifetimes_ns, _SLOWEST * instrument.binning.span_ns
     upper = np.maximum(_LONGER * expected, longest_ns(instrument)).clip(None, slowest)
     lower = np.maximum(expected / _SHORTER, instrument.edge_ns).clip(None, expected / _LONGER)
     near = (expected / _MARGIN <= lifetimes) & (lifetimes <= _MARGIN * expected)
     inside = near | ((lower <= lifetimes) & (lifetimes <= upper))
-    return _PHOTONS * (inside / inside.sum(axis=1, keepdims=True) + near)
+    apart = np.abs(np.arange(len(lifetimes))[:, None] - instrument.row_of(instrument.components_ns))
+    known = _KNOWN * ((apart < 1) @ instrument.fractions) * inside
+    return _PHOTONS * (inside / inside.sum(axis=1, keepdims=True) + near + known)

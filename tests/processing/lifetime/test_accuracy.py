@@ -85,7 +85,8 @@ def test_excluded_bins_have_no_say(bench, skew):
     counts[:, 170] += 40
     options = {"irf": bench.irf(), "exclude_bins": [(90, 103), (170, 170)]}
     assert_right(bench.fit(counts, **options), truth)
-    assert bench.fit(counts, irf=options["irf"]).lifetime.mean() > 1.1 * truth.mean()
+    assert bench.fit(counts, **options).quality["fit_misfit"] < 0.01
+    assert bench.fit(counts, irf=options["irf"]).quality["fit_misfit"] > 0.2
 
 
 def test_a_decay_whose_rise_is_outside_the_window(bench):
