@@ -39,7 +39,8 @@ class Clocks:
 def clocks_from_dye(sensor: Sensor) -> Clocks | None:
     """Fit each pixel's rise and its lifetime, which a fast clock lengthens. None if there is no decay."""
     with one_blas_thread():
-        pixels = search(sensor, None, Assumptions(most=1))
+        # Clocks that differ give the dye a spread of lifetimes, which must not pass for background.
+        pixels = search(sensor, None, Assumptions(fewest=2, most=2))
         single = pixels and SingleFit(pixels)
         if single and single.delays_ns.any():  # A second look, from the clocks that the first gave.
             single = SingleFit(Pixels(sensor, single.pixels.instrument, single.delays_ns))

@@ -44,6 +44,7 @@ def fit_bright(pixels: Pixels) -> tuple[np.ndarray, OwnFit, np.ndarray, np.ndarr
     # The lifetime exp(row) is biased both through the row and through its own curvature.
     bias = np.clip(LOG_STEP * fit.bias + LOG_STEP**2 * fit.variance / 2, -0.3, 1)
     fit = fit._replace(row=np.clip(fit.row - np.log1p(bias) / LOG_STEP, 0, len(instrument.table) - 1))
+    fit.variance[:] /= (1 + bias.clip(0, 0.1)) ** 2  # which holds at the shorter lifetime
     if len(chosen):  # A clear difference is believed, and most of any if the neighbours differ too.
         sigmas, squares = (fit.row - nearby) / np.sqrt(fit.variance), np.zeros_like(delays)
         squares[chosen] = np.minimum(sigmas**2, _MOST_SIGMAS**2)

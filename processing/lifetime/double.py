@@ -125,7 +125,9 @@ def _chi_square(counts: np.ndarray, mean: np.ndarray, fitted: int) -> np.ndarray
 
 def _two_components(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     """Both log lifetimes and their covariance. More components are merged on each side of the widest gap."""
-    logs, fractions = instrument.values[SHARED:], instrument.fractions
+    logs, scatter = instrument.values[SHARED:], instrument.components_ns < instrument.edge_ns / 2
+    fractions = instrument.fractions * np.where(scatter, 1e-3, 1)  # Scattered light is neither component.
+    fractions /= fractions.sum()
     shares = np.cumsum(fractions)[:-1]
     short = np.arange(len(logs)) <= np.argmax(np.diff(logs) * np.sqrt(shares * np.abs(1 - shares)))
     merge = np.array([short, ~short]) * fractions * np.exp(logs)

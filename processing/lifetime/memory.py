@@ -1,8 +1,8 @@
 """Carrying the instrument from frame to frame of a stream.
 
 Key frames add their groups' decays to the memory, and the instrument is fitted to that sum, so evidence adds
-up as if in one long exposure. Other frames use it as it is. A frame whose pooled decay strains it is fitted on
-its own, and if it is a key frame whose instrument then differs, the memory starts afresh.
+up as if in one long exposure. Other frames use it as it is. A frame whose pooled decay strains it is fitted
+alone, and if it is a key frame whose instrument then differs, the memory starts afresh.
 """
 
 import math
@@ -66,7 +66,7 @@ def read_pixels(
 
 
 def _agree(recalled: Pixels, own: Instrument, fixed: bool) -> bool:
-    """Whether the mean background, the delay and any ``fixed`` components are the same within their errors."""
+    """Whether the mean background, the delay and any ``fixed`` components agree within their errors."""
     known, size = recalled.instrument, len(own.values) if fixed else SHARED
     slopes = np.eye(size)[[0, SHIFT, *range(SHARED, size)]]
     slopes[0, :SHIFT] = recalled.terms.mean(axis=1)

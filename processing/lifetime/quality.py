@@ -35,7 +35,8 @@ class PooledDecay:
             return float(nnls(design, (counts - steady * flat) / errors, maxiter=50 * len(shapes))[1] ** 2)
 
         decays = instrument.table[instrument.binning.lifetimes_ns <= _SLOWER * longest_ns(instrument), SHAPE]
-        decays, changes = decays[::-2], np.array([flat, instrument.fractions @ instrument.later])
+        decays = np.vstack([decays[::-1], instrument.component_shapes])
+        changes = np.array([flat, instrument.fractions @ instrument.later])
         if fixed:
             _, slower = instrument.decays_at(instrument.row_of(instrument.components_ns))
             decays, changes = instrument.component_shapes, np.vstack([changes, slower])

@@ -16,7 +16,7 @@ _ALONE = 35  # photons from which a pixel's own rise shows its delay
 _PATCH = 9  # the side, in pixels, over which a fainter pixel's delay is found
 _SKEW_SIGMAS = 5.0
 _REACH_SIGMAS = 4.5
-_SLIGHT = 0.15  # of the rise's width: a skew that small harms no lifetime
+_SLIGHT, _WIDE = 0.15, 0.4  # of the rise: a skew too small to harm, and one too large to be the specimen's
 _SEARCH_BINS, _SEARCH_DELAYS = 48, 65
 _MIXED_IN = 0.03  # the share of steady light in the template, so that one early photon does not decide
 
@@ -37,10 +37,13 @@ def skew_of(pixels: Pixels, widened: bool) -> float:
     scale = 1 / np.sqrt(photons + np.median(photons))  # so that the brightest do not decide alone
     x, noise = counts @ weights, counts @ weights**2
     x -= x.sum() / counts.sum() * counts.sum(axis=1)
-    excess, size = (x**2 - noise) * scale**2, np.mean((photons * scale) ** 2)
-    smooth = x[1:] * x[:-1] * scale[1:] * scale[:-1]
-    for evidence, least in ((excess[1:] - smooth, _SLIGHT), (excess, 0.4 if widened else np.inf)):
-        error = evidence.std() / math.sqrt(len(evidence))
+    size, between = np.mean((photons * scale) ** 2), np.diff(x) ** 2 / 2 - (noise[1:] + noise[:-1]) / 2
+    excess, chance = (x**2 - noise) * scale**2, _SKEW_SIGMAS * np.sqrt(np.mean((noise * scale**2) ** 2))
+    for evidence, least in (
+        (between * scale[1:] * scale[:-1], _SLIGHT),
+        (excess, _WIDE if widened else np.inf),
+    ):
+        error = min(evidence.std(), chance) / math.sqrt(len(evidence))
         if evidence.mean() > max(_SKEW_SIGMAS * error, size * (least * instrument.edge_ns) ** 2):
             return min(math.sqrt(max(excess.mean(), evidence.mean()) / size), instrument.binning.span_ns / 8)
     return 0.0

@@ -115,7 +115,7 @@ def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
-    """Λ spread over the table's lifetimes, for each expected one. Those next to it or to a component get more."""
+    """Λ spread over the lifetimes, for each expected one. Those next to it or to a component get more."""
     lifetimes, slowest = instrument.binning.lifetimes_ns, _SLOWEST * instrument.binning.span_ns
     upper = np.maximum(_LONGER * expected, longest_ns(instrument)).clip(None, slowest)
     lower = np.maximum(expected / _SHORTER, instrument.edge_ns).clip(None, expected / _LONGER)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from flimfuse.core.progress import Progress
+from flimfuse.processing.lifetime.instrument import LATER
 from flimfuse.processing.lifetime.linear import Signal
 from flimfuse.processing.lifetime.result import Estimates
 from flimfuse.processing.lifetime.single import SingleFit
@@ -24,8 +25,10 @@ def network_lifetime(single: SingleFit, progress: Progress) -> Estimates:
     shares = instrument.binning.shares(setup.lifetimes_ns[::_EVERY], instrument.response) * instrument.cover
     weights = transfer(shares, arrays["moments"][::_EVERY]).astype(np.float32)
 
-    # The fitted exponential stands in for the time that a pixel's clock hid.
+    # The fitted exponential stands in for the time that a pixel's clock hid, and undoes its delay.
     hidden = (instrument.cover - pixels.cover) * instrument.decays_at(single.rows)[0]
+    late = pixels.cover * instrument.table[np.rint(single.rows).astype(np.intp), LATER]
+    hidden -= (single.delays_ns - pixels.delays_ns)[:, None] * late
     signal = Signal(single).counts + single.photons[:, None] * hidden
     layer = network_inputs(signal @ weights, single.photons, pixels.steady)
     *inner, last = [(arrays[f"weight{n}"], arrays[f"bias{n}"]) for n in range(len(arrays) // 2)]

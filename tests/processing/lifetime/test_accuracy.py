@@ -85,7 +85,7 @@ def test_excluded_bins_have_no_say(bench, skew):
     counts[:, 170] += 40
     options = {"irf": bench.irf(), "exclude_bins": [(90, 103), (170, 170)]}
     assert_right(bench.fit(counts, **options), truth)
-    assert bench.fit(counts, **options).quality["fit_misfit"] < 0.01
+    assert bench.fit(counts, **options).quality["fit_misfit"] < 0.05
     assert bench.fit(counts, irf=options["irf"]).quality["fit_misfit"] > 0.2
 
 

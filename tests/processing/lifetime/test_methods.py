@@ -1,3 +1,4 @@
+import flimlib
 import numpy as np
 import pytest
 
@@ -48,7 +49,6 @@ def test_a_mixture_has_the_phasor_that_phasorpy_finds(bench):
 
 
 def test_bright_decays_agree_with_flimlib(bench):
-    flimlib = pytest.importorskip("flimlib")
     truth = np.linspace(0.8, 2.5, 30)
     counts = bench.draw(truth, 1e5, 1000)
     guess = np.float32([np.full(30, 4), counts[:, 40], 0.9 * truth]).T.copy()

@@ -3,6 +3,7 @@ import pytest
 from scipy.io import loadmat
 from sdtfile import SdtFile
 
+from flimfuse import read_cube
 from flimfuse.processing.lifetime import fit_lifetime
 
 
@@ -43,3 +44,28 @@ def test_an_uncalibrated_array_shows_no_hot_spots(data_file):
     bright = fit.lifetime[fit.photons > 300]
     assert len(bright) > 500
     assert np.abs(bright - np.median(bright)).max() < 1.2
+
+
+def real_cube(data_file, name):
+    if name == "coumarin":
+        counts = np.ascontiguousarray(loadmat(data_file("flimera/coumarin.mat"))["data_cube"][..., 3500:])
+        return counts, {"bin_width_ns": 0.0411, "period_ns": 20.0}
+    if name == "hazelnut":
+        cube = read_cube(data_file("tcspc/hazelnut.ptu"))
+        return cube.counts, {"bin_width_ns": cube.bin_width_ns, "period_ns": cube.period_ns}
+    counts, step = read_sdt(data_file(f"tcspc/{name}.sdt"))
+    if name == "beads":
+        irf, period = np.loadtxt(data_file("tcspc/beads_irf.csv"))[:, 1], 12.5
+    else:
+        irf, period = read_sdt(data_file("tcspc/vf21_irf.sdt"))[0], 1000 / 80.5
+    return counts, {"bin_width_ns": step, "period_ns": period, "irf": irf}
+
+
+@pytest.mark.parametrize("name", ["coumarin", "vf21_minus80mV", "vf21_0mV", "beads", "hazelnut"])
+def test_a_real_cube_thinned_to_five_photons_keeps_its_lifetime(data_file, name):
+    counts, options = real_cube(data_file, name)
+    thinned, share = np.zeros_like(counts), 5 * np.count_nonzero(counts.any(axis=-1)) / counts.sum()
+    thinned[counts > 0] = np.random.default_rng(0).binomial(counts[counts > 0], share)
+    whole, faint = (fit_lifetime(cube, **options) for cube in (counts, thinned))
+    means = [np.nansum(fit.lifetime * fit.photons) / fit.photons.sum() for fit in (faint, whole)]
+    assert means[0] == pytest.approx(means[1], rel=0.03)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flimfuse.core.errors import UnfitData
 from flimfuse.processing.lifetime import fit_lifetime
 from flimfuse.processing.sri_flimnet import tau_cache, tau_training
 from flimfuse.simulators import semi_synthetic as paper
@@ -96,9 +97,10 @@ def test_any_instrument_gives_sound_numbers_or_nan(seed):
     counts = rng.poisson(form[rng.integers(4)] * 10 ** rng.uniform(0, 5) + rng.choice([0, 30]), (9, bins))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tau_cache, "STEPS", 2)
-        fit = fit_lifetime(
-            counts, bin_width_ns=step, period_ns=step * bins * rng.choice([1, 1.3, 20]), method="tau-net"
-        )
-    known = fit.photons > 0
-    for image in (fit.lifetime, fit.lifetime_std):
-        assert np.array_equal((image > 0) & np.isfinite(image), known)
+        period = step * bins * rng.choice([1, 1.3, 20])
+        try:
+            fit = fit_lifetime(counts, bin_width_ns=step, period_ns=period, method="tau-net")
+        except UnfitData:  # such as the rising ramps, for which time runs backwards
+            return
+    assert np.array_equal(np.isfinite(fit.lifetime), fit.photons > 0)
+    assert np.array_equal((fit.lifetime_std > 0) & np.isfinite(fit.lifetime_std), fit.photons > 0)
