@@ -1,10 +1,14 @@
 """Errors of the SiSIFUS presets, beside bilinear interpolation and the paper's published images.
 
-Usage: python benchmarks/sisifus_accuracy.py [scenes] [published] [paper] [cubes] [sweep | KIND ...]
+Usage: python benchmarks/sisifus_accuracy.py [scenes] [published] [paper] [cubes] [dye] [dim] [sweep | KIND]
+
+PRESETS=live in the environment leaves out the slow preset.
 """
 
 import itertools
+import os
 import sys
+from pathlib import Path
 
 import numpy as np
 from common import DATA, print_table
@@ -15,7 +19,10 @@ from flimfuse.processing.lifetime import fit_lifetime
 from flimfuse.processing.sisifus import interpolate, upsample
 from flimfuse.storage.readers import read_cube
 
-PRESETS = ("best", "live")
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+from dim_frames import dim_frame, dye_means
+
+PRESETS = tuple(os.environ.get("PRESETS", "best live").split())
 SAMPLES = ("convallaria", "skov3_scanned", "skov3_widefield")
 
 
@@ -63,6 +70,26 @@ def cubes():
     print_table(["Cube", "Factor", "Bilinear", *PRESETS], rows)
 
 
+def dye():
+    """The mean of an upsampled uniform dye, in percent from the truth, from photon-by-photon cubes."""
+    counts, rows = (2, 5, 10), []
+    for lifetime in (0.5, 1, 2.5, 4, 5):
+        found = [
+            dye_means(lifetime, photons, PRESETS, side=128, factor=1) / lifetime - 1 for photons in counts
+        ]
+        rows.append([lifetime, *(" / ".join(f"{share:+.1%}" for share in each) for each in found)])
+    print_table([f"Lifetime (ns): {' / '.join(PRESETS)}", *(f"{n} photons" for n in counts)], rows)
+
+
+def dim():
+    """One frame of photon-by-photon cubes at 4×: the rms error in ns, and the coverage."""
+    rows = []
+    for kind, photons in itertools.product(("membranes", "fret-cells", "vesicles", "unrelated"), (5, 10, 30)):
+        found = dim_frame(kind, photons, PRESETS, side=256, seed=21)
+        rows.append([kind, photons, *(f"{rms:.3f} ({covered:.0%})" for rms, covered in found)])
+    print_table(["Scene", "Photons", *PRESETS], rows)
+
+
 def sweep(chosen):
     """Each kind of scene at factors 2 to 16 and 30 to 3,000 photons, a new drawing each time."""
     settings = list(itertools.product((2, 4, 8, 16), (30, 300, 3000)))
@@ -81,6 +108,6 @@ def sweep(chosen):
 
 if __name__ == "__main__":
     parts = {"scenes": scenes, "published": published, "paper": lambda: published(["paper"]), "cubes": cubes}
-    parts["sweep"] = lambda: sweep(kinds())
+    parts |= {"dye": dye, "dim": dim, "sweep": lambda: sweep(kinds())}
     for name in sys.argv[1:] or parts:
         parts[name]() if name in parts else sweep([name])

@@ -1,4 +1,4 @@
-"""Time and memory of the SiSIFUS presets, beside OpenCV's bilinear resize and the paper's training schedule.
+"""Time and memory of the SiSIFUS presets, beside plain interpolation and the paper's training schedule.
 
 Usage: python benchmarks/sisifus_speed.py [live] [best] [paper] [scaling]
 """
@@ -9,12 +9,12 @@ import threading
 import time
 from functools import partial
 
-import cv2
 import numpy as np
 import psutil
 from common import DATA, print_table, times_ms
 from sisifus_scenes import make_case
 
+from flimfuse.core.threads import tune_for_streaming
 from flimfuse.processing.sisifus import interpolate, upsample, warm_up
 
 FULL = (768, 1024)
@@ -46,16 +46,28 @@ def flimera_pair(preset, shape):
 
 
 def live():
+    """As a worker runs it, on one frame's samples and on those that a moving specimen leaves in a stream."""
+    tune_for_streaming()
     case, work = flimera_pair("live", FULL)
-    samples = np.nan_to_num(case.lifetime).astype(np.float32)
+    rng, image = np.random.default_rng(0), case.intensity.astype(np.float32)
+    points = 3 * np.argwhere(np.ones(np.floor_divide(FULL, 3)))
+    points = (points + rng.uniform(0, 2, points.shape)).astype(np.float32)
+    photons, truth = rng.integers(10, 300, len(points)), case.truth[tuple(points.astype(int).T)]
+    pooled = np.float32([truth * rng.gamma(photons) / photons, truth / np.sqrt(photons)])
     methods = {
-        "`live`": work,
+        f"`live`, {case.lifetime.size:,} samples": work,
+        f"`live`, {len(points):,} pooled": lambda: upsample(
+            image, *pooled, points, "live", sensor=case.positions
+        ),
         "`interpolate`": lambda: interpolate(case.lifetime, FULL, case.positions),
-        "`cv2.resize`, which ignores the layout": lambda: cv2.resize(samples, FULL[::-1]),
     }
-    times = {name: times_ms(method, 100, 3) for name, method in methods.items()}
-    rows = [[name, f"{np.median(t):.1f}", f"{np.percentile(t, 99):.1f}"] for name, t in times.items()]
-    print_table(["Full-size pair", "Median (ms)", "99th percentile (ms)"], rows)
+    rows = []
+    for name, method in methods.items():
+        method()
+        before, times = time.process_time(), times_ms(method, 100, 0)
+        used = 1000 * (time.process_time() - before) / len(times)
+        rows.append([name, *(f"{ms:.1f}" for ms in (np.median(times), np.percentile(times, 99), used))])
+    print_table(["Full-size pair", "Median (ms)", "99th percentile (ms)", "Processor (ms)"], rows)
 
 
 def scaling():

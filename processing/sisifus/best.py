@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from flimfuse.core.progress import Progress
-from flimfuse.processing.runtime.torch_support import chosen_device, without_torch_threads
+from flimfuse.processing.runtime.torch_support import chosen_device, tensor, without_torch_threads
 from flimfuse.processing.sisifus.compute import dot, weighted_mean
 from flimfuse.processing.sisifus.covariance import Covariance
 from flimfuse.processing.sisifus.description import Description
@@ -16,57 +16,47 @@ from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
 from flimfuse.processing.sisifus.held_out import HeldOut
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.lattice import pixels, read
+from flimfuse.processing.sisifus.live import Live
 from flimfuse.processing.sisifus.noise import excess_variance
 from flimfuse.processing.sisifus.tiles import solve_in_tiles
 
-USUAL_SHARE, SHARE_PRECISION = 0.5, 10  # the share of ``live`` is expected to be 0.5 ± 0.3
+TRUSTED = 0.75  # of the shallow prior: the networks do not learn the drift that the rest leaves to position
+USUAL_SHARE, SHARE_PRECISION = 0.5, 15  # the share of ``live`` is expected to be 0.5 ± 0.25
 PARAMETERS = 3  # the noise of about this many fitted parameters reaches each pixel
 DISAGREEMENT, FEW = 0.05, 100  # this share of the presets' squared gap is error, and more with few samples
 
 
 @without_torch_threads()
 def upsample_best(
-    intensity: np.ndarray,
-    quick: np.ndarray,
-    live: HeldOut,
-    shallow: np.ndarray,
-    seed: int,
-    device: str | None,
-    progress: Progress,
+    intensity: np.ndarray, start: Live, seed: int, device: str | None, progress: Progress
 ) -> tuple[np.ndarray, HeldOut]:
-    """The (lifetime, standard error) and the held-out residuals, given ``live``'s image and global prior."""
-    on, rng, samples, screened = (
-        chosen_device(device),
-        np.random.default_rng(seed),
-        live.samples,
-        live.screened,
-    )
+    """The (lifetime, standard error) at every pixel, and the held-out residuals."""
+    on, rng, live = chosen_device(device), np.random.default_rng(seed), start.held_out
+    samples, screened = live.samples, live.screened
     values, weight = samples.values, screened.weight()
     progress("Describing the guide", 0.0)
     description = Description(intensity, samples, weight)
     progress("Training the global prior", 0.0)
-    drift = samples.lattice.neighbour_mean(weight)(values - shallow / 2)  # what position alone might explain
-    prior = EnsemblePrior(
-        description.features, values - drift + weighted_mean(drift, weight), weight, rng, on
-    )
+    drift = samples.lattice.neighbour_mean(weight)(values - TRUSTED * start.prior)
+    labels = values - drift + weighted_mean(drift, weight)
+    prior = EnsemblePrior(tensor(description.features, on), labels, weight, rng)
     described = description.complete(prior, weighted_mean(prior.held_out, weight))
 
     spread = np.sqrt(excess_variance((values - prior.held_out) * screened.trust, screened.noise))
     model = Covariance(description.features.shape[1], spread, weighted_mean(values, weight), on)
     noise = screened.noise + (screened.noise + screened.excess) * (1 / screened.trust - 1)
-    kriging = Kriging(model, described, values, noise, on)
+    kriging = Kriging(model, described, values, noise)
     kriging.fit(weight.astype(np.float64), rng, progress)
     (mean, variance), left_out = solve_in_tiles(kriging, description.window, samples, progress)
 
     residual, predicted = np.where(np.isnan(left_out), [live.residual, live.variance], left_out)
     share = _live_share(residual, residual - live.residual, weight)
-    held_out = live._replace(
-        residual=residual + share * (live.residual - residual), variance=predicted + 1e-9
-    )
+    residual += share * (live.residual - residual)
+    held_out = live._replace(residual=residual, variance=predicted + 1e-9)
     calibration = np.stack([held_out.scale(), held_out.unseen_variance()])
     factor, unseen = read(calibration, pixels(mean.shape), samples.lattice.cell).reshape(2, *mean.shape)
     origin, scale = samples.units
-    apart = (quick - origin) / scale - mean
+    apart = (start.images[0] - origin) / scale - mean
     variance = factor * variance + unseen + PARAMETERS / weight.sum()
     variance += (DISAGREEMENT + FEW / (len(samples) + FEW)) * cv2.GaussianBlur(apart**2, (0, 0), 2)
     lifetime = ((mean + share * apart) * scale + origin).clip(*samples.limits)

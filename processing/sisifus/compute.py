@@ -19,8 +19,8 @@ ENOUGH = 4096  # values that give a mean, a spread or a quantile to about 2%
 
 @kernel
 def add_gram(rows: np.ndarray, count: int, out: np.ndarray) -> None:
-    """Add ``rows @ rows.T``, over ``count`` columns, to the lower triangle of ``out``, two by two."""
-    last = len(rows) - 1
+    """Add ``rows @ rows.T``, over ``count`` columns, to ``out``. Rows go in pairs, to share their loads."""
+    last, block = len(rows) - 1, np.empty((len(rows) + 1, len(rows) + 1), np.float32)
     for a in range(0, len(rows), 2):
         top, bottom = rows[a], rows[min(a + 1, last)]
         for b in range(0, a + 1, 2):
@@ -31,24 +31,27 @@ def add_gram(rows: np.ndarray, count: int, out: np.ndarray) -> None:
                 top_right += top[i] * right[i]
                 bottom_left += bottom[i] * left[i]
                 bottom_right += bottom[i] * right[i]
-            out[a, b] += top_left
-            if b < a:
-                out[a, b + 1] += top_right
-            if a < last:
-                out[a + 1, b] += bottom_left
-                out[a + 1, b + 1] += bottom_right
+            block[a, b], block[a, b + 1] = top_left, top_right
+            block[a + 1, b], block[a + 1, b + 1] = bottom_left, bottom_right
+    for a in range(len(rows)):
+        for b in range(len(rows)):
+            out[a, b] += block[max(a, b), min(a, b)]
 
 
 def gram(rows: np.ndarray) -> np.ndarray:
     """``rows @ rows.T``, as float64."""
-    lower = np.zeros((len(rows), len(rows)))
-    add_gram(np.ascontiguousarray(rows, np.float32), rows.shape[1], lower)
-    return lower + np.tril(lower, -1).T
+    out = np.zeros((len(rows), len(rows)))
+    add_gram(np.ascontiguousarray(rows, np.float32), rows.shape[1], out)
+    return out
 
 
+@kernel
 def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """Σ a·b."""
-    return float(np.einsum("i,i", a.ravel(), b.ravel()))
+    """Σ a·b, for contiguous arrays."""
+    total, a, b = 0.0, a.ravel(), b.ravel()
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
 
 
 def weighted_mean(values: np.ndarray, weight: np.ndarray) -> float:

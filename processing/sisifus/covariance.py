@@ -41,14 +41,14 @@ class Covariance:
         size = np.log(spread / np.sqrt(2))
         priors = {
             "log_size": (size + np.array([0.5, 0, -0.3]), 2.0),  # of drift, regions and the local prior
-            "log_length": (np.log([4, 3, 6]), 1.0),
-            "log_contrast": ([-3] * features + [-1], 1.5),
-            "log_slope": ([-3] * features + [-1], 1.5),
-            "pull": ([0.1] * PULLS, 0.5),
-            "size_trend": ([0] * (features + 1), 0.2),
-            "mean": ([level, 0.7], 2.0),
-            "noise_scale": (0, 1.5),
-            "log_jitter": (size - 1.5, 1.5),
+            "log_length": (np.log([4, 3, 6]), 1.0),  # of the same, in spacings
+            "log_contrast": ([-3] * features + [-1], 1.5),  # how each feature, and G, parts regions
+            "log_slope": ([-3] * features + [-1], 1.5),  # and its part in the local prior
+            "pull": ([0.1] * PULLS, 0.5),  # how far places move towards the middle of their cell
+            "size_trend": ([0] * (features + 1), 0.2),  # how the regions' variance grows with each feature
+            "mean": ([level, 0.7], 2.0),  # a level, and the multiple of G
+            "noise_scale": (0, 1.5),  # the stated noise variance may be off by a factor of about 1.5
+            "log_jitter": (size - 1.5, 1.5),  # detail that is finer than the samples
         }
         self._priors = [(tensor(np.array(start), device), width) for start, width in priors.values()]
         self.parameters = [start.clone().requires_grad_() for start, _ in self._priors]

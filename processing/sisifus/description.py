@@ -1,6 +1,7 @@
 """Every pixel and sample as the row of numbers that ``best`` compares them by."""
 
 import numpy as np
+import torch
 
 from flimfuse.core.parallel import spans
 from flimfuse.processing.sisifus.ensemble_prior import EnsemblePrior
@@ -19,11 +20,8 @@ class Description:
     """
 
     def __init__(self, intensity: np.ndarray, samples: Samples, weight: np.ndarray) -> None:
-        self._points, self._spacing, light = (
-            samples.points,
-            samples.geometry.spacing,
-            log_brightness(intensity),
-        )
+        self._points, self._spacing = samples.points, samples.geometry.spacing
+        light = log_brightness(intensity)
         self._pulls = pulls(light) / self._spacing
         self._planes = fine_features(light, log_brightness(intensity, blurred=False))
         for plane, seen in zip(self._planes, read(self._planes, self._points, 1), strict=True):
@@ -37,7 +35,7 @@ class Description:
         """Add the ``prior``, less its ``usual`` value, and return the samples' rows with it held out."""
         planes, flat = self._planes.reshape(len(self._planes), -1), self._prior.reshape(-1)
         for part in spans(len(flat), 2**16):
-            flat[part] = prior(planes[:, part].T) - usual
+            flat[part] = prior.members(torch.from_numpy(planes[:, part].T.copy())).mean(axis=0) - usual
         pulled = read(self._pulls, self._points, 1).T
         return np.column_stack([self._points / self._spacing, pulled, self.features, prior.held_out - usual])
 

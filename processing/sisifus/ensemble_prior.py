@@ -1,10 +1,12 @@
 """The global prior of ``best``: small networks from the shapes around a pixel to its lifetime."""
 
+from functools import partial
+
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch.nn import functional
 
-from flimfuse.core.parallel import spans
 from flimfuse.processing.runtime.torch_support import descend, each_on_one_thread, tensor
 
 MEMBERS, WIDTH, BATCH = 8, 32, 128
@@ -22,34 +24,19 @@ class EnsemblePrior:
     ``held_out`` is each sample's prediction by the network that never saw it.
     """
 
-    def __init__(
-        self,
-        features: np.ndarray,
-        values: np.ndarray,
-        weight: np.ndarray,
-        rng: np.random.Generator,
-        device: torch.device,
-    ) -> None:
-        self._device = device
-        fold = rng.permutation(len(values)) % MEMBERS
+    def __init__(self, features: torch.Tensor, y: np.ndarray, weight: np.ndarray, rng: Generator) -> None:
+        fold = rng.permutation(len(y)) % MEMBERS
         shares = np.array([weight * ((fold != member) + 1e-9) for member in range(MEMBERS)], np.float64)
-        data = tensor(features, device), tensor(values, device)
-        trained = each_on_one_thread(
-            lambda job: _train(*data, *job), zip(np.split(shares, _GROUPS), rng.spawn(_GROUPS), strict=True)
-        )
+        jobs = zip(np.split(shares, _GROUPS), rng.spawn(_GROUPS), strict=True)
+        labels = tensor(y, features.device)
+        trained = each_on_one_thread(lambda job: _train(features, labels, *job), jobs)
         self._layers = [torch.cat(parts).detach() for parts in zip(*trained, strict=True)]
-        self.held_out = self._members(features)[fold, np.arange(len(values))]
+        self.held_out = self.members(features)[fold, np.arange(len(y))]
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        """The prior for each row of ``features``."""
-        return self._members(features).mean(axis=0)
-
-    def _members(self, features: np.ndarray) -> np.ndarray:
-        def predict(part: slice) -> np.ndarray:
-            inputs = tensor(features[part], self._device).expand(MEMBERS, -1, -1)
-            return _forward(self._layers, inputs).cpu().numpy()
-
-        return np.concatenate(each_on_one_thread(predict, spans(len(features), 1024)), axis=1)
+    def members(self, features: torch.Tensor) -> np.ndarray:
+        """Each member's prediction for each row of ``features``."""
+        parts = features.to(self._layers[0].device).expand(MEMBERS, -1, -1).split(1024, dim=1)
+        return torch.cat(each_on_one_thread(partial(_forward, self._layers), parts), dim=1).cpu().numpy()
 
 
 def _forward(layers: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
@@ -61,7 +48,7 @@ def _forward(layers: list[torch.Tensor], x: torch.Tensor) -> torch.Tensor:
 
 @torch.enable_grad()
 def _train(
-    features: torch.Tensor, values: torch.Tensor, shares: np.ndarray, rng: np.random.Generator
+    features: torch.Tensor, values: torch.Tensor, shares: np.ndarray, rng: Generator
 ) -> list[torch.Tensor]:
     """One network for each row of ``shares``, which draws the samples in proportion to it.
 
@@ -74,18 +61,15 @@ def _train(
         tensor(rng.normal(0, gain / np.sqrt(shape[0]), (members, *shape)), device).requires_grad_()
         for shape, gain in zip(shapes, _GAINS, strict=True)
     ]
-    steps = round(_STEPS * np.clip(np.sqrt(count / 1000), 1, 4))
+    total, steps = float(shares.sum()), round(_STEPS * np.clip(np.sqrt(count / 1000), 1, 4))
     draws = np.stack([rng.choice(count, (steps, BATCH), p=row / row.sum()) for row in shares], axis=1)
-    jitter, total = (
-        tensor(rng.normal(0, _JITTER, (16, members, BATCH, inputs)), device),
-        shares.sum() / members,
-    )
+    jitter = tensor(rng.normal(0, _JITTER, (16, members, BATCH, inputs)), device)
 
     def gradients(step: int) -> tuple[torch.Tensor, ...]:
         drawn = torch.from_numpy(draws[step]).to(device)
         loss = (_forward(layers, features[drawn] + jitter[step % len(jitter)]) - values[drawn]).square().sum()
         decay = _DECAY * sum(w.square().sum() for w in layers[::2]) + _SPARSITY * layers[0].norm(dim=2).sum()
-        return torch.autograd.grad(loss / (2 * BATCH) + decay / total, layers)
+        return torch.autograd.grad(loss / (2 * BATCH) + decay * members / total, layers)
 
     descend(layers, gradients, steps, _RATE, beta2=0.99)
     return layers

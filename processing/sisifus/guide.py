@@ -10,8 +10,7 @@ from flimfuse.processing.sisifus.lattice import pixels, read
 DARK = 0.03  # the logarithm flattens below this share of the image's range
 HOT_RANGES = 3  # a point of light blurred by σ = 0.7 pixel stands 2.8 of its neighbours' ranges above them
 HOT_FLOOR = 0.02  # of the image's range: a smaller spike does no harm
-COARSE_FEATURES = 6
-PULLS = 3
+FEATURES, PULLS = 7, 3
 
 
 def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
@@ -21,7 +20,7 @@ def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
     """
     image = filled(intensity)
     low, high = quantiles(image, 0.01, 0.995)
-    spread = high - low or float(np.ptp(image)) or 1.0
+    spread = max(high - low or float(np.ptp(image)), 1e-30)
     light = _rescaled(image, np.float32(low), np.float32(1 / spread))
     if blurred:
         cv2.GaussianBlur(light, (3, 3), 0, dst=light)
@@ -29,39 +28,39 @@ def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
 
 
 def coarse_features(brightness: np.ndarray) -> np.ndarray:
-    """The shapes that ``live`` learns from, at every second pixel and one beyond: (feature, y, x)."""
+    """What ``live`` learns from, at every second pixel and one beyond: (y, feature, x).
+
+    The features are the brightness, its blurs over 1 and 4 pixels, and the four shapes of ``_pool``.
+    """
     half = cv2.copyMakeBorder(cv2.pyrDown(brightness), 0, 1, 0, 1, cv2.BORDER_REPLICATE)
-    planes = np.empty((COARSE_FEATURES, *half.shape), np.float32)
-    planes[0] = half
-    cv2.GaussianBlur(half, (9, 9), 1.8, dst=planes[1])
-    _pool(curvature(half), 1.5, 0.03, planes[2:])
-    return planes
+    rows = np.empty((len(half), FEATURES, half.shape[1]), np.float32)
+    rows[:, 1] = rows[:, 0] = half
+    rows[:-1, 0, :-1] = brightness[::2, ::2]
+    cv2.GaussianBlur(half, (9, 9), 1.8, dst=rows[:, 2])
+    _pool(curvature(half), 1.5, 0.03, rows, 3)
+    return rows
 
 
 def fine_features(brightness: np.ndarray, unblurred: np.ndarray) -> np.ndarray:
-    """The shapes that ``best`` learns from, at every pixel: (feature, y, x)."""
-    planes = np.empty((27, *brightness.shape), np.float32)
-    planes[26] = unblurred - brightness
+    """What ``best`` learns from, as (feature, y, x): blurs, bands, shapes and slopes of 1 to 12 pixels."""
+    rows = np.empty((len(brightness), 27, brightness.shape[1]), np.float32)
+    planes = rows.swapaxes(0, 1)
     blurs = [brightness, *(_blur(brightness, sigma) for sigma in (1.4, 3, 6, 12))]
-    planes[:4] = brightness, blurs[1], blurs[3], np.exp(brightness)
-    for band in range(4):
-        planes[4 + band] = blurs[band] - blurs[band + 1]
+    planes[:8] = brightness, blurs[1], blurs[3], np.exp(brightness), *-np.diff(blurs, axis=0)
+    planes[26] = unblurred - brightness
     narrow, wide = curvature(_blur(brightness, 0.8)), curvature(_blur(brightness, 2.5))
-    for start, curved, sigma, floor in (
-        (8, narrow, 1.5, 0.015),
-        (12, narrow, 3.5, 0.015),
-        (16, wide, 5, 0.002),
-    ):
-        _pool(curved, sigma, floor, planes[start : start + 4])
+    _pool(narrow, 1.5, 0.015, rows, 8)
+    _pool(narrow, 3.5, 0.015, rows, 12)
+    _pool(wide, 5, 0.002, rows, 16)
     for start, curved, sigma in ((20, narrow, 0.8), (23, wide, 2.5)):
         planes[start : start + 3] = np.hypot(*_gradient(brightness, sigma)), curved[0] - curved[2], curved[1]
-    return planes
+    return planes.copy()
 
 
 def pulls(brightness: np.ndarray) -> np.ndarray:
     """Three (y, x) shifts, in pixels, that lead from each pixel towards the middle of its cell: (6, y, x).
 
-    Two follow the gradient at a narrow and a wide blur. The third is the end of a climb of ten pixels,
+    Two are mean shifts, σ²·gradient, at two blurs. The third is the end of a climb of ten pixels,
     which parts touching cells along the valley between them.
     """
     narrow = _gradient(brightness, 2)
@@ -72,9 +71,8 @@ def pulls(brightness: np.ndarray) -> np.ndarray:
     for _ in range(10):
         reached += read(uphill, reached, 1).T
         np.clip(reached, 0, start[-1], out=reached)
-    return np.concatenate(
-        [4 * narrow, 25 * _gradient(brightness, 5), (reached - start).T.reshape(narrow.shape)]
-    )
+    climb = (reached - start).T.reshape(narrow.shape)
+    return np.concatenate([2**2 * narrow, 5**2 * _gradient(brightness, 5), climb])
 
 
 def curvature(image: np.ndarray) -> np.ndarray:
@@ -85,15 +83,16 @@ def curvature(image: np.ndarray) -> np.ndarray:
     return _curvature(cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101))
 
 
-def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray) -> None:
+def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray, first: int) -> None:
     """The roots of the three curvatures averaged over ``sigma``, and the blobs' share of the bright shapes.
 
     Averaging tells the dim flank of a vesicle from that of a membrane, which look alike close up.
+    Curvatures under the ``floor`` are the camera's noise. The four become features from the ``first`` on.
     """
     size = 2 * round(2.6 * sigma) + 1
-    for plane, pooled in zip(curved, out, strict=False):
-        cv2.GaussianBlur(plane, (size, size), sigma, dst=pooled)
-    _compress(out.reshape(4, -1), np.float32(floor))
+    for feature, plane in enumerate(curved, first):
+        cv2.GaussianBlur(plane, (size, size), sigma, dst=out[:, feature])
+    _compress(out, first, np.float32(floor))
 
 
 def _gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
@@ -142,9 +141,11 @@ def _curvature(padded: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _compress(rows: np.ndarray, floor: float) -> None:
-    for i in range(rows.shape[1]):
-        rows[3, i] = rows[0, i] / (rows[0, i] + rows[1, i] + floor)
-    for p in range(3):
-        for i in range(rows.shape[1]):
-            rows[p, i] = np.sqrt(max(rows[p, i], np.float32(0)) + np.float32(0.02) * floor)
+def _compress(features: np.ndarray, first: int, floor: float) -> None:
+    for y in range(len(features)):
+        rows = features[y, first:]
+        for x in range(rows.shape[1]):
+            rows[3, x] = rows[0, x] / (rows[0, x] + rows[1, x] + floor)
+        for p in range(3):
+            for x in range(rows.shape[1]):
+                rows[p, x] = np.sqrt(max(rows[p, x], np.float32(0)) + np.float32(0.02) * floor)

@@ -5,7 +5,7 @@ scale s is estimated over the whole image, and from there near each place. Where
 residuals say little about s, and it stays near 1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,7 @@ from flimfuse.processing.sisifus.samples import Samples
 NOISE_ERROR = 0.25  # how far a stated noise variance may be off, as for a mixture fitted by one exponential
 SPREAD, SCALES = 1.5, (0.02, 30.0)  # the relative width of the prior on s, and its bounds
 NEAR = 2.0  # in spacings: about fifty samples, which give a variance to a fifth
-CLOSER, TEMPER = (
-    0.8,
-    0.7,
-)  # a pixel has a closer sample than a held-out one, and s is noisy: 0.8·s^0.7 is used
+CLOSER, TEMPER = 0.8, 0.7  # 0.8·s^0.7 is used: pixels have closer samples than held-out ones, and s is noisy
 UNSTATED = 0.25  # of a noise variance that was estimated, the share that may as well be fine detail
 
 
@@ -62,9 +59,7 @@ class HeldOut(NamedTuple):
         return scale * own**0.5, scale * plain**0.5
 
 
-def _updated(
-    prior: np.floating | np.ndarray, information: np.ndarray, squares: np.ndarray, noise: np.ndarray
-) -> np.ndarray:
+def _updated(prior: Any, information: np.ndarray, squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The posterior mean of s, given that (squares − noise) / information measures it."""
     spread = (SPREAD * prior) ** 2 * information
     gain = spread / (spread * information + 2 * information + (NOISE_ERROR * noise) ** 2 + 1e-20)

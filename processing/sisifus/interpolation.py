@@ -38,9 +38,9 @@ def interpolate(
 
 def filled(image: np.ndarray) -> np.ndarray:
     """``image`` with each NaN replaced by a mean of the values around it, from further out in wide holes."""
-    known = np.isfinite(image)
-    if known.all():
+    if not np.isnan(image.max()):
         return image
+    known = np.isfinite(image)
     taps = np.array([0.125, 0.75, 0.125])
     total, weight = (
         cv2.sepFilter2D(plane, -1, taps, taps, borderType=cv2.BORDER_CONSTANT)

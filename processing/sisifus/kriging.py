@@ -29,18 +29,9 @@ class _Solved(NamedTuple):
 class Kriging:
     """Samples under a covariance. ``described`` is (sample, ...) as ``Covariance.places`` reads it."""
 
-    def __init__(
-        self,
-        model: Covariance,
-        described: np.ndarray,
-        values: np.ndarray,
-        variance: np.ndarray,
-        device: torch.device,
-    ) -> None:
-        self._model, self._device, self._tree = model, device, KDTree(described[:, :2])
-        self._described, self._values, self._variance = (
-            tensor(a, device) for a in (described, values, variance)
-        )
+    def __init__(self, model: Covariance, described: np.ndarray, y: np.ndarray, noise: np.ndarray) -> None:
+        self._model, self._device, self._tree = model, model.parameters[0].device, KDTree(described[:, :2])
+        self._described, self._y, self._noise = (tensor(a, self._device) for a in (described, y, noise))
 
     def fit(self, weight: np.ndarray, rng: np.random.Generator, progress: Progress) -> None:
         """Maximise the parameters' posterior, on neighbourhoods around samples drawn by ``weight``."""
@@ -89,7 +80,7 @@ class Kriging:
 
     def _solve(self, near: torch.Tensor, origin: torch.Tensor) -> _Solved:
         places = self._model.places(self._described[near], origin)
-        noise = self._model.noise(self._variance[near]) + _JITTER * self._model.variance(places)
+        noise = self._model.noise(self._noise[near]) + _JITTER * self._model.variance(places)
         covariance = self._model.between(places, places) + torch.diag_embed(noise)
         with torch.no_grad():
             identity = torch.eye(near.shape[-1], dtype=torch.float32, device=self._device)
@@ -100,5 +91,5 @@ class Kriging:
                 root = torch.linalg.cholesky(covariance + torch.diag_embed(lift))
             whiten = torch.linalg.solve_triangular(root, identity, upper=False)
             inverse = whiten.mT @ whiten
-            weights = inverse @ (self._values[near] - places.mean)[..., None]
+            weights = inverse @ (self._y[near] - places.mean)[..., None]
         return _Solved(places, covariance, noise, whiten, inverse, weights)

@@ -13,7 +13,7 @@ import numpy as np
 from flimfuse.processing.sisifus.compute import inlined, kernel
 from flimfuse.processing.sisifus.geometry import Geometry
 
-CELLS = 0.85, 1.4  # in spacings: a finer lattice would be mostly empty, and a coarser one would merge samples
+CELLS = 1.0, 1.4  # in spacings: a finer lattice would be partly empty, and a coarser one would merge samples
 REACH = 2.4  # in σ: a Gaussian window ends where it has fallen to a twentieth
 NEIGHBOURS = 0.85  # in spacings: the window that holds a sample's eight neighbours
 OWN_SHARE = 1e-3  # what a node counts for in its neighbours' mean, which matters only if it has none

@@ -1,5 +1,7 @@
 """The ``live`` preset: both priors and the retrieval in closed form, fast enough for a stream."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
@@ -21,14 +23,22 @@ DRAWN = 0.6  # the share of the error's variance that is this close to a sample
 FIRMEST = 0.04  # no sample's noise counts as less than this share of it, or its pull would end in a step
 
 
-def upsample_live(intensity: np.ndarray, samples: Samples) -> tuple[np.ndarray, HeldOut, np.ndarray]:
+class Live(NamedTuple):
     """The (lifetime, standard error) at every pixel, the held-out residuals, and G at the samples."""
+
+    images: np.ndarray
+    held_out: HeldOut
+    prior: np.ndarray
+
+
+def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
     light, lattice, values = log_brightness(intensity), samples.lattice, samples.values
-    coarse, (brightness,) = coarse_features(light), read(light[None], samples.points, 1)
-    shapes = coarse.reshape(len(coarse), -1).take(nearest(samples.points, 2, coarse.shape[2]), axis=1)
+    coarse = coarse_features(light)
+    features = _at_samples(light, coarse, samples.points)
+    brightness = features[0]
     screen = Screen(lattice, noise_variance(samples, brightness), brightness)
     raw = screen(values)
-    prior = shallow_prior(samples, np.vstack([brightness, shapes]), raw.weight(EXPLAINED))
+    prior = shallow_prior(samples, features, raw.weight(EXPLAINED))
     if samples.std is None:
         noise = np.minimum(raw.noise, noise_variance(samples, brightness, prior.fitted))
         screen = Screen(lattice, noise, brightness)
@@ -37,12 +47,11 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> tuple[np.ndarray, 
     weight, rows = screened.weight(), (values - prior.fitted, brightness, prior.fitted)
     level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in rows]
     residual, contrast, shaped = centred = [row - mean for row, mean in zip(rows, means, strict=True)]
-    local, others = local_prior(lattice, BoundedWindow(lattice, coarse[0]), weight, centred)
+    local, others = local_prior(lattice, BoundedWindow(lattice, coarse[:, 1]), weight, centred)
     residual -= local.gain * shaped
 
-    of_prior = PER_FREEDOM * (prior.freedom + 1) / float(weight.sum()) + MISSED * weighted_mean(
-        shaped**2, weight
-    )
+    of_prior = PER_FREEDOM * (prior.freedom + 1) / float(weight.sum())
+    of_prior += MISSED * weighted_mean(shaped**2, weight)
     left = residual - lattice.at_samples(others.offset) - lattice.at_samples(others.slope) * contrast
     left *= 1 + prior.freedom / len(samples)  # G has seen these samples, and fits that share of their noise
     held_out = HeldOut(samples, screened, left, lattice.at_samples(others.variance) + of_prior, raw.residual)
@@ -50,10 +59,8 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> tuple[np.ndarray, 
 
     # Held-out samples cannot choose the last step, Σ w·left / (Σ w + 1/v), which acts closer than they lie.
     nodes = np.stack([local.offset, local.slope, np.sqrt(variance + held_out.unseen_variance())])
-    (offset, slope), close = (
-        read(nodes[:2], samples.points, lattice.cell),
-        DRAWN * lattice.at_samples(variance),
-    )
+    offset, slope = read(nodes[:2], samples.points, lattice.cell)
+    close = DRAWN * lattice.at_samples(variance)
     pull = screened.trust * close / (screened.noise + FIRMEST * close)
     fine = Lattice(samples.geometry, samples.points, (lattice.cell + 1) // 2)
     sums = fine.spread(np.stack([pull * (residual - offset - slope * contrast), pull]))
@@ -62,4 +69,11 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> tuple[np.ndarray, 
     nodes[0] += level - local.gain * usual_prior - local.slope * usual_light
     prior.units[:, -1] *= 1 + local.gain
     images = render(light, (coarse, nodes, detail[None]), (lattice.cell, fine.cell), prior.units, samples)
-    return images, held_out, prior.fitted
+    return Live(images, held_out, prior.fitted)
+
+
+def _at_samples(light: np.ndarray, coarse: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(feature, sample): the brightness exactly, and the others, which are smooth, from the nearest node."""
+    nodes = nearest(points, 2, coarse[0].size)
+    others = (coarse.ravel()[start:].take(nodes) for start in coarse.shape[2] * np.arange(1, coarse.shape[1]))
+    return np.vstack([read(light[None], points, 1), *others])

@@ -18,7 +18,7 @@ from flimfuse.processing.sisifus.bounded_window import BoundedWindow
 from flimfuse.processing.sisifus.compute import dot, gram, kernel
 from flimfuse.processing.sisifus.lattice import Lattice
 
-WIDTHS = (None, 4.0, 1.8, 0.95, 0.55)  # in spacings; None is the region that the guide's edges bound
+WIDTHS = (0.0, 4.0, 1.8, 0.95, 0.55)  # in spacings; 0 is the region that the guide's edges bound
 NARROW = 2  # the last two must know where between the nodes a sample lies, and set the error
 USUAL_SHARES = np.array([1, 0, 0.7, 0, 0.6, 0, 0.3, 0, 0.1, 0, 0, 0])  # step, edge, …, line, G
 SHARE_PRECISION = 6.0  # the shares are expected within 0.4 of the usual
@@ -55,28 +55,20 @@ def local_prior(
     for plane, out in zip(own, line, strict=True):
         lattice.window(plane, WIDTHS[-1], out)
     detail = _detail_variances(own, sums)
-    stiffness = (1 / (EASE * (detail + COMMON * detail.mean()))).astype(np.float32)
 
-    def terms(left_out: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        flat = (planes.reshape(*planes.shape[:-2], -1) for planes in (sums, line, left_out))
-        variance = sum(
-            LEFT / (np.maximum(total - left_out[0], 0) + float(0.5 / v))
-            for total, v in zip(sums[-NARROW:, 0], detail[-NARROW:], strict=True)
-        )
-        return *_terms(*flat, stiffness), variance + float(UNRESOLVED * detail[-1])
+    def summed(terms: np.ndarray) -> LocalPrior:
+        slope, light, level, variance = terms[-4:].reshape(4, *lattice.shape)
+        slope, steps = shares[-2] * slope, np.einsum("t,ti", shares[:-2], terms[:-4]).reshape(lattice.shape)
+        offset = steps - slope * light - shares[-1] * level
+        return LocalPrior(offset, slope, float(shares[-1]), variance + float(UNRESOLVED * detail[-1]))
 
-    def summed(steps: np.ndarray, fitted: np.ndarray, variance: np.ndarray) -> LocalPrior:
-        slope, light, level = fitted.reshape(3, *lattice.shape)
-        slope = shares[-2] * slope
-        offset = np.einsum("t,ti", shares[:-2], steps).reshape(lattice.shape)
-        return LocalPrior(offset - slope * light - shares[-1] * level, slope, float(shares[-1]), variance)
-
-    held_out = terms(own)
-    shares = _shares(*held_out[:2], own.reshape(len(own), -1))
+    flat = [planes.reshape(*planes.shape[:-2], -1) for planes in (sums, line, own)]
+    held_out = _terms(*flat, np.float32(1), detail)
+    shares = _shares(held_out, flat[2]).astype(np.float32)
     for k, plane in enumerate(lattice.spread(np.stack(rows[:2]))):
         for level in range(-NARROW, 0):
             lattice.window(plane, WIDTHS[level], sums[level, k])
-    return summed(*terms(np.zeros_like(own))), summed(*held_out)
+    return summed(_terms(*flat, np.float32(0), detail)), summed(held_out)
 
 
 def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
@@ -93,38 +85,44 @@ def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
     return (found + np.sqrt(found**2 + 4 / pairs)) / 2
 
 
-def _shares(steps: np.ndarray, fitted: np.ndarray, own: np.ndarray) -> np.ndarray:
+def _shares(terms: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The ridge regression of each node's mean residual on its held-out terms."""
-    root, (slope, light, level) = np.sqrt(own[0]), fitted
-    residual, brightness, prior = own[[1, 2, 5]] / (root + 1e-20)
-    rows = np.empty((len(steps) + 3, len(root)), np.float32)
-    np.multiply(steps, root, out=rows[:-3])
-    rows[-3], rows[-2], rows[-1] = slope * (brightness - root * light), prior - root * level, residual
-    products = gram(rows)
+    (nodes,) = np.nonzero(own[0] > 0)
+    rows, (weight, residual, brightness, *_, prior) = terms[:-1].take(nodes, axis=1), own.take(nodes, axis=1)
+    rows[-3] *= brightness / weight - rows[-2]
+    rows[-2], rows[-1] = prior / weight - rows[-1], residual / weight
+    products = gram(np.multiply(rows, np.sqrt(weight), out=rows))
     ridge = np.diag(SHARE_PRECISION + 1e-5 * np.diag(products)[:-1])
-    shares = np.linalg.solve(products[:-1, :-1] + ridge, products[-1, :-1] + ridge @ USUAL_SHARES)
-    return shares.astype(np.float32)
+    return np.linalg.solve(products[:-1, :-1] + ridge, products[-1, :-1] + ridge @ USUAL_SHARES)
 
 
 @kernel
-def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, stiffness: np.ndarray) -> tuple:
-    """Without ``own``: each width's step and edge; the line's slope, and its window's means of b and G."""
+def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, detail: np.ndarray) -> np.ndarray:
+    """Each width's step and edge, the line's slope, its window's means of b and G, and the variance left.
+
+    ``out`` is 1 to leave each node's ``own`` sums out, and ``detail`` is v for each width.
+    """
     zero, count = np.float32(0), own.shape[1]
-    steps, fitted = np.empty((2 * len(sums), count), np.float32), np.empty((3, count), np.float32)
-    mean = np.zeros(count, np.float32)
-    for level in range(len(sums)):
-        step, edge, stiff = steps[2 * level], steps[2 * level + 1], stiffness[level]
+    terms, mean = np.empty((2 * len(sums) + 4, count), np.float32), np.zeros(count, np.float32)
+    slope, light, level, variance = terms[-4], terms[-3], terms[-2], terms[-1]
+    variance[:] = 0
+    for k in range(len(sums)):
+        step, edge = terms[2 * k], terms[2 * k + 1]
+        stiff = np.float32(1 / (EASE * (detail[k] + COMMON * detail.mean())))
         for i in range(count):
-            weight = max(sums[level, 0, i] - own[0, i], zero)
-            pull = sums[level, 1, i] - own[1, i] - weight * mean[i]
+            weight = max(sums[k, 0, i] - out * own[0, i], zero)
+            pull = sums[k, 1, i] - out * own[1, i] - weight * mean[i]
             step[i] = move = pull / (weight + stiff)
             edge[i] = move * pull * move / (pull * move + np.float32(EDGE_SCORE))
             mean[i] += move
+        prior = np.float32(0.5 / detail[k])
+        for i in range(count if k >= len(sums) - NARROW else 0):
+            variance[i] += np.float32(LEFT) / (max(sums[k, 0, i] - out * own[0, i], zero) + prior)
     for i in range(count):
-        weight = max(line[0, i] - own[0, i], zero) + np.float32(0.02) * stiff
-        light = (line[2, i] - own[2, i]) / weight
-        scatter = max(line[3, i] - own[3, i] - light * light * weight, zero)
-        together = line[4, i] - own[4, i] - light * (line[1, i] - own[1, i])
-        fitted[0, i] = together / (scatter + np.float32(LEAST_CONTRAST) * weight + stiff)
-        fitted[1, i], fitted[2, i] = light, (line[5, i] - own[5, i]) / weight
-    return steps, fitted
+        weight = max(line[0, i] - out * own[0, i], zero) + np.float32(0.02) * stiff
+        light[i] = middle = (line[2, i] - out * own[2, i]) / weight
+        scatter = max(line[3, i] - out * own[3, i] - middle * middle * weight, zero)
+        together = line[4, i] - out * own[4, i] - middle * (line[1, i] - out * own[1, i])
+        slope[i] = together / (scatter + np.float32(LEAST_CONTRAST) * weight + stiff)
+        level[i] = (line[5, i] - out * own[5, i]) / weight
+    return terms

@@ -11,6 +11,7 @@ from flimfuse.processing.sisifus.samples import RANGE, Samples
 NOISE_LIMIT = 6.0  # standard errors: an exponential's tail beyond here adds 0.6% to its mean
 BY_CHANCE = 3.0  # standard errors within which a growth of the error with the value is taken as none
 SLIGHT = 0.15  # so is this correlation of the two, which real structure can cause
+LAGS = 1, 7  # in samples: the next one, and one beyond the neighbourhood of a fit
 RESCALING = 0.3, 0.05, 3.0  # bounds on 1 + β·value: at the neighbours' value, then at the sample's own
 OWN_SCATTER = 0.7  # the share of a sample's squared distance from its neighbours that is its own noise
 STEEPEST = -1.5  # the variance falls as 1 / light for shot noise, and a little faster over a background
@@ -39,37 +40,46 @@ def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> 
     """The error that each sample would have had at its neighbours' value.
 
     Most programs give an error that grows with the fitted value, std ∝ 1 + β·value, which favours low values.
-    β is measured from how samples differ from the next at equal light, where noise explains that. For
-    photon sums it is zero.
+    For photon sums β is zero, yet their errors follow their neighbours' values, which mimics β < 0 next door,
+    and real structure mimics it further off. So the β nearer to zero is taken, if the two agree in sign.
     """
-    values, some = samples.values, scattered(len(samples) - 1, ENOUGH)
-    here, there = (
-        np.stack([values[at], light[at], np.log(std[at]), std[at] ** 2]) for at in (some, some + 1)
+    (usual,) = quantiles(std, 0.5)
+    slope = float(np.median([0, *(_growth(samples.values, light, std, usual, lag) for lag in LAGS)]))
+    if not slope:
+        return std
+    around = samples.lattice.neighbour_mean(1 / (std**2 + usual**2))(samples.values)
+    return (
+        std
+        * np.maximum(1 + slope * around, RESCALING[0])
+        / np.clip(1 + slope * samples.values, *RESCALING[1:])
     )
-    steps, variance = (there - here)[:3], there[3] + here[3]
-    steps *= (steps[0] ** 2 < NOISE_LIMIT**2 * variance) / np.sqrt(
-        1 + variance / (2 * quantiles(std, 0.5)[0] ** 2)
+
+
+def _growth(values: np.ndarray, light: np.ndarray, std: np.ndarray, usual: float, lag: int) -> float:
+    """The slope of log std against the value at equal light, between samples whose step noise explains."""
+    some = scattered(len(values), ENOUGH // 2)
+    pairs = np.stack([some, (some + lag) % len(values)])
+    steps = np.diff([values[pairs], light[pairs], np.log(std[pairs])], axis=1)[:, 0]
+    variance = (std[pairs] ** 2).sum(axis=0)
+    products = gram(
+        steps * (steps[0] ** 2 < NOISE_LIMIT**2 * variance) / np.sqrt(1 + variance / (2 * usual**2))
     )
-    products = gram(steps)
     inverse = np.linalg.inv(products[:2, :2] + np.eye(2))
     slope = float(inverse[0] @ products[2, :2])
-    if slope**2 <= (SLIGHT**2 + BY_CHANCE**2 / (len(some) + 1)) * inverse[0, 0] * products[2, 2]:
-        return std
-    around = samples.lattice.neighbour_mean(1 / (std**2 + quantiles(std, 0.5)[0] ** 2))(values)
-    return std * np.maximum(1 + slope * around, RESCALING[0]) / np.clip(1 + slope * values, *RESCALING[1:])
+    return slope * bool(slope**2 > (SLIGHT**2 + BY_CHANCE**2 / len(some)) * inverse[0, 0] * products[2, 2])
 
 
 def _from_scatter(samples: Samples, light: np.ndarray, values: np.ndarray) -> np.ndarray:
     """variance = a·exp(b·light), fitted by scoring to how samples differ from their neighbours."""
-    squares = (values - samples.lattice.neighbour_mean(np.ones_like(light))(values)) ** 2
-    squares = np.minimum(squares, 2 * FAR) + RANGE**-2
-    light, slope = light - light.mean(), 0.0
-    for _ in range(4):
-        ratio = squares * np.exp(-slope * light)
-        step = (light * (ratio / ratio.mean() - 1)).sum() / ((light**2).sum() + 1)
+    values = values.clip(-NOISE_LIMIT, NOISE_LIMIT)  # or a failed fit would spoil its neighbours' too
+    squares = (values - samples.lattice.neighbour_mean(np.ones_like(light))(values)) ** 2 + RANGE**-2
+    light, slope, level = light - light.mean(), 0.0, 2 * quantiles(squares, 0.5)[0]
+    for _ in range(5):
+        ratio = np.minimum(squares * np.exp(-slope * light), FAR * level)
+        level = float(ratio.mean())
+        step = (light * (ratio / level - 1)).sum() / ((light**2).sum() + 1)
         slope = float(np.clip(slope + step, STEEPEST, 0))
-    shape = np.exp(slope * light)
-    return OWN_SCATTER * (squares / shape).mean() * shape
+    return OWN_SCATTER * level * np.exp(slope * light)
 
 
 @kernel
@@ -79,9 +89,8 @@ def _excess(residual: np.ndarray, noise: np.ndarray, least: float) -> float:
         total = norm = np.float32(0)
         for i in range(len(noise)):
             precision = np.float32(1) / (noise[i] + np.float32(excess))
-            total += (
-                min(residual[i] * residual[i] * precision, np.float32(FAR)) - noise[i] * precision
-            ) * precision
+            score = min(residual[i] * residual[i] * precision, np.float32(FAR))
+            total += (score - noise[i] * precision) * precision
             norm += precision * precision
-        excess = max(total / norm, least)
+        excess = max(float(total / norm), least)
     return excess

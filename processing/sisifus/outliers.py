@@ -1,8 +1,8 @@
 """Samples that nothing explains, such as hot pixels and failed fits.
 
-A sample is set aside only if it lies further from its neighbours' median than all three of these allow:
+A sample is set aside only if it lies further from its neighbours' median than all of these allow:
 
-- its noise, even if that is the skewed noise of a single photon;
+- its noise, even if that is the skewed noise of a single photon, and the spread of the whole image;
 - the two neighbours that stray furthest, so that lines, corners and both sides of an edge stay.
   One is enough if both lie on a bright structure;
 - the samples anywhere that stand out as much in the guide, so that a lone bead stays.
@@ -54,20 +54,16 @@ class Screen:
     def __call__(self, values: np.ndarray) -> Screened:
         lattice, noise, trust = self._lattice, self._noise, np.ones_like(values)
         residual = values - self._around(values)
-        distance = np.abs(residual)
-        (suspects,) = np.nonzero(distance**2 > NOISE_LIMIT**2 * noise)
+        distance, limit = np.abs(residual), np.maximum(NOISE_LIMIT * np.sqrt(noise), LEAST)
+        (suspects,) = np.nonzero(distance > limit)
         if len(suspects):
-            limit = np.maximum(
-                NOISE_LIMIT * np.sqrt(noise[suspects]), self._among_alike(distance, suspects)
-            ).clip(LEAST)
-            judged, radius = (
-                (values[suspects], lattice.nodes[suspects]),
-                RADIUS * lattice.spacing / lattice.cell,
-            )
-            for _ in range(2):  # the second pass, without those found, finds the ones that they hid
+            limit = np.maximum(limit[suspects], self._among_alike(distance, suspects))
+            far = distance[suspects] > limit
+            suspects, limit, radius = suspects[far], limit[far], RADIUS * lattice.spacing / lattice.cell
+            for _ in range(2 if len(suspects) else 0):  # the second pass finds those that the first ones hid
                 kept = self._weight * (trust > 0.5)
                 planes = lattice.sums(kept * values), lattice.sums(kept), self._looks[2]
-                distance[suspects], stray = _from_median(*judged, *planes, radius)
+                distance[suspects], stray = _from_median(values, lattice.nodes, suspects, planes, radius)
                 ratio = distance[suspects] / np.maximum(limit, STRAY_LIMIT * stray)
                 trust[suspects] = ratio.clip(1, 100) ** -STEEPNESS
         return Screened(noise, self._usual, residual, trust, excess_variance(distance * trust, noise))
@@ -92,18 +88,14 @@ class Screen:
 
 @kernel
 def _from_median(
-    values: np.ndarray,
-    nodes: np.ndarray,
-    totals: np.ndarray,
-    weights: np.ndarray,
-    bright: np.ndarray,
-    radius: float,
+    values: np.ndarray, nodes: np.ndarray, chosen: np.ndarray, planes: tuple, radius: float
 ) -> np.ndarray:
-    """Each value's distance from the median of the nodes around it, and the second largest of theirs.
+    """Each ``chosen`` value's distance from the median of the nodes around it, and their second largest.
 
-    Both are 0 with fewer than three nodes. On a ``bright`` structure, the one nearest in value counts twice.
+    Both are 0 with fewer than three nodes. On a bright structure, the one nearest in value counts twice.
     """
-    (height, width), reach = weights.shape, int(radius)
+    totals, weights, bright = planes
+    (height, width), reach, values, nodes = weights.shape, int(radius), values[chosen], nodes[chosen]
     out, near = np.zeros((2, len(values)), np.float32), np.empty((2 * reach + 1) ** 2, np.float32)
     for i in range(len(values)):
         (row, column), count, twin = divmod(nodes[i], width), 0, np.float32(1e30)

@@ -77,11 +77,11 @@ def upsample(
         lifetimes_ns(samples.measured)  # its weights are for nanoseconds
         found = samples.geometry.masked(upsample_paper(image, samples, int(seed), device, progress))
         return Upsampled(found, np.full_like(found, np.nan))
-    images, held_out, prior = upsample_live(image, samples)
+    images, held_out, _ = live = upsample_live(image, samples)
     if preset == "best":
         from flimfuse.processing.sisifus.best import upsample_best
 
-        images, held_out = upsample_best(image, images[0], held_out, prior, int(seed), device, progress)
+        images, held_out = upsample_best(image, live, int(seed), device, progress)
     progress("Retrieval", 1.0)
     found, std = samples.geometry.masked(images)
     return Upsampled(found, std, *held_out.errors())
@@ -89,5 +89,5 @@ def upsample(
 
 def warm_up(preset: str) -> None:
     """Compile or load everything that ``preset`` needs, so that its first frame is not slow."""
-    rng, grid = np.random.default_rng(0), np.moveaxis(np.indices((4, 4)), 0, -1) * 3
-    upsample(rng.random((12, 12)), rng.random((4, 4)), np.full((4, 4), 0.01), grid, preset)
+    spiked = np.random.default_rng(0).random((6, 6)) + 50 * (np.arange(36) == 14).reshape(6, 6)
+    upsample(np.ones((12, 12)), spiked, np.full((6, 6), 0.01), preset=preset)

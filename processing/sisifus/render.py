@@ -16,30 +16,23 @@ def render(light: np.ndarray, planes: tuple, cells: tuple, units: np.ndarray, sa
     ``planes`` holds G's features at every second pixel, where G is exact; between them it follows its
     tangents in brightness. Then come (offset, slope, error) and (detail,), on nodes ``cells`` pixels apart.
     """
-    out, scaling = np.empty((2, *light.shape), np.float32), np.float32([*samples.units, *samples.limits])
-    strips = [(rows.start, rows.stop) for rows in spans(len(light), STRIP)]
-    in_parallel(lambda rows: _render(light, planes, cells, units, scaling, rows, out), strips)
+    out, scaling = np.empty((2, *light.shape), np.float32), np.array(samples.units + samples.limits, "f4")
+    strips, layers = [(rows.start, rows.stop) for rows in spans(len(light), STRIP)], (*planes, units)
+    in_parallel(lambda rows: _render(light, layers, (2, *cells), scaling, rows, out), strips)
     return out
 
 
 @kernel
 def _render(
-    light: np.ndarray,
-    planes: tuple,
-    cells: tuple,
-    units: np.ndarray,
-    scaling: np.ndarray,
-    rows: tuple,
-    out: np.ndarray,
+    light: np.ndarray, layers: tuple, cells: tuple, scaling: np.ndarray, rows: tuple, out: np.ndarray
 ) -> None:
-    (coarse, nodes, detail), (cell, fine), (origin, scale, low, high) = planes, cells, scaling
-    features, lines = np.empty((1 + len(coarse), coarse.shape[2]), np.float32), np.empty_like(coarse[:2, 0])
+    (coarse, nodes, detail, units), (step, cell, fine), (origin, scale, low, high) = layers, cells, scaling
+    lines = np.empty((2, 2, coarse.shape[2]), np.float32)  # G's offset and slope
     priors, locals_, details = np.empty((3, 2, 3, light.shape[1]), np.float32)  # the rows of nodes around y
     for y in range(*rows):
-        for row in _new_rows(y, 2, y == rows[0]):
-            _features(light[min(2 * row, len(light) - 1)], coarse, row, features)
-            tangent(units, features, lines[0], lines[1])
-            _widen(lines.reshape(2, 1, -1), 0, 2, priors[row % 2])
+        for row in _new_rows(y, step, y == rows[0]):
+            tangent(units, coarse[row], lines[0, row % 2], lines[1, row % 2])
+            _widen(lines, row % 2, step, priors[row % 2])
         for row in _new_rows(y, cell, y == rows[0]):
             _widen(nodes, row, cell, locals_[row % 2])
         for row in _new_rows(y, fine, y == rows[0]):
@@ -61,18 +54,6 @@ def _render(
 def _new_rows(y: int, cell: int, first: bool) -> range:
     """Those of the two rows of nodes around pixel row ``y`` that the row before did not have."""
     return range(y // cell + (0 if first else 1 if y % cell == 0 else 2), y // cell + 2)
-
-
-@kernel
-def _features(light: np.ndarray, coarse: np.ndarray, row: int, out: np.ndarray) -> None:
-    """The brightness and the shapes along one row of the coarse grid."""
-    for x in range(out.shape[1] - 1):
-        out[0, x] = light[2 * x]
-    out[0, -1] = light[-1]
-    for p in range(len(coarse)):
-        shapes, copy = coarse[p, row], out[p + 1]
-        for x in range(len(copy)):
-            copy[x] = shapes[x]
 
 
 @kernel

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.processing.sisifus.compute import ENOUGH, add_gram, gram, inlined, kernel, scattered
-from flimfuse.processing.sisifus.guide import COARSE_FEATURES
+from flimfuse.processing.sisifus.guide import FEATURES
 from flimfuse.processing.sisifus.lattice import nearest
 from flimfuse.processing.sisifus.samples import Samples
 
-FEATURES = 1 + COARSE_FEATURES
 _LIGHT, _NEAR, _WIDE, _BLOB, _RIDGE, _VALLEY, _ROUND = _EACH = np.eye(FEATURES)
 HINGES = (
     *((_LIGHT, bend) for bend in (-0.6, 0.4, 1.2)),
@@ -24,9 +23,9 @@ HINGES = (
     *((_LIGHT + other, 0) for other in (-_WIDE, _ROUND, -_ROUND, _RIDGE, _BLOB)),
     *((_WIDE + other, 0) for other in (_BLOB, _RIDGE, -_VALLEY)),
 )
-"""Sums of standardised features, and where each bends, in its standard deviations. They come in fours."""
+"""Sums of standardised features, and where each bends, in its standard deviations."""
 UNITS = FEATURES + len(HINGES)  # the features themselves come first
-BLOCK = 2.4  # in spacings
+BLOCK = 2.4  # in spacings: about six samples
 RIDGES = np.logspace(-5, 3, 25)  # as shares of the normal equations' trace
 CHUNK = 192  # samples whose units fit the processor's first cache
 
@@ -47,10 +46,9 @@ def shallow_prior(samples: Samples, features: np.ndarray, weight: np.ndarray) ->
     some = scattered(len(samples), ENOUGH)
     hidden = _hidden_layer(features.take(some, axis=1), weight[some])
     side = round(BLOCK * samples.lattice.spacing)
-    rows, columns = (length // side + 2 for length in samples.geometry.shape)
-    block = nearest(samples.points, side, columns)
-    products = _normal_equations(hidden, features, samples.values, np.sqrt(weight), block, rows * columns)
-    output, freedom = _ridge_regression(products, len(samples) - np.count_nonzero(np.bincount(block)))
+    block = nearest(samples.points, side, samples.geometry.shape[1] // side + 2)
+    products = _normal_equations(hidden, features, samples.values, np.sqrt(weight), block)
+    output, freedom = _ridge_regression(products, len(samples) - int(np.count_nonzero(np.bincount(block))))
     rectified = np.column_stack([hidden, output])[FEATURES:]
     units = np.vstack([[*output[:FEATURES] @ hidden[:FEATURES], 1], rectified]).astype(np.float32)
     offset, slope = np.empty((2, len(samples)), np.float32)
@@ -87,14 +85,10 @@ def _ridge_regression(products: np.ndarray, count: int) -> tuple[np.ndarray, flo
 
 @kernel
 def _normal_equations(
-    hidden: np.ndarray,
-    features: np.ndarray,
-    values: np.ndarray,
-    root: np.ndarray,
-    block: np.ndarray,
-    blocks: int,
+    hidden: np.ndarray, f: np.ndarray, values: np.ndarray, root: np.ndarray, block: np.ndarray
 ) -> np.ndarray:
-    """Their lower triangle, for φ = (units, value). ``root`` is √w, and ``block`` numbers each sample's."""
+    """For φ = (units, value), from the features ``f``. ``root`` is √w; ``block`` numbers each sample's."""
+    blocks = block.max() + 1
     within, between = np.zeros((UNITS + 1, UNITS + 1)), np.zeros((UNITS + 1, UNITS + 1))
     rows, sums = np.zeros((UNITS + 1, CHUNK), np.float32), np.zeros((blocks, UNITS + 2), np.float32)
     for start in range(0, len(values), CHUNK):
@@ -103,9 +97,7 @@ def _normal_equations(
             floor = np.float32(-1e30 if u < FEATURES else 0)
             for i in range(count):
                 at = first + np.uint64(i)
-                rows[u, i] = root[at] * max(
-                    _rest(hidden, u, features, at) + hidden[u, 0] * features[0, at], floor
-                )
+                rows[u, i] = root[at] * max(_rest(hidden, u, f, at) + hidden[u, 0] * f[0, at], floor)
         for i in range(count):
             own, factor = np.uint64(block[start + i]), root[start + i]
             rows[UNITS, i] = factor * values[start + i]
@@ -126,21 +118,14 @@ def _normal_equations(
 @kernel
 def tangent(units: np.ndarray, f: np.ndarray, offset: np.ndarray, slope: np.ndarray) -> None:
     """G at each column of the features ``f``, as offset + slope·brightness."""
-    for i in range(len(offset)):
-        offset[i], slope[i] = units[0, -1] * _rest(units, 0, f, i), units[0, -1] * units[0, 0]
-    for u in range(1, len(units), 4):
+    offset[:] = slope[:] = 0
+    for u in range(len(units)):
+        floor = np.float32(0 if u else -1e30)
         for i in range(len(offset)):
-            a, b = _unit(units, u, f, i), _unit(units, u + 1, f, i)
-            c, d = _unit(units, u + 2, f, i), _unit(units, u + 3, f, i)
-            offset[i] += a[0] + b[0] + c[0] + d[0]
-            slope[i] += a[1] + b[1] + c[1] + d[1]
-
-
-@inlined
-def _unit(units: np.ndarray, u: int, f: np.ndarray, i: int) -> tuple:
-    rest = _rest(units, u, f, i)
-    share = units[u, FEATURES + 1] * np.float32(rest + units[u, 0] * f[0, i] > 0)
-    return share * rest, share * units[u, 0]
+            rest = _rest(units, u, f, i)
+            share = units[u, FEATURES + 1] * np.float32(rest + units[u, 0] * f[0, i] > floor)
+            offset[i] += share * rest
+            slope[i] += share * units[u, 0]
 
 
 @inlined

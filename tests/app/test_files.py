@@ -67,6 +67,7 @@ def test_a_lifetime_map_gives_what_the_api_gives_and_can_be_redone(folder):
         (np.ones((25, 32)), [], "not a whole multiple"),
         (np.ones((192, 256)), [], "not a whole multiple"),
         (np.full((24, 32), np.nan), [], "no finite value"),
+        (np.full((24, 32), 2500.0), [], "picoseconds"),
         (np.ones((0, 32)), [], "has no image or cube"),
         (np.full((24, 32, 9), -1), TIMING, "negative counts"),
         (np.zeros((24, 32, 99)), TIMING, "no decay"),
@@ -84,6 +85,12 @@ def test_bad_input_is_refused_and_leaves_nothing(folder, second, options, words)
     with pytest.raises(flimfuse.FlimfuseError, match=words):
         invoke("upsample", "image.tif", "second.npy", "--out", "out.ome.zarr", *options)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_maps_zeros_are_missing_samples(folder):
+    np.save("zeroed.npy", np.where(np.indices((24, 32))[1] < 10, 0, 2.5))
+    invoke("upsample", "image.tif", "zeroed.npy", "--preset", "live", "--out", "out.ome.zarr")
+    np.testing.assert_allclose(flimfuse.open_run("out.ome.zarr")[0].lifetime, 2.5, rtol=1e-3)
 
 
 def test_a_refusal_is_one_line_and_status_1(folder):

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+import scipy.io
+from scipy.ndimage import median_filter
 
+import flimfuse
 from flimfuse.processing.evaluation import score
 from flimfuse.processing.sisifus import interpolate, upsample
 
@@ -36,14 +39,15 @@ def test_reference_scenes(data_file, preset, name, authors, goal, share_of_bilin
         assert 0.90 <= covered <= 0.98
 
 
-@pytest.mark.parametrize("name", ["convallaria", "skov3_scanned", "skov3_widefield"])
-def test_best_beats_the_published_image(data_file, name):
+@pytest.mark.parametrize(
+    ("name", "gain"), [("convallaria", 1.0), ("skov3_scanned", 1.3), ("skov3_widefield", 1.5)]
+)
+def test_best_beats_the_published_image_by_what_the_readme_says(data_file, name, gain):
     data = np.load(data_file(f"sisifus/{name}.npz"))
     k, reference, limits = int(data["factor"]), data["reference"], data["limits"]
     out = upsample(data["intensity"], reference[::k, ::k].clip(*limits))
-    assert (
-        score(out.lifetime, reference, limits).psnr > score(data["published"], reference, limits).psnr + 0.7
-    )
+    ours, theirs = (score(image, reference, limits).psnr for image in (out.lifetime, data["published"]))
+    assert round(ours - theirs, 1) >= gain
 
 
 @pytest.mark.parametrize(("preset", "share"), [("live", 0.85), ("best", 0.7)])
@@ -83,8 +87,58 @@ def test_hot_pixels_leave_no_spots(observe, preset):
     clean = upsample(seen.intensity, seen.lifetime, seen.std, preset=preset).lifetime
     hot = np.random.default_rng(1).random(seen.lifetime.shape) < 0.03
     seen.lifetime[hot], seen.std[hot] = 8.0, 0.05
-    spotted = upsample(seen.intensity, seen.lifetime, seen.std, preset=preset).lifetime
-    assert abs(spotted - clean).max() < 0.3
+    out = upsample(seen.intensity, seen.lifetime, seen.std, preset=preset)
+    assert abs(out.lifetime - clean).max() < 0.3
+    assert (abs(out.lifetime - 8) < 2.2 * out.lifetime_std)[::4, ::4][hot].all()  # the error tells of them
+    assert np.median(out.lifetime_std) < 0.1
+
+
+@pytest.mark.parametrize("with_errors", [True, False])
+def test_failed_fits_of_any_size_do_little_harm(observe, with_errors):
+    seen, rng = observe("membranes", (192, 192), 4, photons=200), np.random.default_rng(2)
+    clean = upsample(seen.intensity, seen.lifetime, seen.std if with_errors else None, preset="live")
+    failed = rng.random(seen.lifetime.shape) < 0.02
+    seen.lifetime[failed] = 10 ** rng.uniform(1.2, 5, failed.sum())
+    std = seen.lifetime / np.sqrt(seen.photons) if with_errors else None
+    assert seen.rms(upsample(seen.intensity, seen.lifetime, std, preset="live").lifetime) < 1.2 * seen.rms(
+        clean.lifetime
+    )
+
+
+@BOTH
+def test_a_bright_bead_that_two_precise_samples_hit_is_believed(preset):
+    rng, (y, x) = np.random.default_rng(0), np.indices((192, 192))
+    radius = np.hypot(y - 100, x - 96)
+    guide = np.where(radius <= 6, 2500, 500 + 200 * np.sin(y / 9) * np.sin(x / 7))
+    truth, photons = np.where(radius <= 6, 0.8, 2.5)[::8, ::8], 2 * guide[::8, ::8]
+    assert (truth == 0.8).sum() == 2
+    values = truth * rng.gamma(photons) / photons
+    out = upsample(rng.poisson(guide), values, truth / np.sqrt(photons), preset=preset)
+    assert out.lifetime[radius <= 4].mean() == pytest.approx(0.8, abs=0.15)
+    assert abs(out.lifetime[radius > 9] - 2.5).max() < 0.25
+
+
+@BOTH
+def test_the_cameras_hot_pixels_colour_nothing(observe, preset):
+    seen = observe("membranes", (96, 96))
+    clean = upsample(seen.intensity, seen.lifetime, seen.std, preset=preset).lifetime
+    seen.intensity[5::13, 6::17] = 30000
+    moved = abs(upsample(seen.intensity, seen.lifetime, seen.std, preset=preset).lifetime - clean)
+    assert moved.mean() < 0.01
+    assert moved[5::13, 6::17].mean() < 0.05
+
+
+def test_the_real_pairs_hot_pixels_leave_no_spots(data_file):
+    counts = scipy.io.loadmat(data_file("spad_cmos_pair/spad.mat"))["Spad"]
+    fit = flimfuse.fit_lifetime(counts, bin_width_ns=0.047, period_ns=12.5)
+    guide = flimfuse.read_image(data_file("spad_cmos_pair/cmos.mat"))
+    totals = counts.sum(axis=-1, dtype=float)
+    hot = totals > 3 * median_filter(totals, 5) + 30
+    assert hot.sum() > 100
+    image = upsample(guide, fit.lifetime, fit.lifetime_std, preset="live").lifetime[::4, ::4]
+    spots, others = abs(image - median_filter(image, 5)), np.isfinite(fit.lifetime) & ~hot
+    assert np.quantile(spots[hot], 0.95) < 1.3 * np.quantile(spots[others], 0.95)
+    assert spots[hot].max() < 1.3 * spots[others].max()
 
 
 @BOTH

@@ -40,6 +40,9 @@ GRID = 4.0 * np.moveaxis(np.indices((4, 4)), 0, -1)
         ({"positions": GRID[:3]}, "4×4×2"),
         ({"positions": GRID + 9}, "lie off"),
         ({"positions": GRID * np.nan}, "finite"),
+        ({"sensor": GRID[0]}, "sensor must be"),
+        ({"sensor": GRID * np.nan}, "sensor must be"),
+        ({"lifetime": 2500 * MAP, "preset": "paper"}, "picoseconds"),
         ({"preset": "bset"}, "best, live, paper"),
         ({"seed": -1}, "seed"),
         ({"device": "abacus"}, "device"),
@@ -129,6 +132,30 @@ def test_the_seed_alone_decides_the_result(observe, monkeypatch, preset):
     assert 0 < moved < 0.1 if preset == "best" else moved == 0
     for array, copy in zip(arrays, copies, strict=True):
         np.testing.assert_array_equal(array, copy)
+
+
+def test_zeros_are_missing_from_a_lifetime_map_but_not_from_a_fraction(observe):
+    seen = observe("unrelated")
+    blank = np.indices(seen.lifetime.shape)[1] < 10
+
+    def live(values, **options):
+        return upsample(seen.intensity, values, preset="live", **options).lifetime
+
+    zeroed = np.where(blank, 0, seen.lifetime)
+    np.testing.assert_array_equal(live(zeroed), live(np.where(blank, np.nan, seen.lifetime)))
+    assert live(zeroed, keep_zeros=True)[:, :24].max() < 0.3
+    fraction = np.random.default_rng(0).normal(np.where(blank, 0, 0.5), 0.03).clip(0, 1)
+    for values in (fraction, np.where(blank, 0, 0.5)):
+        assert live(values)[:, :24].max() < 0.1
+
+
+def test_the_sensor_sets_the_field_of_a_pooled_list():
+    rng, sensor = np.random.default_rng(0), 20 + 4.0 * np.moveaxis(np.indices((14, 30)), 0, -1)
+    points = rng.uniform(30, 60, (300, 2))
+    out = upsample(np.ones((96, 96)), rng.normal(2, 0.1, 300), None, points, "live", sensor=sensor)
+    field = np.zeros((96, 96), bool)
+    field[16:77, 16:] = True
+    np.testing.assert_array_equal(np.isfinite(out.lifetime), field)
 
 
 def test_live_does_not_import_torch():
