@@ -50,9 +50,12 @@ def main():
             ours, theirs = np.median(times_ms(job, repeats=15)), peer[id(counts)]
             threads, parallel.THREADS = parallel.THREADS, 1
             alone = np.median(times_ms(job, repeats=7))
+            job(memory=(memory := {}))
+            stream = np.median(times_ms(partial(job, memory=memory, learn=False), repeats=7))
             parallel.THREADS = threads
-            rows.append([name, photons, *(f"{value:.0f}" for value in (ours, alone, theirs, phasor))])
-    print_table(["Case", "Photons a pixel", "ms", "ms, one thread", "flimlib ms", "phasorpy ms"], rows)
+            rows.append([name, photons, *(f"{ms:.0f}" for ms in (ours, alone, stream, theirs, phasor))])
+    ours = ["ms", "ms, one thread", "ms, one thread, in a stream"]
+    print_table(["Case", "Photons a pixel", *ours, "flimlib ms", "phasorpy ms"], rows)
     jobs = [partial(fit_lifetime, clean, **TIMING, irf=irf, method=method) for method in METHODS[1:]]
     jobs.append(partial(calibrate_spad, dye, dark))
     print_table([*METHODS[1:], "calibrate_spad"], [[f"{np.median(times_ms(job, 3)):.0f} ms" for job in jobs]])

@@ -68,11 +68,12 @@ def find_background(
     share = (squares > pixels + _SURE * np.sqrt(2 * pixels + 1)) * (1 - pixels / np.maximum(squares, 1))
     found = Background(level + share * excess, share * noise, patch_variance, np.zeros(len(model), bool))
 
-    dark = np.zeros_like(model) if known else _lone_and_flat(survey, ~high & (survey.counts > 0), around)
+    dark, lone = np.zeros((2, len(model))) if known else _flat(survey, ~high & (survey.counts > 0), around)
     if len(suspects := np.flatnonzero(high | (dark > 0))):
         own, variance = fit(suspects, (level + np.maximum(excess, dark))[suspects])
         dark, usual = dark[suspects], level[suspects]
         allowed = (dark > 0) & (own - usual > dark - _SUSPECT * np.sqrt(variance))
+        allowed &= (lone[suspects] > 0) | (own - usual > np.sqrt(variance))
         # The fit is the more precise, unless there is too little decay to fit.
         own = np.where(variance < noise[suspects], own, np.maximum(survey.steady[suspects], usual + dark))
         variance = np.minimum(variance, noise[suspects])
@@ -82,16 +83,16 @@ def find_background(
     return found
 
 
-def _lone_and_flat(survey: Survey, usual: np.ndarray, around: Neighbourhood) -> np.ndarray:
-    """The dark counts that would explain why a pixel outshines its neighbours yet has less contrast, or 0."""
+def _flat(survey: Survey, usual: np.ndarray, around: Neighbourhood) -> tuple[np.ndarray, np.ndarray]:
+    """The dark counts that would explain a pixel's low contrast, or 0, and whether it stands out by as many."""
     counts, error = survey.counts, np.sqrt(survey.counts + 1)
     contrast = np.maximum(around.mean(survey.contrast, counts, usual, NEAR), 1e-3)
     brighter, dark = counts - around.mean(counts, 1, usual, NEAR), counts - survey.contrast / contrast
     # Where lifetimes differ from pixel to pixel anyway, one that differs is no sign.
     flatter = dark * contrast / error
     scatter = math.sqrt(math.pi / 2) * around.mean(np.minimum(np.abs(flatter), 2 * _SURE), 1, usual, _PATCH)
-    clear = (flatter > _SUSPECT * np.maximum(scatter, 1)) & (dark > _LEAST_HOT_COUNTS)
+    flatter /= np.maximum(scatter, 1)
     # A thin bright structure has bright neighbours. So do hot pixels that touch, but they are plainer.
     lone = (counts > around.highest(counts * usual)) | (dark > counts / 4)
-    explained = (brighter > _SUSPECT * error) & (np.abs(dark - brighter) < brighter / 2 + _SUSPECT * error)
-    return dark * (clear & lone & explained)
+    lone &= (brighter > _SUSPECT * error) & (np.abs(dark - brighter) < brighter / 2 + _SUSPECT * error)
+    return dark * ((flatter > np.where(lone, _SUSPECT, _SURE)) & (dark > _LEAST_HOT_COUNTS)), lone

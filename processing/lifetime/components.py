@@ -14,6 +14,7 @@ from flimfuse.processing.lifetime.shared import SharedFit, fit_shared
 SLIGHT_MISFIT = 1e-5  # deviance per count, at which the decays are off by 0.3%
 _EVIDENCE = 10.0  # the deviance that a richer model must save, beyond 2 for each value that it adds
 _SLOW = 0.6  # of the period: a slower component beside others may be stray light
+_OTHER_VALUES = 4
 _SPECTRUM = 4  # components, which stand for any smooth spread of lifetimes
 _SPLIT = 0.6  # in log lifetime: how far beyond the known components a new one is sought
 
@@ -42,11 +43,14 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
         values, fractions = np.append(start.values[:SHARED], logs), np.full(len(logs), 1 / len(logs))
         return fit_shared(groups, replace(start, values=values, fractions=fractions), prior, stray)
 
-    # Two components can mimic a lifetime between them, but with a tail that would pass for background.
-    logs, needed = start.values[SHARED:], max(model.fewest, min(groups.kinds + (groups.kinds > 1), _SPECTRUM))
-    best = fit(logs if len(logs) >= min(needed, model.most) else _spread(start, min(needed, model.most)))
-    while best.deviance > best.freedom + price / 2 and len(best.instrument.fractions) < model.most:
-        richer = fit(_spread(best.instrument, len(best.instrument.fractions) + 1))
+    # Few bins leave room for few components, beside the response and the background.
+    most = max(model.fewest, min(model.most, (np.count_nonzero(start.cover) - _OTHER_VALUES) // 2))
+    best = fit(
+        start.values[SHARED:] if len(start.fractions) >= model.fewest else _spread(start, model.fewest)
+    )
+    while best.deviance > best.freedom + price / 2 and (count := len(best.instrument.fractions)) < most:
+        # Two components can mimic the lifetimes between them, but with a tail that would pass for background.
+        richer = fit(_spread(best.instrument, min(max(count + 1, _SPECTRUM * (groups.kinds > 1)), most)))
         if richer.deviance > best.deviance - price * richer.dispersion:
             break
         best = richer
