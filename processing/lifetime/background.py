@@ -84,7 +84,7 @@ def find_background(
 
 
 def _flat(survey: Survey, usual: np.ndarray, around: Neighbourhood) -> tuple[np.ndarray, np.ndarray]:
-    """The dark counts that would explain a pixel's low contrast, or 0, and whether it stands out by as many."""
+    """The dark counts that would explain a pixel's low contrast, or 0, and if it stands out by as many."""
     counts, error = survey.counts, np.sqrt(survey.counts + 1)
     contrast = np.maximum(around.mean(survey.contrast, counts, usual, NEAR), 1e-3)
     brighter, dark = counts - around.mean(counts, 1, usual, NEAR), counts - survey.contrast / contrast

@@ -67,9 +67,8 @@ def safe_window(sensor: Sensor, centre_ns: float, sigma_ns: float, skewed: bool)
         return start, stop
     span, lead = min(sensor.period_ns, stop - start), (centre_ns - start) % sensor.period_ns
     if lead < span / 3:
-        start += max(
-            0.0, lead - max(_SAFE_SIGMAS * sigma_ns, 0 if sensor.overhangs else _UNSAFE_START * span)
-        )
+        safe = max(_SAFE_SIGMAS * sigma_ns, 0 if sensor.overhangs else _UNSAFE_START * span)
+        start += max(0.0, lead - safe)
     return start, stop - _UNSAFE_END * span
 
 

@@ -20,10 +20,8 @@ def fit_bright(pixels: Pixels) -> tuple[np.ndarray, OwnFit, np.ndarray, np.ndarr
     differs. The others are the delay that is left in each clock, after a scoring step, and its variance.
     """
     instrument, chosen = pixels.instrument, np.flatnonzero(pixels.bright)
-    rows, (delays, variance) = (
-        instrument.row_of(pixels.nearby_ns),
-        np.zeros((2, len(pixels.bright)), np.float32),
-    )
+    rows = instrument.row_of(pixels.nearby_ns)
+    delays, variance = np.zeros((2, len(rows)), np.float32)
     photons, level, nearby = pixels.photons[chosen], pixels.background.level[chosen], rows[chosen]
     rough = np.maximum(pixels.lifetimes[chosen] / photons, _LOWEST_START * pixels.nearby_ns[chosen])
     data = (instrument, *_tempered(pixels, rows), chosen)
@@ -31,10 +29,8 @@ def fit_bright(pixels: Pixels) -> tuple[np.ndarray, OwnFit, np.ndarray, np.ndarr
     if instrument.jitter_ns:
         variance += instrument.jitter_ns**2
         if instrument.lined_up:  # The first of N photons comes about τ / N late.
-            sharpness = (
-                shows_delay(pixels.sensor, instrument) * (pixels.survey.counts / pixels.nearby_ns) ** 2
-            )
-            variance += 1 / (sharpness + instrument.skew_ns**-2)
+            rate = pixels.survey.counts / pixels.nearby_ns * shows_delay(pixels.sensor, instrument)
+            variance += 1 / (rate**2 + instrument.skew_ns**-2)
         late, reach = fit_own(*data, (fit.amplitude, fit.row, level), late=True), 2 * instrument.edge_ns
         variance[chosen] = known = 1 / (late.amplitude**2 * late.information + 1 / variance[chosen])
         delays[chosen] = step = np.clip(known * late.amplitude * late.score, -reach, reach)

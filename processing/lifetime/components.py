@@ -45,9 +45,8 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
 
     # Few bins leave room for few components, beside the response and the background.
     most = max(model.fewest, min(model.most, (np.count_nonzero(start.cover) - _OTHER_VALUES) // 2))
-    best = fit(
-        start.values[SHARED:] if len(start.fractions) >= model.fewest else _spread(start, model.fewest)
-    )
+    enough = len(start.fractions) >= model.fewest
+    best = fit(start.values[SHARED:] if enough else _spread(start, model.fewest))
     while best.deviance > best.freedom + price / 2 and (count := len(best.instrument.fractions)) < most:
         # Two components can mimic the lifetimes between them, but with a tail that would pass for background.
         richer = fit(_spread(best.instrument, min(max(count + 1, _SPECTRUM * (groups.kinds > 1)), most)))

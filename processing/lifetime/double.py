@@ -52,13 +52,8 @@ def shared_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
     slopes = np.array([maps(at + STEP * follows[j], logs + STEP * np.eye(2)[j]) for j in range(2)]) - maps(at)
     of_lifetimes = np.abs(np.einsum("imp,ij,jmp->mp", slopes, covariance, slopes)) / STEP**2
     shared = errors**2 * np.minimum((single.shared_std / gap) ** 2 / variance, 1)
-    return dict(
-        zip(
-            NAMES,
-            zip(values, *np.sqrt([errors**2 + of_lifetimes, shared + of_lifetimes]), strict=True),
-            strict=True,
-        )
-    )
+    errors, shared = np.sqrt([errors**2 + of_lifetimes, shared + of_lifetimes])
+    return dict(zip(NAMES, zip(values, errors, shared, strict=True), strict=True))
 
 
 def own_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
@@ -105,14 +100,11 @@ def _maximise(single: SingleFit, chosen: np.ndarray, share: np.ndarray) -> tuple
         score = dot(slopes, (counts / mean - 1)[:, None]) - precision * (now - centre)
         step = np.linalg.solve(information[moving], score[..., None])[..., 0]
         # Steps shorten with time, so that none circles for ever.
-        now += (
-            step / np.maximum(np.abs(step / _LONGEST_STEPS).max(axis=1, keepdims=True), 1) / (1 + done / 10)
-        )
+        too_long = np.maximum(np.abs(step / _LONGEST_STEPS).max(axis=1, keepdims=True), 1)
+        now += step / too_long / (1 + done / 10)
         now[:, 1], now[:, 3] = now[:, 1].clip(0, 1), now[:, 3].clip(1, len(instrument.table) - 1)
-        now[:, 2], single.chi_square[chosen[moving]] = (
-            now[:, 2].clip(0, now[:, 3]),
-            _chi_square(counts, mean, 3),
-        )
+        now[:, 2] = now[:, 2].clip(0, now[:, 3])
+        single.chi_square[chosen[moving]] = _chi_square(counts, mean, 3)
         values[moving], moving = now, moving[dot(step, score) > _SETTLED]
     return values, information
 

@@ -125,10 +125,9 @@ def fit_lifetime(
     refuse_clipped(sensor)
     components = {"global": (2, 2), "biexp": (2, Assumptions.most)}.get(method, (1, Assumptions.most))
     model = Assumptions(align_irf, *components, None if lifetimes_ns is None else tuple(lifetimes_ns))
+    learning = learn and memory is not None
     with one_blas_thread():
-        found = read_pixels(
-            sensor, response, model, {} if memory is None else memory, learn and memory is not None
-        )
+        found = read_pixels(sensor, response, model, {} if memory is None else memory, learning)
         single = found and SingleFit(found[0])
         if found and single and single.usable.any():
             fit = _result(single, _estimate(method, single, donor_lifetime_ns, progress), found[1])
@@ -151,11 +150,9 @@ def _estimate(method: str, single: SingleFit, donor_ns: float | None, progress: 
         case "lsq":
             return linear.least_squares(single)
         case "tau-net":
-            from flimfuse.processing.sri_flimnet.tau_net import (
-                network_lifetime,  # which builds on this package
-            )
+            from flimfuse.processing.sri_flimnet import tau_net  # which builds on this package
 
-            return network_lifetime(single, progress)
+            return tau_net.network_lifetime(single, progress)
     return {"lifetime": single.lifetime}
 
 

@@ -14,9 +14,7 @@ from flimfuse.processing.lifetime.skew import shows_delay
 _BRIGHTNESS_EDGES = np.array([0.15, 0.55, 1.8])  # times the brightness at which the mean photon arrives
 _LIFETIME_EDGES = np.array([0.2, 0.4, 0.8, 1.2, 1.7])  # times the image's mean lifetime
 _LEVELS = len(_BRIGHTNESS_EDGES)
-_HOT = (
-    _LEVELS * (len(_LIFETIME_EDGES) + 1) + 1
-)  # the label after all others; then that of skewed faint pixels
+_HOT = _LEVELS * (len(_LIFETIME_EDGES) + 1) + 1  # the next label; that of skewed faint pixels follows
 _LEAST_LIGHT, _LEAST_PIXELS = 0.02, 0.1  # shares, of which a group needs one or else joins the largest
 _FAR_APART = 0.45  # in log lifetime: to label a pixel by a lesser difference of its own would sort its noise
 _RISE_SIGMAS = 2.5  # of the skew, within which lie the rises of pixels that are not lined up

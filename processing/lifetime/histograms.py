@@ -22,26 +22,17 @@ def add_up(counts: np.ndarray, pooled: np.ndarray, totals: np.ndarray) -> None:
 
 
 @kernel
-def gather(
-    counts: np.ndarray,
-    span: tuple[int, int],
-    pixels: np.ndarray,
-    clocks: np.ndarray,
-    edges: np.ndarray,
-    bin_table: np.ndarray,
-    merged: np.ndarray,
-    covers: np.ndarray,
-) -> None:
-    """Fill ``merged`` with the counts between ``edges``, and ``covers`` with the live share of that time.
+def gather(counts: np.ndarray, pixels: np.ndarray, clocks: np.ndarray, geometry: tuple, out: tuple) -> None:
+    """Fill ``out`` with the counts between edges, and with the live share of that time.
 
     An edge lies at the place clocks[0] + clocks[1] · edge in a pixel's bins. With the running sum R, the
     counts before the place j + f are R[j] + (f − d) / w · (R[j + 1] − R[j]), for a bin of the width w that
-    starts d late. ``bin_table`` holds the running sum of live bins, 1 / w and d / w. Only the bins in
-    ``span`` are read.
+    starts d late. The table holds the running sum of live bins, 1 / w and d / w.
     """
-    (first, stop), size, one = span, len(edges) - 1, np.uint32(1)
+    (table, edges, first, stop), (merged, covers) = geometry, out
+    size, one = len(edges) - 1, np.uint32(1)
     running, places = np.zeros(stop + 2, np.int64), np.empty(size + 1, np.float32)
-    alive, stretch, drift = bin_table[0], bin_table[1], bin_table[2]
+    alive, stretch, drift = table[0], table[1], table[2]
     whole, live = np.empty(size + 1, np.uint32), np.empty(size + 1, np.float32)
     for n in range(len(pixels)):
         pixel, total = np.uint64(pixels[n]), 0  # Unsigned indices need no test for being negative.
@@ -49,7 +40,7 @@ def gather(
             total += counts[pixel, k]
             running[k + one] = total
         running[stop + 1] = total
-        offset, slope = clocks[n, 0], clocks[n, 1]
+        offset, slope = clocks[0, n], clocks[1, n]
         for k in range(size + 1):
             places[k] = min(max(offset + slope * edges[k], _F(first)), _F(stop))
             whole[k] = np.int32(places[k])

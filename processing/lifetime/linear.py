@@ -56,9 +56,8 @@ def along_tangents(single: SingleFit, own: np.ndarray, covariance: np.ndarray, m
     at = np.array([pixels.local_mean(x * photons, photons, x @ photons / photons.sum()) for x in own], float)
     sigmas = (own - at) / np.sqrt(np.einsum("iip->ip", covariance) + 1e-30)
     at += pixels.bright * belief(sigmas).max(axis=0) * (own - at)
-    slopes = (
-        np.array([maps(at + step) for step in STEP * np.eye(len(at))[..., None]]) - (values := maps(at))
-    ) / STEP
+    values = maps(at)
+    slopes = np.array([maps(at + step) - values for step in STEP * np.eye(len(at))[..., None]]) / STEP
     variances = np.einsum("imp,ijp,jmp->mp", slopes, covariance, slopes)
     return values + np.einsum("imp,ip->mp", slopes, own - at), np.sqrt(np.abs(variances))
 
@@ -72,9 +71,8 @@ def least_squares(single: SingleFit) -> Estimates:
     per_bin = 1 / np.where(signal.steady > 0, signal.steady, np.inf)
     for done in range(_LEAST_SQUARES_STEPS if single.pixels.bright.any() else 1):
         decay, slope = signal.decay(rows)
-        weights = (
-            slope - decay * (dot(per_bin * decay, slope) / (dot(per_bin * decay, decay) + 1e-30))[:, None]
-        )
+        overlap = dot(per_bin * decay, slope) / (dot(per_bin * decay, decay) + 1e-30)
+        weights = slope - decay * overlap[:, None]
         weights *= per_bin / (dot(per_bin * weights, slope) + 1e-20)[:, None]
         step = signal.average(weights, decay)
         if done == 0:
@@ -112,11 +110,8 @@ def phasor(single: SingleFit) -> Estimates:
     measured. The phase lifetime is s / (ωg), and the modulation lifetime √(1 / (g² + s²) − 1) / ω.
     """
     instrument, signal = single.pixels.instrument, Signal(single)
-    binning, response, omega = (
-        instrument.binning,
-        instrument.response,
-        2 * np.pi / instrument.binning.period_ns,
-    )
+    binning, response = instrument.binning, instrument.response
+    omega = 2 * np.pi / binning.period_ns
     centres = response.start_ns + response.step_ns * (np.arange(len(response.weights)) + 0.5)
     reference = np.average(np.exp(1j * omega * centres), weights=response.weights)
     reference *= np.sinc(response.step_ns / binning.period_ns)

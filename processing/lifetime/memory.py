@@ -35,11 +35,7 @@ def read_pixels(
     timing, fixed = (sensor.bin_width_ns, sensor.period_ns, sensor.gate_ns), model.fewest == model.most
     recalled, holds, cube = None, False, np.array([sensor.size, len(sensor.live), *timing], float)
     if np.array_equal(memory.get("cube", ()), cube):
-        measured = response and (
-            response.weights.astype(float).tobytes(),
-            response.step_ns,
-            response.start_ns,
-        )
+        measured = response and (response.weights.tobytes(), response.step_ns, response.start_ns)
         known = _recalled(tuple(memory[name].tobytes() for name in _ARRAYS), measured, *timing)
         recalled = Pixels(sensor, known, find_delays(sensor, known) if known.skew_ns else 0.0)
         pooled, usual = PooledDecay(recalled, fixed), math.sqrt(memory["strain"][0] + SLIGHT_MISFIT)

@@ -60,9 +60,8 @@ class Pixels:
         self.nearby_counts = nearby = nearby + self.steady
         self.expected = nearby.clip(np.maximum(root - _ROOT_REACH, 0) ** 2, (root + _ROOT_REACH) ** 2)
         self.alive = sensor.working & ((counts > 0) | (nearby < _DEAD_COUNTS))
-        self.swamped = (
-            self.background.hot & (counts > _SWAMPED * (nearby - self.steady)) & (3 * self.steady > counts)
-        )
+        outshines = counts > _SWAMPED * (nearby - self.steady)
+        self.swamped = self.background.hot & outshines & (3 * self.steady > counts)
         self.bright = np.maximum(self.photons, 0) ** 2 > _BRIGHT * (counts + 4 * self.background.own_variance)
         self.nearby_ns = self.local_mean(self.lifetimes, self.photons, instrument.mean_ns)
         self.nearby_ns.clip(*instrument.binning.lifetimes_ns[[2, -8]].tolist(), out=self.nearby_ns)

@@ -15,9 +15,7 @@ _MEASURED = np.array([0.1, 0.02, 1, 1])  # the drift of a measured response: in 
 _ESTIMATED = np.array([5.0, 0.7, 0.06, 0.06])  # the error of the first guess, and a usual tail and flatness
 _GATE_ERROR = 0.2  # the share by which a gate's true width may differ from the stated one
 _LOG_LIFETIME_STD = 2.0  # about the start, which only holds a component that the data do not
-_SLOWER = (
-    0.1  # in log lifetime beyond the image's mean, since a slow component can take the background's place
-)
+_SLOWER = 0.1  # in log lifetime beyond the image's mean: a slow component can take the background's place
 _FLATTEST = 0.985  # at which the top's edges are a twelfth as wide as the whole
 _MOST_WIDENING = 1.5  # in log width
 
@@ -50,9 +48,8 @@ class Prior:
         steep = ((logs > self.log_mean) & (count > 2)) / _SLOWER
         weights = np.concatenate([1 / self.scales, np.full(count, 1 / _LOG_LIFETIME_STD), steep])
         slopes = np.vstack([rows, rows[SHARED:]]) * weights[:, None]
-        z = slopes @ values - weights * np.concatenate(
-            [self.mean, start.values[SHARED:], [self.log_mean] * count]
-        )
+        centres = np.concatenate([self.mean, start.values[SHARED:], [self.log_mean] * count])
+        z = slopes @ values - weights * centres
         return np.arcsinh(z), slopes / np.hypot(1, z)[:, None]
 
 

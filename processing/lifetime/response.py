@@ -1,7 +1,6 @@
 """Instrument responses: a measured one cleaned of its floor, and the families that a fit adjusts."""
 
 import math
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,21 +18,6 @@ _ESTIMATED_KNOTS = 96
 _TAIL_SIGMAS = 2.0  # the time constant of a detector's diffusion tail, in widths of its peak
 _TAIL_WIDENING = 1.3  # how far such a tail moves the peak, in σ, and widens it, in σ²
 _PULSE_SIGMAS = 4.5  # by which a bin of a measured response must stand above the floor
-
-
-class Family(Protocol):
-    """Responses that differ in delay, log width, share of tail and flatness of top.
-
-    When all four are zero the peak is at ``centre_ns``, with the rms width ``sigma_ns``, and its rising edge
-    has the width ``edge_ns``.
-    """
-
-    measured: bool
-    centre_ns: float
-    sigma_ns: float
-    edge_ns: float
-
-    def __call__(self, shift_ns: float, width: float, tail: float, flat: float) -> Response: ...
 
 
 class Estimated:
@@ -100,6 +84,11 @@ class Measured:
         return Response(np.diff(total), self._times[1] - self._times[0], self._times[0] + shift_ns)
 
 
+Family = Estimated | Measured
+"""Responses that differ in delay, log width, share of tail and flatness of top. When all four are zero the
+peak is at ``centre_ns``, with the rms width ``sigma_ns``, and its rising edge has the width ``edge_ns``."""
+
+
 def peak_of(weights: np.ndarray) -> tuple[float, float]:
     """The middle of a histogram's highest peak at half its height, and its width there as a σ, in bins."""
     above = np.clip(4 * weights / weights.max() - 1.5, 0, 1)
@@ -159,9 +148,8 @@ def _above_floor(weights: np.ndarray, alone: bool) -> np.ndarray:
     for _ in range(3):
         pulse = np.zeros(len(weights), bool)
         for scale in (1, width | 1, 4 * width + 1):
-            pulse |= (
-                uniform_filter1d(weights - floor, scale) > _PULSE_SIGMAS * noise / math.sqrt(scale) + 1e-9
-            )
+            least = _PULSE_SIGMAS * noise / math.sqrt(scale) + 1e-9
+            pulse |= uniform_filter1d(weights - floor, scale) > least
         pulse = maximum_filter1d(pulse, width | 1)
         floor = weights[~pulse].mean() if not pulse.all() else floor
     return np.maximum(weights - floor, 0) * pulse

@@ -17,7 +17,7 @@ _F: Any = np.float32
 _BLOCK = 12288
 _MOST_STEPS, _BACKGROUND_STEPS = 24, 5
 _LONGEST_STEP = 6.0  # rows, about a factor of 2 in lifetime
-_SETTLED = 0.4  # standard errors: a scoring step this short leaves an error of a few per cent of one
+_SETTLED = 0.6  # standard errors: a scoring step this short leaves an error of under a tenth of one
 FEW_COUNTS = 0.5  # added to χ²'s denominators, so that one photon in an empty bin does not swamp it
 
 

@@ -104,30 +104,20 @@ class Sensor:
 
         ``shifts_ns`` is how late the pixels are, beyond their calibration.
         """
-        known, clocks, widths = (
-            self.calibration,
-            np.ones((len(pixels), 2), np.float32),
-            np.ones(len(self.live)),
-        )
-        clocks[:, 0] = shifts_ns / self.bin_width_ns
+        known, step, widths = self.calibration, self.bin_width_ns, np.ones(len(self.live))
+        offset, slope = np.zeros(len(pixels)) + shifts_ns, np.ones(len(pixels))
         if known is not None:
-            clocks[:, 1], widths = 1 / known.time_scale.take(pixels), known.bin_widths
-            clocks[:, 0] += (
-                known.skew_ns.take(pixels) + known.pivot_ns * (1 - clocks[:, 1])
-            ) / self.bin_width_ns
+            slope, widths = 1 / known.time_scale.take(pixels), known.bin_widths
+            offset += known.skew_ns.take(pixels) + known.pivot_ns * (1 - slope)
         widths, live = np.append(widths, [1, 1]), np.append(self.live, [0, 0])
-        bin_table = np.array(
-            [np.cumsum(live) - live, 1 / widths, (np.cumsum(widths - 1) - widths + 1) / widths]
-        )
-        shared = (edges_ns / self.bin_width_ns).round(6).astype(np.float32), bin_table.astype(np.float32)
+        table = np.cumsum(live) - live, 1 / widths, (np.cumsum(widths - 1) - widths + 1) / widths
+        edges = (edges_ns / step).round(6).astype(np.float32)
+        geometry = np.array(table, np.float32), edges, self.first, self.stop
         counts, cover = np.empty((2, len(pixels), len(edges_ns) - 1), np.float32)
 
-        span = self.first, self.stop
-
         def work(part: slice) -> None:
-            histograms.gather(
-                self.counts, span, pixels[part], clocks[part], *shared, counts[part], cover[part]
-            )
+            clocks = np.array([offset[part] / step, slope[part]], np.float32)
+            histograms.gather(self.counts, pixels[part], clocks, geometry, (counts[part], cover[part]))
             self._undo_pile_up(pixels[part], counts[part])
 
         in_blocks(work, len(pixels), _BLOCK)

@@ -20,6 +20,7 @@ _MOST_COUNTS = 2e7  # beyond which the model's own faults, not noise, limit what
 _POOR = 1e-4  # deviance per count beyond noise, at which the decays are off by 1%
 _MOST_EVALUATIONS = 25
 _SETTLED = 2e-3  # the share of the deviance that a step must save: a twentieth of a σ² for one group
+_STEP = 1e-4  # of derivatives by log lifetime
 _REWEIGHTINGS = 2  # of the amplitudes' least squares, which then is their maximum likelihood
 
 
@@ -42,9 +43,8 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
     """Fit the values that ``prior`` leaves free. With ``stray``, each group has steady light of its own."""
     model = _Model(groups, start, prior, stray)
     free, limits = model.free, {"ftol": _SETTLED, "max_nfev": _MOST_EVALUATIONS}
-    best = least_squares(
-        model.residuals, model.first[free], model.jacobian, model.bounds, x_scale="jac", **limits
-    )
+    first = model.first[free]
+    best = least_squares(model.residuals, first, model.jacobian, model.bounds, x_scale="jac", **limits)
     jacobian, values = model.jacobian(best.x, expected=True), model.values.copy()
     scale = 1 / (np.linalg.norm(jacobian, axis=0) + 1e-30)
     inverse = np.linalg.inv((jacobian * scale).T @ (jacobian * scale) + 1e-12 * np.eye(len(free)))
@@ -58,13 +58,10 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
         values[:DARK] += nnls(terms / np.sqrt(terms[:, :1]), light / np.sqrt(terms[:, 0]))[0]
     order = np.argsort(values[SHARED:])
     tidy, fractions = np.append(np.arange(SHARED), SHARED + order), photons[order] / photons[order].sum()
-    found = replace(
-        start, values=values[tidy], covariance=covariance[np.ix_(tidy, tidy)], fractions=fractions
-    )
+    values, covariance, deviance = values[tidy], covariance[np.ix_(tidy, tidy)], 2 * best.cost
+    found = replace(start, values=values, covariance=covariance, fractions=fractions)
     freedom = np.count_nonzero(model.counts) - len(free) - model.amplitudes.size
-    return SharedFit(
-        found, 2 * best.cost, freedom, 2 * best.cost > 2 * abs(freedom) + _POOR * model.counts.sum()
-    )
+    return SharedFit(found, deviance, freedom, deviance > 2 * abs(freedom) + _POOR * model.counts.sum())
 
 
 class _Model:
@@ -89,8 +86,8 @@ class _Model:
         self.values, flat = self.first.copy(), self.start.binning.flat
         self.values[self.free] = x
         lifetimes = np.exp(self.values[SHARED:])
-        both = self._shares(self.values, np.append(lifetimes, lifetimes * math.exp(1e-4)))
-        self.shares, self.slower = np.split(both, 2)
+        both = self._shares(self.values, np.append(lifetimes, lifetimes * math.exp(_STEP)))
+        self.shares, self.slower = both[: len(lifetimes)], np.diff(np.split(both, 2), axis=0)[0] / _STEP
         self.columns = self.light[..., None] * np.vstack([self.shares, flat][: 1 + self.stray]).T
         known = self.values[:SHIFT] @ self.steady + FLOOR * self.light * flat + 1e-9
         self.mean = self.counts + 1
@@ -116,22 +113,17 @@ class _Model:
             nudge = NUDGE * (self.start.edge_ns if j == SHIFT else 1)
             nudged = self._shares(values + nudge * np.eye(len(values))[j], np.exp(values[SHARED:]))
             slopes[..., j] = self.light * (amplitudes @ (nudged - self.shares)) / nudge
-        slopes[..., SHARED:] = (
-            self.light[..., None] * amplitudes[:, None] * (self.slower - self.shares).T / 1e-4
-        )
+        slopes[..., SHARED:] = self.light[..., None] * amplitudes[:, None] * self.slower.T
 
         # Take out what the amplitudes would make up for (Kaufman 1975).
         errors = np.sqrt(self.mean)[..., None]
-        slopes, columns = (
-            slopes[..., self.free] / errors,
-            self.columns / errors * (self.amplitudes > 0)[:, None],
-        )
+        slopes = slopes[..., self.free] / errors
+        columns = self.columns / errors * (self.amplitudes > 0)[:, None]
         columns = columns[..., :count] if expected else columns
         columns /= np.linalg.norm(columns, axis=1, keepdims=True) + 1e-30
         across = columns.swapaxes(1, 2)
-        slopes -= columns @ np.linalg.solve(
-            across @ columns + 1e-12 * np.eye(across.shape[1]), across @ slopes
-        )
+        overlaps = across @ columns + 1e-12 * np.eye(across.shape[1])
+        slopes -= columns @ np.linalg.solve(overlaps, across @ slopes)
         if not expected:  # A deviance residual has not quite the slope of Pearson's.
             pearson, far = (self.mean - self.counts) / errors[..., 0], np.abs(self.deviations) > 1e-3
             slopes *= np.divide(pearson, self.deviations, out=np.ones_like(pearson), where=far)[..., None]

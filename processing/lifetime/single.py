@@ -24,6 +24,7 @@ _FLAT_SPAN = 0.85  # of the window: a slower decay looks flat
 _FLAT_RATIO = 1.4  # times its neighbours' lifetime and counts, from which such a pixel is unlike them
 _FLAT_COUNTS = 120  # with fewer, noise alone gives such values
 _OWN_NOISE = 0.25  # photons' worth of the expected variance that is mixed into a pixel's measured one
+_MOST_WIDENING = 20  # that one pixel counts for
 _WIDENING_PHOTONS = 100  # that an image must hold before its own scatter counts for half
 
 
@@ -37,12 +38,8 @@ class SingleFit:
     """
 
     def __init__(self, pixels: Pixels) -> None:
-        self.pixels, instrument, counts, own = (
-            pixels,
-            pixels.instrument,
-            pixels.survey.counts,
-            pixels.background,
-        )
+        self.pixels = pixels
+        instrument, counts, own = pixels.instrument, pixels.survey.counts, pixels.background
         self.background, expected = _charged(pixels)
         signal = np.maximum(expected - pixels.steady, _LEAST_SIGNAL * expected) + 1e-6
         bright, fit, self.rows, delays, delay_variance = fit_bright(pixels)
@@ -63,9 +60,8 @@ class SingleFit:
         scatter = np.maximum(sums.count_variance * counts - excess**2, 0) / self.photons**2
         measured = (scatter + _OWN_NOISE * variance) / (np.maximum(counts - 1, 0) + _OWN_NOISE)
         weight = photons * pixels.trust * pixels.lit
-        widening = (
-            weight @ np.minimum(measured / (variance + 1e-30) - 1, 20) / (weight.sum() + _WIDENING_PHOTONS)
-        )
+        wider = np.minimum(measured / (variance + 1e-30) - 1, _MOST_WIDENING)
+        widening = weight @ wider / (weight.sum() + _WIDENING_PHOTONS)
 
         covariance, terms = instrument.shared_covariance, pixels.terms * ~own.hot
         of_level = np.einsum("tp,tp->p", covariance[:SHIFT, :SHIFT] @ terms, terms) + own.patch_variance
@@ -87,14 +83,11 @@ class SingleFit:
         self.extra_variance, self.shared_std = shared + private, np.sqrt(shared)
         error = np.sqrt((1 + max(widening, 0)) * variance + self.extra_variance)
         self.lifetime = lifetime, error, self.shared_std
-        self.usable = (
-            pixels.lit & ~(pixels.swamped & (error > _WORST_HOT_ERROR * pixels.nearby_ns)) & (error > 0)
-        )
+        spot = pixels.swamped & (error > _WORST_HOT_ERROR * pixels.nearby_ns)
         # A pixel that outshines its neighbours with a decay as slow as the window is long is hot.
         slowest = np.maximum(_FLAT_SPAN * instrument.binning.span_ns, _FLAT_RATIO * pixels.nearby_ns)
-        self.usable &= (lifetime < slowest) | (
-            counts < np.maximum(_FLAT_RATIO * pixels.nearby_counts, _FLAT_COUNTS)
-        )
+        spot |= (lifetime > slowest) & (counts > np.maximum(_FLAT_RATIO * pixels.nearby_counts, _FLAT_COUNTS))
+        self.usable = pixels.lit & ~spot & (error > 0)
 
 
 def _charged(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:

@@ -39,10 +39,8 @@ def skew_of(pixels: Pixels, widened: bool) -> float:
     x -= x.sum() / counts.sum() * counts.sum(axis=1)
     size, between = np.mean((photons * scale) ** 2), np.diff(x) ** 2 / 2 - (noise[1:] + noise[:-1]) / 2
     excess, chance = (x**2 - noise) * scale**2, _SKEW_SIGMAS * np.sqrt(np.mean((noise * scale**2) ** 2))
-    for evidence, least in (
-        (between * scale[1:] * scale[:-1], _SLIGHT),
-        (excess, _WIDE if widened else np.inf),
-    ):
+    between *= scale[1:] * scale[:-1]
+    for evidence, least in ((between, _SLIGHT), (excess, _WIDE if widened else np.inf)):
         error = min(evidence.std(), chance) / math.sqrt(len(evidence))
         if evidence.mean() > max(_SKEW_SIGMAS * error, size * (least * instrument.edge_ns) ** 2):
             return min(math.sqrt(max(excess.mean(), evidence.mean()) / size), instrument.binning.span_ns / 8)
@@ -82,9 +80,8 @@ def find_delays(sensor: Sensor, instrument: Instrument) -> np.ndarray:
         level = (sensor.totals - counts.sum(axis=1)) / np.float32(rest)
         counts = np.maximum(counts - level[:, None] * flat, 0)
 
-    arrived = arrival_cdf(
-        instrument.components_ns, (edges - delays[:, None]).ravel(), instrument.response, period
-    )
+    times = (edges - delays[:, None]).ravel()
+    arrived = arrival_cdf(instrument.components_ns, times, instrument.response, period)
     shares = np.abs(np.diff((instrument.fractions @ arrived).reshape(len(delays), -1)))
     shares = shares * (flat > 0) + _MIXED_IN * flat + 1e-12
     log_posterior = np.log(shares / shares.sum(axis=1, keepdims=True)).astype(np.float32) @ counts.T

@@ -81,9 +81,8 @@ def _blind_to_decays(
 ) -> np.ndarray:
     """Weights that give 1 for ``wanted``, and 0 for ``others`` and for any decay."""
     (shapes, _, mean), (present, possible) = _seen(instrument), _ranges(instrument)
-    importance = np.where(present, _PHOTONS, _UNSEEN * possible) * (
-        instrument.binning.lifetimes_ns >= fastest_ns
-    )
+    importance = np.where(present, _PHOTONS, _UNSEEN * possible)
+    importance[instrument.binning.lifetimes_ns < fastest_ns] = 0
     exact = np.vstack([instrument.mean_shape * instrument.cover, others, wanted])
     importance = np.append(importance, np.full(len(exact), _EXACT))
     return _least_noise(mean, np.vstack([shapes, exact]), importance, np.eye(len(importance))[-1])
@@ -108,10 +107,9 @@ def _seen(instrument: Instrument) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     """Masks of the table's lifetimes that lie among the image's, and of all that it could hold."""
     lifetimes, known = instrument.binning.lifetimes_ns, instrument.fractions >= _LEAST_FRACTION
-    present = (instrument.components_ns[known].min() / _MARGIN <= lifetimes) & (
-        lifetimes <= longest_ns(instrument)
-    )
-    return present, lifetimes <= max(_SLOWEST * instrument.binning.span_ns, longest_ns(instrument))
+    shortest, longest = instrument.components_ns[known].min() / _MARGIN, longest_ns(instrument)
+    present = (shortest <= lifetimes) & (lifetimes <= longest)
+    return present, lifetimes <= max(_SLOWEST * instrument.binning.span_ns, longest)
 
 
 def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
