@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from flimfuse.processing.bigfuse import fuse_views as fuse_views
     from flimfuse.processing.calibration import calibrate_camera as calibrate_camera
     from flimfuse.processing.calibration import calibrate_spad as calibrate_spad
+    from flimfuse.processing.calibration.reference_dye import irf_from_dye as irf_from_dye
     from flimfuse.processing.example_based import sharpen_by_example as sharpen_by_example
     from flimfuse.processing.lifetime import fit_lifetime as fit_lifetime
     from flimfuse.processing.sisifus import upsample as upsample
@@ -50,6 +51,7 @@ _HOMES = {
     "find_registration": "registration.automatic",
     "fit_lifetime": "processing.lifetime",
     "fuse_views": "processing.bigfuse",
+    "irf_from_dye": "processing.calibration.reference_dye",
     "list_runs": "runs.manage_listing",
     "open_run": "storage.run.reader",
     "pack_run": "runs.manage_packing",

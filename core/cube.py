@@ -1,7 +1,7 @@
 """One exposure of a SPAD array."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,3 +36,23 @@ class Cube:
     def times_ns(self) -> np.ndarray:
         """The time at which each bin or gate opens."""
         return self.start_ns + self.bin_width_ns * np.arange(self.counts.shape[-1])
+
+    def binned(self, side: int) -> "Cube":
+        """With each block of ``side`` × ``side`` pixels added up. Those at the far edges may be smaller."""
+        if side < 1:
+            raise FlimfuseError(f"Binning must be at least 1, not {side}.")
+        if side == 1:
+            return self
+        counts = self.counts
+        for axis in (0, 1):
+            counts = np.add.reduceat(counts, np.arange(0, counts.shape[axis], side), axis, np.uint32)
+        return replace(self, counts=counts, readouts=self.readouts and self.readouts * side**2)
+
+    def __add__(self, other: "Cube") -> "Cube":
+        """The photons of two exposures with the same pixels and bins."""
+        return replace(
+            self,
+            counts=np.add(self.counts, other.counts, dtype=np.uint32),
+            exposure_ms=self.exposure_ms + other.exposure_ms,
+            readouts=self.readouts + other.readouts if self.readouts and other.readouts else None,
+        )

@@ -5,8 +5,6 @@ import math
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,11 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.limits import MAX_CUBE_VALUES, MAX_IMAGE_PIXELS
 from flimfuse.storage.formats.array_files import open_mat, open_npy, open_npz
-from flimfuse.storage.formats.axes import bin_order, bins_last
+from flimfuse.storage.formats.axes import bins_last
 from flimfuse.storage.formats.choosing import choose
 from flimfuse.storage.formats.dataset import Dataset
 from flimfuse.storage.formats.flimera_files import open_hdf5
+from flimfuse.storage.formats.phasorpy_files import PHASORPY_READERS, open_through_phasorpy
 from flimfuse.storage.formats.tcspc_files import open_ptu, open_sdt
 from flimfuse.storage.formats.tiff_files import open_tiff
 from flimfuse.storage.formats.volume import Volume, stack_shape
@@ -38,9 +37,8 @@ OPENERS: dict[str, Callable[[Path], AbstractContextManager[list[Dataset]]]] = {
     ".ds3d": open_hdf5,
     ".sdt": open_sdt,
     ".ptu": open_ptu,
+    **dict.fromkeys(PHASORPY_READERS, open_through_phasorpy),
 }
-CubeStack = tuple[int, Callable[[], Iterator[Cube]]]
-"""How many cubes there are, and a function that reads them in order."""
 
 
 def read_cube(
@@ -58,20 +56,20 @@ def read_cube(
     none that make sense. ``variable`` names the array, block or channel, and ``axes`` gives its order,
     such as ``"hyx"``.
     """
-    return _cube(*load(path, {3}, variable, "cube"), str(path), period_ns, bin_width_ns, axes, gate_ns)
+    return as_cube(*load(path, {3}, variable, "cube"), str(path), period_ns, bin_width_ns, axes, gate_ns)
 
 
 def read_image(path: str | Path, *, variable: str | None = None) -> np.ndarray:
     """Read one (y, x) image in the type that it was saved in."""
-    return _image(load(path, {2}, variable)[0], str(path))
+    return as_image(load(path, {2}, variable)[0], str(path))
 
 
 def read_image_or_cube(path: str | Path, *timing: Any, **more: Any) -> np.ndarray | Cube:
     """Read whichever of the two the file holds. The other arguments are those of ``read_cube``."""
     values, dataset = load(path, {2, 3}, purpose="cube")
     if dataset.rank == 2:
-        return _image(values, str(path))
-    return _cube(values, dataset, str(path), *timing, **more)
+        return as_image(values, str(path))
+    return as_cube(values, dataset, str(path), *timing, **more)
 
 
 def read_frames(path: str | Path) -> np.ndarray:
@@ -96,52 +94,42 @@ def open_volume(source: str | Path) -> Iterator[Volume]:
 
     TIFF, Zarr and NPY may be of any depth. Other formats are loaded whole.
     """
-    with _open_slices(source, {2, 3}, "image") as (volume, _):
-        yield volume
+    with open_dataset(source, {2, 3}, "image") as (dataset, path):
+        yield checked_volume(dataset, path)
 
 
 @contextmanager
-def open_cubes(source: str | Path, axes: str | None = None, **timing: float | None) -> Iterator[CubeStack]:
-    """A stack of cubes along its first axis, to be read one at a time inside the block.
-
-    The other arguments are those of ``read_cube``. The first cube settles the axes and the type for all.
-    """
-    with _open_slices(source, {3, 4}, "cube") as (volume, dataset):
-        *count, rows, _, _ = (length for length in dataset.shape if length > 1)
-        dtype = volume.dtype if np.can_cast(volume.dtype, np.uint32) else np.dtype(np.uint32)
-        dataset = replace(dataset, bin_axis=None)
-
-        def cubes() -> Iterator[Cube]:
-            slices, order = iter(volume), axes[-3:] if axes else None
-            for _ in range(math.prod(count)):
-                values = np.stack(list(islice(slices, rows)))
-                order = order or bin_order(values, dataset, str(source))
-                cube = _cube(values, dataset, str(source), axes=order, **timing)
-                yield replace(cube, counts=cube.counts.astype(dtype, copy=False))
-
-        yield math.prod(count), cubes
-
-
-@contextmanager
-def _open_slices(
-    source: str | Path, ranks: Collection[int], purpose: str
-) -> Iterator[tuple[Volume, Dataset]]:
+def open_dataset(
+    source: str | Path, ranks: Collection[int], purpose: str, stacks: bool = False
+) -> Iterator[tuple[Dataset, Path]]:
+    """The array that ``choose`` picks, and its file, which stays open inside the block."""
     path, name = split_source(source)
     with ExitStack() as files:
         with _reading(path):
-            dataset = choose(files.enter_context(_opened(path)), ranks, name, purpose, path)
-            if dataset.volume:
-                _check_size(stack_shape(dataset.shape)[1:], MAX_IMAGE_PIXELS, f"A slice of {path}")
-            else:
-                _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
-            volume = dataset.as_volume()
+            dataset = choose(files.enter_context(_opened(path)), ranks, name, purpose, path, stacks)
+        yield dataset, path
 
-        def slices() -> Iterator[np.ndarray]:
-            with _reading(path):
-                for _, image in zip(range(len(volume)), volume, strict=True):
-                    yield real_array(image, f"array in {path}")
 
-        yield Volume(volume.shape, volume.dtype.newbyteorder("="), slices), dataset
+def checked_volume(dataset: Dataset, path: Path) -> Volume:
+    with _reading(path):
+        if dataset.volume:
+            _check_size(stack_shape(dataset.shape)[1:], MAX_IMAGE_PIXELS, f"A slice of {path}")
+        else:
+            _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
+        volume = dataset.as_volume()
+
+    def slices() -> Iterator[np.ndarray]:
+        with _reading(path):
+            for _, image in zip(range(len(volume)), volume, strict=True):
+                yield real_array(image, f"array in {path}")
+
+    return Volume(volume.shape, volume.dtype.newbyteorder("="), slices)
+
+
+def checked_values(dataset: Dataset, path: Path) -> np.ndarray:
+    with _reading(path):
+        _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
+        return real_array(dataset.load(), f"array in {path}")
 
 
 def split_source(source: str | Path) -> tuple[Path, str | None]:
@@ -164,8 +152,7 @@ def load(
     path, name = split_source(source)
     with _reading(path), _opened(path) as datasets:
         dataset = choose(datasets, ranks, name if variable is None else str(variable), purpose, path)
-        _check_size(dataset.shape, MAX_CUBE_VALUES, str(path))
-        return real_array(dataset.load(), f"array in {path}"), dataset
+        return checked_values(dataset, path), dataset
 
 
 def _opened(path: Path) -> AbstractContextManager[list[Dataset]]:
@@ -188,8 +175,9 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _why_unread(path: Path, error: Exception) -> str:
     """Each library has its own errors for a damaged file. The machine's and flimfuse's own are not those."""
-    *_, (raiser, _) = traceback.walk_tb(error.__traceback__)
-    ours = raiser.f_globals["__name__"].startswith("flimfuse.")
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raiser = [name for name in modules if not name.startswith(("numpy._core", "numpy.rec"))][-1]
+    ours = raiser.startswith("flimfuse.") or isinstance(error, AttributeError | TypeError | LookupError)
     if isinstance(error, MemoryError) or getattr(error, "errno", None) not in (None, errno.EINVAL):
         return f"Cannot read {path}. {describe(error)}"
     if ours or isinstance(error, ImportError | NotImplementedError) or "imagecodecs" in str(error):
@@ -202,18 +190,18 @@ def _check_size(shape: tuple[int, ...], limit: int, what: str) -> None:
         raise FlimfuseError(f"{what} is {shape_text(shape)}; the limit is {limit:,} values.")
 
 
-def _image(values: np.ndarray, source: str) -> np.ndarray:
+def as_image(values: np.ndarray, source: str) -> np.ndarray:
     image = np.squeeze(values)
     checked_image(image, f"image in {source}")
     return image
 
 
-def _cube(
+def as_cube(
     values: np.ndarray,
     dataset: Dataset,
     source: str,
-    period_ns: float | None,
-    bin_width_ns: float | None,
+    period_ns: float | None = None,
+    bin_width_ns: float | None = None,
     axes: str | None = None,
     gate_ns: float | None = None,
 ) -> Cube:

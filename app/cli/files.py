@@ -15,21 +15,26 @@ Intensity = Annotated[str, typer.Argument(help="The camera's image. FILE:NAME pi
 
 def upsample(
     intensity: Intensity,
-    lifetime_or_cube: shared.Spad,
     out: shared.NewRun,
     described: shared.Described,
     changes: Annotated[dict, Flags("recipe:Recipe", without=("reconstruction",))],
     geometry: shared.Geometry,
-    interval_s: shared.Interval = None,
+    timing: shared.Timing,
+    lifetime_or_cube: Annotated[
+        str | None, typer.Argument(help="Photon counts, or a lifetime map in ns.")
+    ] = None,
     rig: Annotated[Path | None, typer.Option(help="A rig file, for its laser, fit and calibrations.")] = None,
 ) -> None:
     """Upsample a cube or a lifetime map onto an intensity image, by default with the best preset.
+
+    A cube that is given alone is guided by its own photon image.
 
     Example: flimfuse upsample cmos.tif spad.mat --bin-width-ns 0.047 --period-ns 12.5 --out cell.ome.zarr
     """
     from flimfuse.runs.pairs import Upsampling
 
-    make_run(out, Upsampling(changes, described, geometry, interval_s, rig).run, intensity, lifetime_or_cube)
+    files = (intensity, lifetime_or_cube) if lifetime_or_cube else (None, intensity)
+    make_run(out, Upsampling(changes, described, geometry, timing, rig).run, *files)
 
 
 def fit(
@@ -67,11 +72,14 @@ def fit(
     typer.echo(
         f"{shape}, bins of {data.bin_width_ns:.5g} ns, period {data.period_ns:.5g} ns; {lit} pixels fitted"
     )
+    typer.echo("With each pixel weighted by its photons:")
     maps: dict[str, np.ndarray] = {}
     for name, (value, error) in found.maps.items():
-        typer.echo(
-            f"{name}: median {np.nanmedian(value):.3f}, median standard error {np.nanmedian(error):.3f}"
-        )
+        if (known := np.isfinite(value + error)).any():
+            both, weights = np.array([value[known], error[known]]), found.photons[known].astype(float)
+            median, std = np.quantile(both, 0.5, axis=1, weights=weights, method="inverted_cdf")
+            mean = np.average(both[0], weights=weights)
+            typer.echo(f"{name}: median {median:.3f}, median standard error {std:.3f}, mean {mean:.3f}")
         maps |= {name: value, f"{name}_std": error}
     echo_quality([found.quality])
     if out:

@@ -21,6 +21,7 @@ def process(
     changes: Annotated[dict, Flags("recipe:Recipe")],
     described: Annotated[dict, Flags("options.files:SpadDescription", without=("lifetime_std",))],
     geometry: shared.Geometry,
+    timing: shared.Timing,
     unset: Annotated[
         list[str] | None, typer.Option(help="An option to reset to its default. Repeatable.")
     ] = None,
@@ -39,9 +40,8 @@ def process(
         str | None, typer.Option(help="The cubes' or lifetime maps' names, such as '*_spad.npy'.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The folder for the runs that are made from files.")
+        Path | None, typer.Option(help="The folder for the runs that are made from files, or summed.")
     ] = None,
-    interval_s: shared.Interval = None,
 ) -> None:
     """Finish unfinished runs as they were begun, or redo finished ones, by default with the best preset.
 
@@ -57,18 +57,21 @@ def process(
         name.strip(): value.strip() for name, _, value in (text.partition("=") for text in option or ())
     }
     changes |= {name: value for name, value in (("options", options), ("unset", unset)) if value}
-    if intensity and spad and out:
+    if spad and out:
         if changes.keys() & {"reconstruction", "options"}:
             raise FlimfuseError(
                 "Folders of files are upsampled by SiSIFUS. Each other method has its own command."
             )
-        upsampling = pairs.Upsampling(changes, described, geometry, interval_s, rig)
+        upsampling = pairs.Upsampling(changes, described, geometry, timing, rig)
         tasks = batch.file_tasks(paths, (intensity, spad), out, upsampling)
-    elif not (intensity or spad or out or described or geometry or interval_s):
+    elif out and timing.keys() == {"sum_frames"} and not (intensity or described or geometry or rig):
+        tasks = batch.sum_tasks(paths, out, timing, **changes)
+    elif not (intensity or spad or out or described or geometry or timing):
         tasks = batch.run_tasks(paths, rig=rig, **changes)
     else:
         raise FlimfuseError(
-            "A folder of files needs --intensity, --spad and --out. Runs take no options for files."
+            "A folder of files needs --intensity, --spad and --out, or without images the last two. "
+            "Runs take no options for files, but --sum-frames with --out."
         )
     failed = 0
     with shared.progress_bar() as progress:

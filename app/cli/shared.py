@@ -22,9 +22,7 @@ Described = Annotated[dict, Flags("options.files:SpadDescription")]
 Geometry = Annotated[dict, Flags("options.files:PairGeometry")]
 Fit = Annotated[dict, Flags("options.fit:FitOptions")]
 Seed = Annotated[dict, Flags("recipe:Recipe", only=("seed",))]
-Interval = Annotated[
-    float | None, typer.Option(help="For stacks, (t, y, x) and (t, y, x, bin): the time between frames.")
-]
+Timing = Annotated[dict, Flags("options.files:FrameTiming")]
 RigFile = Annotated[Path, typer.Option("--config", help="The rig file.")]
 Connect = Annotated[str, typer.Option(envvar="FLIMFUSE_CONNECT", help="The daemon's address.")]
 Keys = Annotated[

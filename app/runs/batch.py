@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.options.files import FrameTiming
 from flimfuse.core.parallel import as_finished
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.runtime.executors import ClusterLost, Engine, cluster
 from flimfuse.runs.pairs import Upsampling
 from flimfuse.runs.process import process_run
+from flimfuse.runs.summing import sum_run
 from flimfuse.storage.run.reader import Run
 
 Task = Callable[..., Run]
@@ -28,8 +30,16 @@ def run_tasks(paths: list[Path], **keywords: Any) -> dict[Path, Task]:
     return {run: partial(process_run, run, **keywords) for run in runs.values()}
 
 
+def sum_tasks(paths: list[Path], out: Path, timing: dict[str, Any], **changes: Any) -> dict[Path, Task]:
+    """``sum_run`` for the same runs, by the run of the same name that it makes in ``out``."""
+    size, runs = FrameTiming.checked(timing, "Options").sum_frames or 1, run_tasks(paths)
+    if len({run.name for run in runs}) < len(runs):
+        raise FlimfuseError("Two of the runs have the same name. Give each its own --out.")
+    return {out / run.name: partial(sum_run, run, out / run.name, size, **changes) for run in runs}
+
+
 def file_tasks(
-    folders: list[Path], patterns: tuple[str, str], out: Path, how: Upsampling
+    folders: list[Path], patterns: tuple[str | None, str], out: Path, how: Upsampling
 ) -> dict[Path, Task]:
     """A task for each pair of files, by the run that it makes. That of a file with no partner fails.
 
@@ -37,14 +47,14 @@ def file_tasks(
     """
     tasks: dict[Path, Task] = {}
     for folder in folders:
-        names = _starred(folder, patterns[0]) | _starred(folder, patterns[1])
+        names = {name for pattern in filter(None, patterns) for name in _starred(folder, pattern)}
         if not names:
-            raise FlimfuseError(f"No file in {folder} is named like {' or '.join(patterns)}.")
+            raise FlimfuseError(f"No file in {folder} is named like {' or '.join(filter(None, patterns))}.")
         for name in sorted(names):
             if (run := out / f"{name}.ome.zarr") in tasks:
                 raise FlimfuseError(f"Two folders would both make {run}. Give each its own --out.")
-            intensity, spad = (str(folder.absolute() / pattern.replace("*", name)) for pattern in patterns)
-            tasks[run] = partial(how.run, run, intensity, spad)
+            intensity, spad = (p and str(folder.absolute() / p.replace("*", name)) for p in patterns)
+            tasks[run] = partial(how.run, run, intensity, str(spad))
     return tasks
 
 

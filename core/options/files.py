@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from flimfuse.core.model import AnyCase, Model, option
+from flimfuse.core.limits import MAX_FPS
+from flimfuse.core.model import AnyCase, Model, Positive, option
 
 
 class CubeTiming(Model):
@@ -20,6 +21,8 @@ class SpadDescription(CubeTiming):
 
     irf: str | None = option(None, "Instrument response, as text or an array file. Estimated if absent.")
     irf_bin_width_ns: float | None = option(None, "Width of the response's bins, if not the cube's.")
+    dye_lifetime_ns: Positive | None = option(None, "If --irf is the decay of a reference dye, its lifetime.")
+    binning: int = option(1, "Add up blocks of this many pixels a side, for a cube without an image.", ge=1)
     calibration: Path | None = option(None, "The SPAD array's calibration, from `flimfuse calibrate`.")
     lifetime_std: str | None = option(None, "Standard errors of a lifetime map.")
 
@@ -35,3 +38,12 @@ class PairGeometry(Model):
     )
     factor: int = option(4, "Output pixels to a SPAD pitch, when registering.", ge=1, le=32)
     pitch_um: float | None = option(None, "The SPAD pitch on the sample.", ge=1e-6)
+
+
+class FrameTiming(Model):
+    """When a stack's frames were taken, and which are added up."""
+
+    interval_s: float | None = option(
+        None, "The time between a stack's frames, if its file does not say.", ge=1 / MAX_FPS
+    )
+    sum_frames: int | None = option(None, "Add up this many frames in a row into each one.", ge=1)

@@ -17,8 +17,9 @@ def response_behind(
     trusted: np.ndarray,
     clocks: Clocks,
     period_ns: float,
+    known_ns: float | None = None,
 ) -> tuple[Response, float, np.ndarray]:
-    """The response, the dye's lifetime, and the counts that the two predict in every bin.
+    """The response, the dye's lifetime unless it is known, and the counts that the two predict in every bin.
 
     The response is a non-negative sum of boxes, which widen along its tail so that noise does not pass for
     detail. It is fitted to the ``trusted`` bins together with a flat background, for each lifetime tried.
@@ -40,9 +41,10 @@ def response_behind(
         return misfit, amounts[:-1], amounts @ design
 
     bounds = clocks.lifetime_ns * np.array([0.85, 1.1])
-    lifetime = minimize_scalar(
-        lambda tau: solve(tau)[0], bounds=bounds, options={"xatol": 2e-4 * bounds[0]}
-    ).x
+    lifetime = (
+        known_ns
+        or minimize_scalar(lambda tau: solve(tau)[0], bounds=bounds, options={"xatol": 2e-4 * bounds[0]}).x
+    )
     _, amounts, predicted = solve(lifetime)
     return Response(np.repeat(amounts / sizes, sizes) / amounts.sum(), step, starts[0]), lifetime, predicted
 

@@ -1,5 +1,6 @@
 """General array files: NPY, NPZ, MAT and plain HDF5."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from flimfuse.storage.formats.dataset import Dataset
 from flimfuse.storage.formats.volume import by_first_axis
 
 _TIMING = ("bin_width_ns", "period_ns", "exposure_ms")
+_MATLAB_NUMBERS = re.compile(r"double|single|logical|u?int\d+")
 
 
 @contextmanager
@@ -54,10 +56,17 @@ def open_mat(path: Path) -> Iterator[list[Dataset]]:
     def load(name: str) -> np.ndarray:
         return scipy.io.loadmat(path, variable_names=[name])[name]
 
-    numeric = [
-        entry for entry in scipy.io.whosmat(path) if entry[2] not in ("char", "cell", "struct", "sparse")
-    ]
+    numeric = [entry for entry in _matlab_variables(path) if _MATLAB_NUMBERS.fullmatch(entry[2])]
     yield _with_timing([Dataset(name, shape, partial(load, name)) for name, shape, _ in numeric])
+
+
+def _matlab_variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    """Each one's name, shape and class. SciPy cannot list a string or a table, which it names None."""
+    with path.open("rb") as file:
+        if scipy.io.matlab.matfile_version(file)[0] == 0:  # version 4 has no such objects
+            return scipy.io.whosmat(file)
+        parts = scipy.io.matlab.varmats_from_mat(file)
+    return [scipy.io.whosmat(part)[0] for name, part in parts if name not in ("", "None")]
 
 
 def hdf5_datasets(file: h5py.File, reverse: bool = False) -> list[Dataset]:
@@ -65,7 +74,10 @@ def hdf5_datasets(file: h5py.File, reverse: bool = False) -> list[Dataset]:
     found = []
 
     def visit(name: str, item: h5py.HLObject) -> None:
-        if isinstance(item, h5py.Dataset) and item.dtype.kind in "buif" and not name.startswith("#"):
+        if not isinstance(item, h5py.Dataset) or item.shape is None or name.startswith("#"):
+            return
+        kind = np.asarray(item.attrs.get("MATLAB_class", "double"), str).item()  # its text is held as numbers
+        if item.dtype.kind in "buif" and _MATLAB_NUMBERS.fullmatch(kind):
             shape = item.shape[::-1] if reverse else item.shape
 
             def read(at: tuple = ()) -> np.ndarray:

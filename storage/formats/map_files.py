@@ -11,7 +11,9 @@ from flimfuse.core.errors import FlimfuseError
 
 def check_map_path(path: Path) -> None:
     if path.suffix.lower() not in (".tif", ".tiff", ".npz"):
-        raise FlimfuseError(f"Maps are written as .tif or .npz, which {path} is not.")
+        raise FlimfuseError(
+            f"Maps are written as .tif or .npz, which {path} is not. `flimfuse upsample CUBE` makes a run."
+        )
 
 
 def save_maps(path: Path, maps: dict[str, Any]) -> None:

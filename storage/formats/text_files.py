@@ -13,16 +13,21 @@ from flimfuse.storage.readers import OPENERS, load, split_source
 
 _UNITS_NS = {"ps": 1e-3, "ns": 1.0, "s": 1e9}
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #DIV/0!
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d{3})*[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_MISSING = re.compile(r"[+-]?(nan|inf)|#?n/a|#[A-Z/0]+[!?]", re.IGNORECASE)  # a value, and never a heading
+_SPACER = re.compile(r"(?<=\d)[\xa0\u202f'](?=\d{3}(?!\d))")  # between thousands, as in France or Switzerland
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d?\d?([{mark}]\d{{3}})+([{other}]\d*)?") for mark, other in (".,", ",.")
+}
 
 
 def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     """The columns of numbers, and their headings in lower case, which may be empty.
 
-    Tabs, semicolons, commas or spaces separate the columns; with any but commas, a comma is a decimal mark.
+    Tabs, semicolons, commas or spaces separate the columns.
     Titles above the numbers, comments, empty rows and columns of text are skipped.
     """
-    lines = dict(enumerate(read_text(path).replace("−", "-").splitlines(), 1))
+    lines = dict(enumerate(_SPACER.sub("", read_text(path)).replace("−", "-").splitlines(), 1))
     lines = {number: line for number, line in lines.items() if line.strip(' \t;,"\xa0')}
     separator = _separator([line.strip() for line in lines.values() if not _COMMENT.match(line)])
     rows = {number: _cells(line, separator) for number, line in lines.items()}
@@ -35,7 +40,9 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     if columns is None:
         raise FlimfuseError(f"{path} holds no rows of numbers.")
     first = next(
-        number for number, found in numeric.items() if 2 * len(set(found) & set(columns)) >= len(columns)
+        number
+        for number, found in numeric.items()
+        if 2 * len(set(found) & set(columns)) >= len(columns) or _MISSING.fullmatch(rows[number][0])
     )
     body = [number for number in numeric if number >= first]
     for number in body:
@@ -48,8 +55,31 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
         for number, cells in rows.items()
         if number < first and all(cells[i : i + 1] not in ([], [""]) for i in columns)
     ]
-    table = [[float(rows[number][i].replace(",", ".")) for i in columns] for number in body]
-    return np.array(table), [" ".join(cells[i] for cells in above[-2:]).lower() for i in columns]
+    table = _numbers({number: [rows[number][i] for i in columns] for number in body}, path)
+    return table, [" ".join(cells[i] for cells in above[-2:]).lower() for i in columns]
+
+
+def _numbers(rows: dict[int, list[str]], path: Path) -> np.ndarray:
+    """12,005 and 12.005 are decimals or thousands, as the file's other numbers show.
+
+    If none does, they are in doubt, but for a point in a column whose every number has one.
+    """
+    cells = [cell for row in rows.values() for cell in row]
+    decimal = {mark for mark in ".," if any(mark in c and not _GROUPED[mark].fullmatch(c) for c in cells)}
+    pointed = [all("." in cell for cell in column) for column in zip(*rows.values(), strict=True)]
+
+    def number(cell: str, line: int, column: int) -> float:
+        mark = next((mark for mark in ".," if _GROUPED[mark].fullmatch(cell) and mark not in decimal), None)
+        if mark and (decimal or cell.count(mark) > 1):
+            return float(cell.replace(mark, "").replace(",", "."))
+        if (mark and not (mark == "." and pointed[column])) or cell.count(".") + cell.count(",") > 1:
+            raise FlimfuseError(
+                f"{path}, line {line}: {cell} could be a decimal or thousands. Save the file without "
+                "thousands separators, or with another number of decimals than three."
+            )
+        return float(cell.replace(",", "."))
+
+    return np.array([[number(cell, line, i) for i, cell in enumerate(row)] for line, row in rows.items()])
 
 
 def _separator(lines: list[str]) -> str:

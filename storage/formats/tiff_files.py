@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import tifffile
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.storage.formats.dataset import Dataset
+from flimfuse.storage.formats.dataset import Dataset, Hyperstack
+from flimfuse.storage.formats.phasorpy_files import imspector_cube
+from flimfuse.storage.formats.tiff_scales import scales_of
 from flimfuse.storage.formats.volume import Volume, stack_shape
 
 
@@ -19,21 +22,40 @@ def open_tiff(path: Path) -> Iterator[list[Dataset]]:
         series, first = file.series, file.pages.first
         if first.photometric == tifffile.PHOTOMETRIC.RGB and not file.is_shaped:
             raise FlimfuseError(f"{path} is a colour picture. Save the measured values as one grey channel.")
-        if len(series) > 1 and {part.shape for part in series} == {first.shape}:  # saved page by page
+        alike = len(series) > 1 and {part.shape for part in series} == {first.shape}
+        if alike:  # saved page by page
             shape, pages = (len(series), *first.shape), partial(file.asarray, key=range(len(file.pages)))
             yield [Dataset("0", shape, pages, paged=True, volume=partial(_volume, file, series, shape))]
-            return
-        yield [
-            Dataset(
-                str(i),
-                part.shape,
-                part.asarray,
-                part.axes.index("H") if "H" in part.axes else None,
-                paged=True,
-                volume=partial(_volume, file, [part], part.shape),
-            )
-            for i, part in enumerate(series)
-        ]
+        elif first.tags.valueof("Make") == "ImSpector" and (cube := imspector_cube(path)):
+            yield [replace(cube, pixel_um=scales_of(file, 0).pixel_um)]
+        else:
+            yield [_dataset(file, number) for number in range(len(series))]
+
+
+def _dataset(file: tifffile.TiffFile, number: int) -> Dataset:
+    part, scales, stack = file.series[number], scales_of(file, number), None
+
+    @cache
+    def mapped() -> np.ndarray:
+        """The file itself, or a temporary one if it is compressed."""
+        if any(page is None for page in part):
+            raise FlimfuseError(f"{file.filename} lacks some of its pages.")
+        return part.asarray(out="memmap")
+
+    if {"Y", "X"} < set(part.axes) <= set("TZCHYX") and len(set(part.axes)) == part.ndim:
+        stack = Hyperstack.of(part.axes, part.shape, mapped)
+        stack = replace(stack, times_s=scales.times_s, channels=scales.channels)
+    return Dataset(
+        str(number),
+        part.shape,
+        part.asarray,
+        part.axes.index("H") - part.ndim if "H" in part.axes else None,
+        paged=True,
+        bin_width_ns=scales.bin_width_ns,
+        volume=partial(_volume, file, [part], part.shape),
+        stack=stack,
+        pixel_um=scales.pixel_um,
+    )
 
 
 def _volume(file: tifffile.TiffFile, series: list[tifffile.TiffPageSeries], shape: tuple[int, ...]) -> Volume:

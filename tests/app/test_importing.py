@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 import flimfuse
 from flimfuse.cli import app
-from flimfuse.storage.readers import open_cubes
 from flimfuse.storage.run.journal import JOURNAL
+from flimfuse.storage.series import open_cubes
 
 TIMING = "--bin-width-ns 0.047 --period-ns 12.5 --preset live"
 CUBES = np.random.default_rng(0).binomial(cube().counts, 0.3, (4, *cube().counts.shape))
@@ -57,9 +57,9 @@ SAVERS = {
 def test_every_format_gives_its_cubes_in_order_and_in_one_type(name):
     values = CUBES * np.array([1, 0, 1, 300])[:, None, None, None]  # a dark frame, and one beyond a byte
     SAVERS[name](name, values)
-    with open_cubes(name, period_ns=12.5, bin_width_ns=0.047) as (count, cubes):
-        counts = [one.counts for one in cubes()]
-    assert (count, len({one.dtype for one in counts})) == (4, 1)
+    with open_cubes(name, period_ns=12.5, bin_width_ns=0.047) as cubes:
+        counts = [one.counts for one in cubes.frames()]
+    assert (len(cubes), len({one.dtype for one in counts})) == (4, 1)
     np.testing.assert_array_equal(counts, values)
 
 
@@ -67,8 +67,8 @@ def test_every_format_gives_its_cubes_in_order_and_in_one_type(name):
 def test_a_long_stack_is_never_whole_in_memory(name):
     SAVERS[name](name, values := np.tile(CUBES.astype(np.uint16), (16, 1, 1, 1)))
     tracemalloc.start()
-    with open_cubes(name, period_ns=12.5, bin_width_ns=0.047) as (_, cubes):
-        assert sum(int(one.counts.sum()) for one in cubes()) == values.sum()
+    with open_cubes(name, period_ns=12.5, bin_width_ns=0.047) as cubes:
+        assert sum(int(one.counts.sum()) for one in cubes.frames()) == values.sum()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < values.nbytes / 3
@@ -92,8 +92,8 @@ def test_two_stacks_make_a_run_of_timed_frames_that_use_their_neighbours():
     [
         (CUBES, "", "needs `flimfuse upsample --interval-s`"),
         (CUBES[:3], "--interval-s 1", "4 images and cubes.npy 3 cubes"),
-        (CUBES, "--interval-s 0", "at least"),
-        (CUBES, "--interval-s nan", "at least"),
+        (CUBES, "--interval-s 0", "interval_s is 0"),
+        (CUBES, "--interval-s nan", "interval_s is nan"),
         (CUBES * np.array([1, 1, 1, -1])[:, None, None, None], "--interval-s 1", "negative counts"),
         (CUBES * 0, "--interval-s 1", "no decay"),
     ],

@@ -164,7 +164,11 @@ def test_a_sound_file_is_not_called_damaged_for_another_cause(tmp_path, monkeypa
     assert "damaged" not in str(refusal.value).replace(str(tmp_path), "")
 
 
-def test_nor_for_the_readers_own_mistake(tmp_path):
+def test_nor_for_the_readers_own_mistake(tmp_path, monkeypatch):
+    np.save(tmp_path / "a.npy", np.ones((8, 8)))
+    monkeypatch.setattr(np, "load", lambda path: np.rec.array([(1, 2)]).StopInfo)  # which numpy raises
+    with pytest.raises(FlimfuseError, match="may be sound"):
+        read_image(tmp_path / "a.npy")
     np.savez(tmp_path / "a.npz", image=np.ones((8, 8)), period_ns=np.zeros(0))
     with pytest.raises(FlimfuseError, match="may be sound"):
         read_image(tmp_path / "a.npz")

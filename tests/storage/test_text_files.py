@@ -49,11 +49,23 @@ def test_a_response_without_times_of_its_own_has_the_cubes_bins(tmp_path, text):
         (CLEAN.replace("0.0,1", "#DIV/0!,1"), "line 2"),
         ("time\n0.0\n0.05\n0.1", "one column of counts"),
         ("time,counts\n", "no rows"),
+        ("NaN\n20\n3\n0", "line 1"),
+        ("5\n12,005\n3\n0", "line 2: 12,005 could be"),
+        ("5\n12.005\n3\n0", "line 2: 12.005 could be"),
     ],
 )
 def test_a_doubtful_response_is_refused(tmp_path, text, words):
     with pytest.raises(FlimfuseError, match=words):
         read_irf(saved(tmp_path, text), 0.2)
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+@pytest.mark.parametrize("marks", [".,", ",."])
+def test_the_files_other_numbers_tell_thousands_from_decimals(tmp_path, separator, marks):
+    text = "0.000|5\n0.625|12,005\n1.250|1,200,300\n1.875|1,003.5".translate(
+        str.maketrans(".,|", marks + separator)
+    )
+    assert read_irf(saved(tmp_path, text), 0.625)[0].tolist() == [5, 12_005, 1_200_300, 1003.5]
 
 
 def test_point_columns_are_found_by_their_headings(tmp_path):
