@@ -70,9 +70,11 @@ def thinned(rng):
     rows = []
     for name, counts, options in real_cubes():
         faint, share = np.zeros_like(counts), 5 * np.count_nonzero(counts.any(axis=-1)) / counts.sum()
-        faint[counts > 0] = rng.binomial(counts[counts > 0].astype(int), share)
-        whole, part = (mean(cube, lambda fit: fit.photons, **options) for cube in (counts, faint))
-        rows.append([name, f"{whole:.3f}", f"{part / whole - 1:+.1%}"])
+        whole, parts, held = mean(counts, lambda fit: fit.photons, **options), [], counts > 0
+        for _ in range(CUBES):
+            faint[held] = rng.binomial(counts[held].astype(int), share)
+            parts.append(mean(faint, lambda fit: fit.photons, **options) / whole - 1)
+        rows.append([name, f"{whole:.3f}", f"{np.mean(parts):+.1%} ± {np.std(parts, ddof=1):.1%}"])
     print_table(["Cube", "All photons, ns", "At 5 photons"], rows)
 
 

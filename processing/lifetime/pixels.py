@@ -19,7 +19,7 @@ _BRIGHT = 60  # photons, as if free of background, from which a pixel's own like
 _PRIOR_PHOTONS = 60  # that a neighbourhood must hold to count as much as the wider one around it
 _ROOT_REACH = 1.25  # 2.5 σ of a count's root, within which a pixel is taken to be as bright as its neighbours
 _DEAD_COUNTS = 7  # expected of a pixel that shows none: chance does that to one in 1,000
-_SWAMPED = 1.4  # times its neighbours' photons, that a hot pixel holds if a third or more is dark counts
+_OUTSHINING = 1.4  # times its neighbours' photons, which a pixel must hold to be dropped as hot
 _DECAY_SIGMAS = 4.5
 _DARK_DRIFT = 0.05  # by which dark counts change with temperature after a calibration
 
@@ -30,7 +30,8 @@ class Pixels:
     ``terms`` are what STEADY, AFTERPULSING and DARK multiply. ``trust`` is a pixel's weight in its
     neighbours' sums: little if it is hot. ``expected`` is the count that their light would give it, unless
     its own rules that out. It is ``alive`` if it counts or may be empty by chance, and ``bright`` if it can
-    be fitted alone. ``nearby_ns`` is its neighbours' lifetime.
+    be fitted alone. ``nearby_ns`` is its neighbours' lifetime. A hot one is ``swamped`` if it ``outshines``
+    them and a third of its counts are dark.
     """
 
     def __init__(
@@ -57,11 +58,11 @@ class Pixels:
 
         self.trust = (sensor.working & ~self.background.hot) / (1 + self.steady / (counts.mean() + 1e-6))
         nearby, root = np.maximum(around.mean(self.photons, 1, self.trust, NEAR), 0), np.sqrt(counts + 3 / 8)
-        self.nearby_counts = nearby = nearby + self.steady
+        nearby += self.steady
         self.expected = nearby.clip(np.maximum(root - _ROOT_REACH, 0) ** 2, (root + _ROOT_REACH) ** 2)
         self.alive = sensor.working & ((counts > 0) | (nearby < _DEAD_COUNTS))
-        outshines = counts > _SWAMPED * (nearby - self.steady)
-        self.swamped = self.background.hot & outshines & (3 * self.steady > counts)
+        self.outshines = counts > _OUTSHINING * np.maximum(nearby - self.steady, 0)
+        self.swamped = self.background.hot & self.outshines & (3 * self.steady > counts)
         self.bright = np.maximum(self.photons, 0) ** 2 > _BRIGHT * (counts + 4 * self.background.own_variance)
         self.nearby_ns = self.local_mean(self.lifetimes, self.photons, instrument.mean_ns)
         self.nearby_ns.clip(*instrument.binning.lifetimes_ns[[2, -8]].tolist(), out=self.nearby_ns)
@@ -87,7 +88,7 @@ class Pixels:
         up no dark surroundings.
         """
         counts, contrast = self.survey.counts, self.survey.contrast
-        noise = _DECAY_SIGMAS * np.sqrt(self.steady + self.background.own_variance)
+        noise = _DECAY_SIGMAS * np.sqrt(self.steady + self.background.own_variance * self.swamped)
         excess = self.photons - _DARK_DRIFT * float(self.instrument.values[DARK]) * self.terms[DARK]
 
         def shows_decay(among: np.ndarray, side: int) -> np.ndarray:
@@ -97,5 +98,5 @@ class Pixels:
         faint = shows_decay(self.trust * (excess < 2 * (noise + _DEAD_COUNTS)), FAR)
         near = (excess > noise) & (shows_decay(self.trust, FAR) | shows_decay(self.trust, 3))
         alone = (excess > noise) & (contrast > _DECAY_SIGMAS * np.sqrt(counts))
-        flat = self.bright & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
+        flat = self.bright & self.outshines & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
         return self.sensor.working & (counts > 0) & (alone | ((near | faint) & ~self.swamped & ~flat))

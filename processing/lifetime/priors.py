@@ -11,7 +11,7 @@ from flimfuse.processing.lifetime.sensor import Sensor
 
 _BACKGROUND_SHARES = np.array([0.04, 0.02, 1.0])  # of the counts, usual for STEADY, AFTERPULSING and DARK
 _DARK_ERROR = 0.02  # of a calibration's dark counts, at a known exposure
-_MEASURED = np.array([0.1, 0.02, 1, 1])  # the drift of a measured response: in widths, and in log width
+_MEASURED = np.array([0.03, 0.02, 1, 1])  # the drift of a measured response: in widths, and in log width
 _ESTIMATED = np.array([5.0, 0.7, 0.06, 0.06])  # the error of the first guess, and a usual tail and flatness
 _GATE_ERROR = 0.2  # the share by which a gate's true width may differ from the stated one
 _LOG_LIFETIME_STD = 2.0  # about the start, which only holds a component that the data do not

@@ -44,7 +44,8 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
     model = _Model(groups, start, prior, stray)
     free, limits = model.free, {"ftol": _SETTLED, "max_nfev": _MOST_EVALUATIONS}
     first = model.first[free]
-    best = least_squares(model.residuals, first, model.jacobian, model.bounds, x_scale="jac", **limits)
+    with np.errstate(all="ignore"):  # The optimiser tries steps that overflow, and rejects them.
+        best = least_squares(model.residuals, first, model.jacobian, model.bounds, x_scale="jac", **limits)
     jacobian, values = model.jacobian(best.x, expected=True), model.values.copy()
     scale = 1 / (np.linalg.norm(jacobian, axis=0) + 1e-30)
     inverse = np.linalg.inv((jacobian * scale).T @ (jacobian * scale) + 1e-12 * np.eye(len(free)))

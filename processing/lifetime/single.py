@@ -21,7 +21,7 @@ from flimfuse.processing.lifetime.weights import LEAST_RATIO, RATIO_STEP, ROW_ST
 _LEAST_SIGNAL = 0.1  # of its expected counts, that a pixel is credited with, so that its weight is positive
 _WORST_HOT_ERROR = 0.3  # relative; a hot pixel that is known less well would show as a spot
 _FLAT_SPAN = 0.85  # of the window: a slower decay looks flat
-_FLAT_RATIO = 1.4  # times its neighbours' lifetime and counts, from which such a pixel is unlike them
+_FLAT_RATIO = 1.4  # times its neighbours' lifetime, from which such a pixel is unlike them
 _FLAT_COUNTS = 120  # with fewer, noise alone gives such values
 _OWN_NOISE = 0.25  # photons' worth of the expected variance that is mixed into a pixel's measured one
 _MOST_WIDENING = 20  # that one pixel counts for
@@ -86,7 +86,7 @@ class SingleFit:
         spot = pixels.swamped & (error > _WORST_HOT_ERROR * pixels.nearby_ns)
         # A pixel that outshines its neighbours with a decay as slow as the window is long is hot.
         slowest = np.maximum(_FLAT_SPAN * instrument.binning.span_ns, _FLAT_RATIO * pixels.nearby_ns)
-        spot |= (lifetime > slowest) & (counts > np.maximum(_FLAT_RATIO * pixels.nearby_counts, _FLAT_COUNTS))
+        spot |= pixels.outshines & (lifetime > slowest) & (counts > _FLAT_COUNTS)
         self.usable = pixels.lit & ~spot & (error > 0)
 
 

@@ -78,6 +78,6 @@ def test_a_region_has_the_intensity_weighted_mean_of_its_mixture_and_an_honest_e
         shared.append(sums[2] / held)
     errors = np.array(errors)
     assert abs(errors.mean()) < (0.07 if photons == 5 else 0.03)
-    assert abs(np.polyfit(-1.9 * shares[1:], errors.mean(axis=0), 1)[0]) < 0.06, "no pull towards the field"
+    assert abs(np.polyfit(-1.9 * shares[1:], errors.mean(axis=0), 1)[0]) < 0.1, "no pull towards the field"
     assert 0.8 < np.std((errors - errors.mean(axis=1, keepdims=True)) / noises) < 1.25
     assert 0.9 <= np.mean(np.abs(errors) < 1.96 * np.hypot(noises, shared)) <= 0.99

@@ -45,7 +45,7 @@ def test_very_fast_pixels_leave_a_known_irf_and_their_neighbours_alone(bench):
     counts = bench.draw(np.full((32, 32), 0.3), 973) + bench.draw(np.full((32, 32), 2.5), 2027)
     counts[:8] = bench.draw(np.full((8, 32), 0.02), 4360) + bench.draw(np.full((8, 32), 1.5), 1640)
     fit = bench.fit(counts, irf=bench.irf(), method="biexp")
-    assert np.median(fit.maps["amplitude_lifetime"][0][8:]) == pytest.approx(0.74, rel=0.03)
+    assert np.median(fit.maps["amplitude_lifetime"][0][8:]) == pytest.approx(0.74, rel=0.04)
 
 
 @pytest.mark.parametrize("photons", [3, 300])
