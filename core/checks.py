@@ -74,6 +74,18 @@ def checked_counts(values: ArrayLike) -> np.ndarray:
     return whole
 
 
+def checked_mask(values: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
+    """True where ``values`` are above 0, or with None everywhere."""
+    mask = np.ones(shape, bool) if values is None else real_array(values, "mask") > 0
+    if mask.shape != shape:
+        raise FlimfuseError(
+            f"The mask is {shape_text(mask.shape)}, but the cube has {shape_text(shape)} pixels."
+        )
+    if not mask.any():
+        raise FlimfuseError("The mask leaves no pixel to fit.")
+    return mask
+
+
 def checked_timing(bin_width_ns: float | None, period_ns: float | None) -> tuple[float, float]:
     """The bin width and laser period, neither of which is ever guessed."""
     if bin_width_ns is None:

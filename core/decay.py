@@ -69,3 +69,17 @@ def amplitude_lifetime(photons: np.ndarray, lifetimes_ns: np.ndarray) -> np.ndar
     """Σ n / Σ (n / τ) over the components on the first axis; NaN where there are no photons."""
     with np.errstate(invalid="ignore"):
         return photons.sum(axis=0) / (photons / lifetimes_ns).sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class DecayCurve:
+    """Counts in bins whose middles are at ``times_ns``, and the mean counts of a fit."""
+
+    times_ns: np.ndarray
+    counts: np.ndarray
+    fitted: np.ndarray
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """In standard errors."""
+        return (self.counts - self.fitted) / np.sqrt(np.maximum(self.fitted, 0.5))

@@ -200,6 +200,7 @@ def fit_cube(
     progress: Progress = silent,
     memory: Memory | None = None,
     learn: bool = True,
+    mask: np.ndarray | None = None,
 ) -> lifetime.LifetimeFit:
     """The lifetime fit, with all that the cube and the calibrations know."""
     irf = calibrations.irf
@@ -214,6 +215,7 @@ def fit_cube(
         readouts=cube.readouts,
         gate_ns=cube.gate_ns,
         **dict(recipe.fit),
+        mask=mask,
         memory=memory,
         learn=learn,
         progress=progress,

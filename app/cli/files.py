@@ -44,6 +44,10 @@ def fit(
     out: Annotated[
         Path | None, typer.Option(help="The maps to write, as .tif or .npz. A picture goes beside them.")
     ] = None,
+    mask: Annotated[str | None, typer.Option(help="An image that is 0 in the pixels to leave out.")] = None,
+    decay: Annotated[
+        Path | None, typer.Option(help="A CSV to write: the summed decay, its fit and residuals.")
+    ] = None,
 ) -> None:
     """Fit the lifetime in each pixel of a cube, without upsampling.
 
@@ -55,17 +59,19 @@ def fit(
     from flimfuse.processing.pipeline import check_recipe, fit_cube
     from flimfuse.runs.loading import SpadFiles
     from flimfuse.storage.disk import refuse_existing
-    from flimfuse.storage.formats.map_files import check_map_path, save_maps
+    from flimfuse.storage.formats.map_files import check_map_path, save_curve, save_maps
 
     if out:
         check_map_path(out)
         refuse_existing(out)
         refuse_existing(out.with_suffix(".png"))
+    if decay:
+        refuse_existing(decay)
     check_recipe(recipe := Recipe().changed(**options))
     files = SpadFiles(described)
-    data = files.cube(cube)
+    data, wanted = files.masked(cube, mask) if mask else (files.cube(cube), None)
     with shared.progress_bar() as progress:
-        found = fit_cube(data, files.calibrations(data), recipe, progress)
+        found = fit_cube(data, files.calibrations(data), recipe, progress, mask=wanted)
     if not (lit := np.isfinite(found.lifetime).sum()):
         raise FlimfuseError(f"No pixel of {cube} shows a decay.")
     shape = " x ".join(map(str, data.counts.shape))
@@ -82,6 +88,9 @@ def fit(
             typer.echo(f"{name}: median {median:.3f}, median standard error {std:.3f}, mean {mean:.3f}")
         maps |= {name: value, f"{name}_std": error}
     echo_quality([found.quality])
+    if decay and (curve := found.decay):
+        save_curve(decay, curve)
+        typer.echo(f"Wrote {decay}")
     if out:
         from flimfuse.plotting.plate import Plate
 

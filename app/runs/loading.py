@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from flimfuse.core.calibration import SpadCalibration
-from flimfuse.core.checks import shape_text
+from flimfuse.core.checks import checked_mask, shape_text
 from flimfuse.core.cube import Cube
 from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
@@ -32,6 +33,13 @@ class SpadFiles:
 
     def cube(self, source: str) -> Cube:
         return readers.read_cube(source, **self._timing).binned(self.binning)
+
+    def masked(self, source: str, mask: str) -> tuple[Cube, np.ndarray]:
+        """A cube and its mask. Binned, a block has only the photons inside the mask."""
+        cube = readers.read_cube(source, **self._timing)
+        inside = checked_mask(readers.read_image(mask), cube.counts.shape[:2])[..., None]
+        blocks = replace(cube, counts=inside).binned(self.binning).counts[..., 0]
+        return replace(cube, counts=cube.counts * inside).binned(self.binning), blocks
 
     @contextmanager
     def stack(self, source: str) -> Iterator[Series[Cube]]:

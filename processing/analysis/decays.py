@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from flimfuse.core.cube import Cube
-from flimfuse.core.decay import Response
+from flimfuse.core.decay import DecayCurve, Response
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import Recipe
 from flimfuse.processing.lifetime.binning import Binning, safe_window
@@ -20,23 +20,15 @@ _BINS = 96
 
 
 @dataclass(frozen=True, eq=False)
-class Decay:
-    """Counts, and the mean counts of the fit. ``lifetime_std`` is photon noise alone.
+class Decay(DecayCurve):
+    """With the one exponential that was fitted. ``lifetime_std`` is photon noise alone.
 
     ``chi_square`` is reduced. With many photons it rises above 1 wherever lifetimes are mixed.
     """
 
-    times_ns: np.ndarray
-    counts: np.ndarray
-    fitted: np.ndarray
     lifetime: float
     lifetime_std: float
     chi_square: float
-
-    @property
-    def residuals(self) -> np.ndarray:
-        """In standard errors."""
-        return (self.counts - self.fitted) / np.sqrt(np.maximum(self.fitted, 0.5))
 
 
 class FittedShot:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flimfuse.core.calibration import SpadCalibration
-from flimfuse.core.checks import checked_counts, checked_timing
+from flimfuse.core.checks import checked_counts, checked_mask, checked_timing
 from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
@@ -61,6 +61,7 @@ def fit_lifetime(
     reverse_time: bool = False,
     lifetimes_ns: tuple[float, float] | None = None,
     donor_lifetime_ns: float | None = None,
+    mask: ArrayLike | None = None,
     memory: Memory | None = None,
     learn: bool = True,
     progress: Progress = silent,
@@ -81,6 +82,7 @@ def fit_lifetime(
     ``gate_ns`` is the width of a gated sensor's gates, whose step is then ``bin_width_ns``.
     ``reverse_time`` is for a cube whose last bin is the earliest. The IRF is reversed with it, and
     ``exclude_bins`` count as the cube is given.
+    Pixels where ``mask`` is 0 are NaN, and have no say in the background or the response.
     ``memory`` is a dictionary in which a stream keeps what its cubes share; all its calls must have the same
     other arguments. With ``learn`` the cube's evidence is added to it. Without, it is only read.
 
@@ -116,12 +118,15 @@ def fit_lifetime(
             response = Response(response.weights[::-1], irf_step, step * cube.shape[-1] - end)
     elif irf_bin_width_ns is not None:
         raise FlimfuseError("irf_bin_width_ns is given, but no irf.")
+    wanted = checked_mask(mask, cube.shape[:-1])
+    cube = cube if mask is None else cube * wanted[..., None]
     included = included_bins(cube.shape[-1], exclude_bins)
     if reverse_time:
         cube, included = np.ascontiguousarray(cube[..., ::-1]), included[::-1]
 
     progress("Fitting the response and background", 0.0)
     sensor = Sensor(cube, step, period, included, calibration, exposure_ms, readouts, gate_ns or 0.0)
+    sensor.working &= wanted.ravel()
     refuse_clipped(sensor)
     components = {"global": (2, 2), "biexp": (2, Assumptions.most)}.get(method, (1, Assumptions.most))
     model = Assumptions(align_irf, *components, None if lifetimes_ns is None else tuple(lifetimes_ns))
@@ -178,6 +183,7 @@ def _result(single: SingleFit, maps: Estimates, pooled: PooledDecay) -> Lifetime
         shared_std=image(single.mean_lifetime[2]),
         shared_errors={name: image(shared) for name, (_, _, shared) in maps.items()},
         quality=pooled.quality | {"pixel_chi_square": chi_square},
+        decay=pooled.curve,
     )
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import nnls
 
+from flimfuse.core.decay import DecayCurve
 from flimfuse.processing.lifetime.instrument import FLOOR, SHAPE
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.weights import longest_ns
@@ -30,9 +31,15 @@ class PooledDecay:
         self.total = total = float(counts.sum()) + 1e-9
         errors = np.sqrt(counts + FLOOR * total * flat + 1)
 
-        def chi_square(steady: np.ndarray, shapes: np.ndarray) -> float:
-            design = (shapes * light / total / errors).T
-            return float(nnls(design, (counts - steady * flat) / errors, maxiter=50 * len(shapes))[1] ** 2)
+        def fitted(steady: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+            design = shapes * light / total
+            amounts, _ = nnls(
+                (design / errors).T, (counts - steady * flat) / errors, maxiter=50 * len(shapes)
+            )
+            return amounts @ design + steady * flat
+
+        def chi_square(mean: np.ndarray) -> float:
+            return float(np.sum(((counts - mean) / errors) ** 2))
 
         decays = instrument.table[instrument.binning.lifetimes_ns <= _SLOWER * longest_ns(instrument), SHAPE]
         decays = np.vstack([decays[::-1], instrument.component_shapes])
@@ -40,9 +47,11 @@ class PooledDecay:
         if fixed:
             _, slower = instrument.decays_at(instrument.row_of(instrument.components_ns))
             decays, changes = instrument.component_shapes, np.vstack([changes, slower])
-        saved = chi_square(model, decays) - chi_square(model, np.vstack([decays, changes, -changes]))
+        freer = np.vstack([decays, changes, -changes])
+        saved = chi_square(fitted(model, decays)) - chi_square(fitted(model, freer))
         self.strain = max(saved, 0) / total
-        misfit, freedom = chi_square(background, decays), max(int(np.sum(counts > 0)) - _FITTED_VALUES, 1)
+        self.curve = DecayCurve(instrument.binning.times_ns, counts, fitted(background, decays))
+        misfit, freedom = chi_square(self.curve.fitted), max(int(np.sum(counts > 0)) - _FITTED_VALUES, 1)
         self.quality = {
             "fit_chi_square": misfit / freedom,
             "fit_misfit": math.sqrt(max(misfit - freedom - 2 * math.sqrt(2 * freedom), 0) / total),

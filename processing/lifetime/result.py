@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.core.decay import Response
+from flimfuse.core.decay import DecayCurve, Response
 
 Maps = dict[str, tuple[np.ndarray, np.ndarray]]
 Estimate = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -27,7 +27,7 @@ class LifetimeFit:
     intensity-weighted lifetime of a region's photons and √Σ (N·error)² / Σ N its photon noise.
     Σ N·``shared_std`` / Σ N is its further error through the background and the response.
     ``shared_errors`` is the like part of each map's own error, which does not fall with more pixels.
-    ``quality`` says how well the model fits, and is empty for a cube with no signal.
+    ``quality`` says how well the model fits ``decay``, the sum of the pixels; both are empty with no signal.
     """
 
     maps: Maps
@@ -41,6 +41,7 @@ class LifetimeFit:
     shared_std: np.ndarray
     shared_errors: dict[str, np.ndarray]
     quality: dict[str, float]
+    decay: DecayCurve | None = None
 
     @property
     def lifetime(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Named images of one shape, as a file for other programs."""
+"""A fit's maps and its decay, as files for other programs."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from flimfuse.core.decay import DecayCurve
 from flimfuse.core.errors import FlimfuseError
 
 
@@ -28,3 +29,11 @@ def save_maps(path: Path, maps: dict[str, Any]) -> None:
             tifffile.imwrite(
                 file, np.stack(list(maps.values())), ome=True, photometric="minisblack", metadata=metadata
             )
+
+
+def save_curve(path: Path, curve: DecayCurve) -> None:
+    """A CSV with a row for each bin. The name must be new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows = np.column_stack([curve.times_ns, curve.counts, curve.fitted, curve.residuals])
+    with path.open("x", encoding="utf-8") as file:
+        np.savetxt(file, rows, "%.8g", ",", header="time_ns,counts,fitted,residual", comments="")

@@ -1,5 +1,6 @@
 """Series, cubes without a camera, sums and reference dyes, from the command line."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,7 @@ def test_a_folder_of_cubes_needs_no_images():
         ("upsample image.npy cubes.npy --out run", "Pick one frame.*as many images"),
         ("fit cubes.npy:@0 --dye-lifetime-ns 4", "as --irf"),
         ("fit cubes.npy:@0 --irf cubes.npy:@1 --dye-lifetime-ns 9", "far from the 9 ns"),
+        ("fit cubes.npy:@0 --mask image.npy", "mask is 96×96, but the cube has 24×24"),
         ("fit cubes.npy:@0 --out run.ome.zarr", "makes a run"),
     ],
 )
@@ -143,6 +145,39 @@ def test_the_fits_summary_is_of_the_lit_pixels():
     np.save("cell.npy", counts)
     said = invoke("fit cell.npy --bin-width-ns 0.05 --period-ns 12.5")
     assert float(said.split("median ")[1].split(",")[0]) == pytest.approx(1.6, abs=0.15)
+
+
+def test_what_lies_outside_a_mask_has_no_say():
+    inside = np.indices((24, 24)).sum(axis=0) < 24
+    np.save("mask.npy", inside)
+    np.save("cell.npy", CUBES[0] + ~inside[..., None] * np.random.default_rng(0).poisson(9, CUBES[0].shape))
+    invoke(f"fit cell.npy {TIMING} --mask mask.npy --out masked.npz")
+    whole = flimfuse.fit_lifetime(CUBES[0], bin_width_ns=0.047, period_ns=12.5)
+    masked = np.load("masked.npz")
+    assert np.isnan(masked["lifetime"][~inside]).all()
+    means = [
+        np.average(one[inside], weights=whole.photons[inside]) for one in (masked["lifetime"], whole.lifetime)
+    ]
+    assert means[0] == pytest.approx(means[1], rel=0.02)
+    invoke(f"fit cell.npy {TIMING} --mask mask.npy --binning 2 --out binned.npz")
+    assert np.load("binned.npz")["photons"].sum() == pytest.approx(CUBES[0][inside].sum(), rel=0.02)
+
+
+def test_the_fitted_curve_leaves_only_noise():
+    invoke(f"fit cubes.npy:@0 {TIMING} --decay decay.csv")
+    table = np.genfromtxt("decay.csv", delimiter=",", names=True)
+    assert 0.97 < table["counts"].sum() / CUBES[0].sum() <= 1, "the window's edges are left out"
+    assert table["fitted"].sum() == pytest.approx(table["counts"].sum(), rel=0.01)
+    assert 0.5 < np.sqrt(np.mean(table["residual"] ** 2)) < 1.5
+
+
+@pytest.mark.parametrize(("name", "published_ns"), [("minus80mV", 1.675), ("0mV", 1.979)])
+def test_the_voltage_dye_has_its_published_lifetimes_in_a_region_table(data_file, name, published_ns):
+    files = data_file(f"tcspc/vf21_{name}.sdt"), "--irf", data_file("tcspc/vf21_irf.sdt")
+    invoke("upsample --method global --map amplitude_lifetime --preset live --out run", *files)
+    invoke("export run --out regions.csv")
+    (row,) = csv.DictReader(Path("regions.csv").read_text("utf-8-sig").splitlines())
+    assert float(row["amplitude_lifetime_ns"]) == pytest.approx(published_ns, rel=0.03)
 
 
 def test_the_hazelnut_opens_as_five_frames(data_file):
