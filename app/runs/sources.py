@@ -77,6 +77,8 @@ def cubes_alone(
 def _photon_image(cube: Cube, layout: str | None) -> np.ndarray:
     """On the square grid of pitches, and so interpolated across a FLIMera's dead strips."""
     image = cube.counts.sum(axis=-1, dtype=np.float32)
+    if 1 in image.shape:
+        raise FlimfuseError("A point or a line has no image to guide a run. `flimfuse fit` fits it.")
     if not layout and sorted(image.shape) == sorted(FLIMERA_SHAPE):
         raise FlimfuseError("Say whether this cube is a FLIMera's: --layout flimera or --layout square.")
     if layout != "flimera":

@@ -102,6 +102,7 @@ def test_a_folder_of_cubes_needs_no_images():
     ("line", "words"),
     [
         ("upsample cubes.npy --out run", "--interval-s"),
+        ("upsample cubes.npy:@0 --binning 24 --out run", "A point or a line"),
         ("upsample cubes.npy:@0 --registration auto --out run", "needs the camera's image"),
         ("upsample image.npy cubes.npy:@0 --binning 2 --out run", "without an image"),
         ("upsample image.npy cubes.npy --out run", "Pick one frame.*as many images"),
