@@ -26,11 +26,12 @@ _SAME_TIMING = 0.002  # a measured laser rate wanders by less than this share fr
 
 
 class Moment(NamedTuple):
-    """A frame's ``step`` along t, z and c, and its time and channel if the file says."""
+    """A frame's ``step`` along t, z and c, and its time, channel and height if the file says."""
 
     step: dict[str, int]
     time_s: float | None = None
     channel: str | None = None
+    z_um: float | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ def _of_stack(dataset: Dataset, rank: int, path: Path) -> Series[Loaded]:
                 {axis.lower(): index for axis, index in at.items()},
                 times_s[at["T"]] if times_s else None,
                 stack.channels[at["C"]] if "C" in at and len(stack.channels) == stack.sizes["C"] else None,
+                at["Z"] * stack.z_step_um if "Z" in at and stack.z_step_um else None,
             )
             for at in indices
         ]

@@ -85,7 +85,7 @@ def fit(
             both, weights = np.array([value[known], error[known]]), found.photons[known].astype(float)
             median, std = np.quantile(both, 0.5, axis=1, weights=weights, method="inverted_cdf")
             mean = np.average(both[0], weights=weights)
-            typer.echo(f"{name}: median {median:.3f}, median standard error {std:.3f}, mean {mean:.3f}")
+            typer.echo(f"{name}: mean {mean:.3f}, median {median:.3f}, median standard error {std:.3f}")
         maps |= {name: value, f"{name}_std": error}
     echo_quality([found.quality])
     if decay and (curve := found.decay):

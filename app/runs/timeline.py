@@ -12,7 +12,7 @@ from flimfuse.runs.raw import Raw
 from flimfuse.storage.series import Moment
 
 Place = dict[str, Any]
-"""A frame's ``step``, ``time_s`` and ``channel``."""
+"""A frame's ``step``, ``time_s``, ``channel`` and ``stage_um``."""
 
 
 def places_of(cubes: list[Moment], images: list[Moment], interval_s: float | None) -> list[Place]:
@@ -39,7 +39,8 @@ def places_of(cubes: list[Moment], images: list[Moment], interval_s: float | Non
                 "The files do not say when their frames were taken, so this needs "
                 "`flimfuse upsample --interval-s`, with the time between frames."
             )
-        places.append({"step": cube.step, "time_s": time_s or 0.0, "channel": cube.channel or image.channel})
+        place = {"step": cube.step, "time_s": time_s or 0.0, "channel": cube.channel or image.channel}
+        places.append(place | {"stage_um": (None, None, image.z_um if cube.z_um is None else cube.z_um)})
     return places
 
 

@@ -21,6 +21,7 @@ class Hyperstack:
     read: Callable[[dict[str, int]], np.ndarray]
     times_s: Callable[[], list[float]] = list
     channels: Sequence[str] = ()
+    z_step_um: float | None = None
 
     @property
     def bin_axis(self) -> int | None:

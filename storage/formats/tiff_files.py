@@ -44,7 +44,7 @@ def _dataset(file: tifffile.TiffFile, number: int) -> Dataset:
 
     if {"Y", "X"} < set(part.axes) <= set("TZCHYX") and len(set(part.axes)) == part.ndim:
         stack = Hyperstack.of(part.axes, part.shape, mapped)
-        stack = replace(stack, times_s=scales.times_s, channels=scales.channels)
+        stack = replace(stack, times_s=scales.times_s, channels=scales.channels, z_step_um=scales.z_step_um)
     return Dataset(
         str(number),
         part.shape,

@@ -25,6 +25,7 @@ class Scales(NamedTuple):
     times_s: Callable[[], list[float]] = list
     channels: tuple[str, ...] = ()
     bin_width_ns: float | None = None
+    z_step_um: float | None = None
 
 
 def scales_of(file: tifffile.TiffFile, number: int) -> Scales:
@@ -34,9 +35,10 @@ def scales_of(file: tifffile.TiffFile, number: int) -> Scales:
     if part.kind == "ome":
         return _ome(ElementTree.fromstring(file.ome_metadata or ""), number, len(file.series), count)
     said = file.imagej_metadata or {}
-    per_unit, microns = part.keyframe.resolution[0], _MICRONS.get(said.get("unit", ""))
+    per_unit, microns = part.keyframe.resolution[0], _MICRONS.get(said.get("unit", ""), 0)
     interval_s = said.get("finterval", 0) * _SECONDS.get(said.get("tunit", "s"), 0)
-    return Scales(microns / per_unit if microns and per_unit else None, lambda: _evenly(interval_s, count))
+    pixel_um, z_step_um = microns / per_unit if per_unit else 0, microns * said.get("spacing", 0)
+    return Scales(pixel_um or None, lambda: _evenly(interval_s, count), z_step_um=z_step_um or None)
 
 
 def _ome(root: ElementTree.Element, number: int, series: int, count: int) -> Scales:
@@ -65,9 +67,9 @@ def _ome(root: ElementTree.Element, number: int, series: int, count: int) -> Sca
         return _evenly(_quantity(pixels.attrib, "TimeIncrement", _SECONDS, "s") if bins == 1 else 0, count)
 
     names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
-    pixel_um = _quantity(pixels.attrib, "PhysicalSizeX", _MICRONS, "µm")
+    pixel_um, z_step_um = (_quantity(pixels.attrib, f"PhysicalSize{a}", _MICRONS, "µm") or None for a in "XZ")
     width_ns = 1e9 * widths_s[0] if widths_s else 0
-    return Scales(pixel_um or None, times_s, names if all(names) else (), width_ns or None)
+    return Scales(pixel_um, times_s, names if all(names) else (), width_ns or None, z_step_um)
 
 
 def _quantity(said: Mapping[str, Any], name: str, units: Mapping[str, float], default_unit: str) -> float:

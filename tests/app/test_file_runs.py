@@ -65,6 +65,18 @@ def test_channels_keep_their_names_and_are_pooled_apart():
     assert run.results.registrations[0].pixel_um == pytest.approx(0.11)
 
 
+def test_a_z_stack_is_exported_with_the_scales_that_it_came_with():
+    said = {"axes": "TZHYX", "TimeIncrement": 2, "PhysicalSizeX": 0.3, "PhysicalSizeZ": 1.5}
+    pages = np.moveaxis(CUBES.reshape(2, 2, *CUBES.shape[1:]), -1, 2)
+    tifffile.imwrite("cubes.ome.tif", pages, photometric="minisblack", metadata=said)
+    invoke(f"upsample cubes.ome.tif {TIMING} --preset live --out run")
+    invoke("export run --out run.ome.tif")
+    with tifffile.TiffFile("run.ome.tif") as file:
+        pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+    assert (pixels["SizeT"], pixels["SizeZ"]) == (2, 2)
+    assert all(pixels[name] == pytest.approx(value) for name, value in said.items() if name != "axes")
+
+
 def test_numbered_files_pair_up_by_their_numbers():
     for number, counts in zip((1, 2, 4), CUBES, strict=False):
         np.save(f"spad{number}.npy", counts)
@@ -134,7 +146,7 @@ def test_a_reference_dye_stands_in_for_the_irf(dye_ns):
     said = invoke(
         f"fit cell.npy --bin-width-ns 0.05 --period-ns 12.5 --irf dye.txt --dye-lifetime-ns {dye_ns}"
     )
-    assert float(said.split("mean ")[1].split()[0]) == pytest.approx(0.6, rel=0.04)
+    assert float(said.split("mean ")[1].split(",")[0]) == pytest.approx(0.6, rel=0.04)
 
 
 def test_the_fits_summary_is_of_the_lit_pixels():

@@ -117,7 +117,7 @@ def test_a_hyperstack_gives_its_frames_in_order_of_time(axes):
     holds("a.ome.tif:@c=mCherry,t=2", MOVIE[2, 1], **TIMING)
     with open_cubes("a.ome.tif", **TIMING) as cubes:
         np.testing.assert_array_equal([cube.counts for cube in cubes.frames()], np.concatenate(MOVIE))
-    assert (cubes.moments[3], cubes.pixel_um) == (({"t": 1, "c": 1}, 120, "mCherry"), 0.25)
+    assert (cubes.moments[3], cubes.pixel_um) == (({"t": 1, "c": 1}, 120, "mCherry", None), 0.25)
     with open_cubes("a.ome.tif:@c=0", **TIMING) as cubes:
         assert [moment.time_s for moment in cubes.moments] == [0, 120, 240]
     for name, words in (("", "Pick one frame"), (":@6", "no frame 6"), (":@c=YFP", "GFP, mCherry")):
