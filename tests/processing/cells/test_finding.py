@@ -64,7 +64,7 @@ def test_a_blank_picture_has_no_cells(level):
 
 
 def test_real_nuclei_are_counted_and_their_cells_grown(data_file):
-    """The picture shows 11 cells, three of which have a lobed nucleus that can count as two."""
+    """The picture shows 11 cells, two of which have a nucleus with lobes that count by themselves."""
     nuclei, bodies = (
         cv2.imread(str(data_file(f"cells/hpa/89_B5_1_{colour}.jpg"))).max(axis=-1)
         for colour in ("blue", "green")
