@@ -14,7 +14,7 @@ from flimfuse.processing.lifetime.shared import SharedFit, fit_shared
 SLIGHT_MISFIT = 1e-5  # deviance per count, at which the decays are off by 0.3%
 _EVIDENCE = 10.0  # the deviance that a richer model must save, beyond 2 for each value that it adds
 _SLOW = 0.6  # of the period: a slower component beside others may be stray light
-_OTHER_VALUES = 4
+_OTHER_VALUES = 4  # of the response and the background, which take a bin each
 _SPECTRUM = 4  # components, which stand for any smooth spread of lifetimes
 _SPLIT = 0.6  # in log lifetime: how far beyond the known components a new one is sought
 
@@ -44,7 +44,7 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
         return fit_shared(groups, replace(start, values=values, fractions=fractions), prior, stray)
 
     # Few bins leave room for few components, beside the response and the background.
-    most = max(model.fewest, min(model.most, (np.count_nonzero(start.cover) - _OTHER_VALUES) // 2))
+    most = max(model.fewest, min(model.most, (int(np.count_nonzero(start.cover)) - _OTHER_VALUES) // 2))
     enough = len(start.fractions) >= model.fewest
     best = fit(start.values[SHARED:] if enough else _spread(start, model.fewest))
     while best.deviance > best.freedom + price / 2 and (count := len(best.instrument.fractions)) < most:

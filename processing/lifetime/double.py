@@ -10,13 +10,13 @@ from flimfuse.processing.lifetime.result import Estimates
 from flimfuse.processing.lifetime.scoring import FEW_COUNTS
 from flimfuse.processing.lifetime.single import SingleFit
 
-NAMES = ("lifetime", "amplitude_lifetime", "short_lifetime", "long_lifetime")
+NAMES: tuple[str, ...] = ("lifetime", "amplitude_lifetime", "short_lifetime", "long_lifetime")
 NAMES += ("short_fraction", "short_photon_fraction", "fret_efficiency")
 _LOG_PRIOR = 0.7  # a pixel's own lifetimes lie within about a factor of 2 of the image's
 _OWN_PHOTONS = 200  # fewer say next to nothing of them
 _LEAST_LOG_RATIO = 0.25  # lifetimes any closer are one, and would make fractions of any size
 _PURE = 0.02  # the least share at which weights are made, and fits start
-_LONGEST_STEPS = np.float32([0.5, 0.25, 4, 4])  # in log photons, share and rows
+_LONGEST_STEPS = np.array([0.5, 0.25, 4, 4])  # in log photons, share and rows
 _MOST_STEPS, _SETTLED = 30, 0.01  # the latter in χ²
 
 
@@ -43,7 +43,7 @@ def shared_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
     def maps(at: np.ndarray, logs: np.ndarray = logs) -> np.ndarray:
         """Beyond a pure component, each map goes on along its tangent."""
         inside, step = at[0].clip(0, 1), np.where(at[0] < 0.5, STEP, -STEP)
-        here, there = (_derived(instrument, f, *logs, donor_ns) for f in (inside, inside + step))
+        here, there = (_derived(instrument, f, logs, donor_ns) for f in (inside, inside + step))
         return here + (there - here) / step * (at[0] - inside)
 
     values, errors = along_tangents(single, share[None], variance[None, None], maps)
@@ -64,7 +64,7 @@ def own_lifetimes(single: SingleFit, donor_ns: float | None) -> Estimates:
         maps[name][1][:] = _LOG_PRIOR * maps[name][0]
 
     def derived(at: np.ndarray) -> np.ndarray:
-        return _derived(instrument, at[:, 1], *np.log(instrument.lifetime_at(at[:, 2:].T)), donor_ns)
+        return _derived(instrument, at[:, 1], np.log(instrument.lifetime_at(at[:, 2:].T)), donor_ns)
 
     def work(part: slice) -> None:
         found, information = _maximise(single, some := bright[part], maps["short_photon_fraction"][0][some])
@@ -129,21 +129,15 @@ def _two_components(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     return pair, merge @ instrument.covariance[SHARED:, SHARED:] @ merge.T
 
 
-def _derived(
-    instrument: Instrument,
-    counted: np.ndarray,
-    log_short: np.ndarray,
-    log_long: np.ndarray,
-    donor: float | None,
-) -> np.ndarray:
-    """The maps of ``NAMES`` from the short component's share of the counts, and the log lifetimes.
+def _derived(instrument: Instrument, part: np.ndarray, logs: np.ndarray, donor: float | None) -> np.ndarray:
+    """The maps of ``NAMES`` from the short component's ``part`` of the counts, and the log lifetimes.
 
     Its share f of all photons allows for those outside the window. Amplitudes are proportional to f / τ₁ and
     (1 − f) / τ₂. The FRET efficiency is 1 − τ_amplitude / τ_donor.
     """
-    short, long, logs = np.exp(log_short), np.exp(log_long), np.log(instrument.binning.lifetimes_ns)
-    lost = np.interp(log_short, logs, instrument.seen) / np.interp(log_long, logs, instrument.seen)
-    share = counted / (counted + lost * (1 - counted))
+    short, long = np.exp(logs)
+    seen = np.interp(logs, np.log(instrument.binning.lifetimes_ns), instrument.seen)
+    share = part / (part + seen[0] / seen[1] * (1 - part))
     by_amplitude, by_intensity = 1 / (share / short + (1 - share) / long), share * short + (1 - share) * long
     maps = by_intensity, by_amplitude, short, long, by_amplitude * share / short, share
     return np.array(np.broadcast_arrays(*maps, 1 - by_amplitude / (donor or long)))

@@ -63,7 +63,7 @@ class Sensor:
             histograms.add_up(self.counts[part], pooled, totals[part])
             return pooled
 
-        self.pooled = np.sum(in_blocks(add, self.size, _BLOCK), axis=0, dtype=np.float64)
+        self.pooled = np.array(in_blocks(add, self.size, _BLOCK), np.float64).sum(axis=0)
         if self.readouts is not None and totals.max() > self.readouts:
             raise FlimfuseError(
                 f"A pixel holds {totals.max():,} photons, which {self.readouts:,} readouts cannot "

@@ -61,7 +61,7 @@ def fit_shared(groups: Groups, start: Instrument, prior: Prior, stray: bool = Fa
     tidy, fractions = np.append(np.arange(SHARED), SHARED + order), photons[order] / photons[order].sum()
     values, covariance, deviance = values[tidy], covariance[np.ix_(tidy, tidy)], 2 * best.cost
     found = replace(start, values=values, covariance=covariance, fractions=fractions)
-    freedom = np.count_nonzero(model.counts) - len(free) - model.amplitudes.size
+    freedom = int(np.count_nonzero(model.counts)) - len(free) - model.amplitudes.size
     return SharedFit(found, deviance, freedom, deviance > 2 * abs(freedom) + _POOR * model.counts.sum())
 
 
