@@ -15,7 +15,7 @@ from flimfuse.processing.sisifus.outliers import Screened
 from flimfuse.processing.sisifus.samples import Samples
 
 NOISE_ERROR = 0.25  # how far a stated noise variance may be off, as for a mixture fitted by one exponential
-SPREAD, SCALES = 1.5, (0.02, 30.0)  # the relative width of the prior on s, and its bounds
+SPREAD, SCALES = 1.5, (0.25, 30.0)  # the relative width of the prior on s, and its bounds
 NEAR = 2.0  # in spacings: about fifty samples, which give a variance to a fifth
 CLOSER, TEMPER = 0.8, 0.7  # 0.8·s^0.7 is used: pixels have closer samples than held-out ones, and s is noisy
 UNSTATED = 0.25  # of a noise variance that was estimated, the share that may as well be fine detail

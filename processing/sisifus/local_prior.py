@@ -19,7 +19,7 @@ from flimfuse.processing.sisifus.compute import dot, gram, kernel
 from flimfuse.processing.sisifus.lattice import Lattice
 
 WIDTHS = (0.0, 4.0, 1.8, 0.95, 0.55)  # in spacings; 0 is the region that the guide's edges bound
-NARROW = 2  # the last two must know where between the nodes a sample lies, and set the error
+NARROW, NOISY = 2, 3  # the last two must know where between nodes a sample lies; three pass on its noise
 USUAL_SHARES = np.array([1, 0, 0.7, 0, 0.6, 0, 0.3, 0, 0.1, 0, 0, 0])  # step, edge, …, line, G
 SHARE_PRECISION = 6.0  # the shares are expected within 0.4 of the usual
 EDGE_SCORE = 5.0  # the squared score at which half of a step counts as an edge
@@ -116,7 +116,7 @@ def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, deta
             edge[i] = move * pull * move / (pull * move + np.float32(EDGE_SCORE))
             mean[i] += move
         prior = np.float32(0.5 / detail[k])
-        for i in range(count if k >= len(sums) - NARROW else 0):
+        for i in range(count if k >= len(sums) - NOISY else 0):
             variance[i] += np.float32(LEFT) / (max(sums[k, 0, i] - out * own[0, i], zero) + prior)
     for i in range(count):
         weight = max(line[0, i] - out * own[0, i], zero) + np.float32(0.02) * stiff
