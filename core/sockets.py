@@ -10,9 +10,9 @@ from pathlib import Path
 
 import zmq
 import zmq.auth
-from zmq.auth.thread import ThreadAuthenticator
 
 from flimfuse.core.address import DEFAULT_ADDRESS
+from flimfuse.core.authenticator import admitting
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.wire import MAX_PART_BYTES
 
@@ -49,17 +49,15 @@ def listening(address: str, keys: Path | None) -> Iterator[zmq.Socket]:
         )
     with ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
-        socket = stack.enter_context(_socket(context, zmq.ROUTER, keys))
-        socket.router_mandatory = True
         if keys:
             if not any((keys / "allowed").glob("*.key")):
                 raise FlimfuseError(
                     f"{keys / 'allowed'} lists no peers. Name the daemon's folder from `flimfuse keys`."
                 )
-            guard = ThreadAuthenticator(context)  # without it, CURVE would admit any key
-            guard.start()
-            stack.callback(guard.stop)
-            guard.configure_curve(location=keys / "allowed")
+            stack.enter_context(admitting(context, keys / "allowed"))  # without it, CURVE admits any key
+        socket = stack.enter_context(_socket(context, zmq.ROUTER, keys))  # so it is closed before that ends
+        socket.router_mandatory = True
+        if keys:
             socket.curve_server = True
         try:
             socket.bind(f"tcp://{host}:{port}")

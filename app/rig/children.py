@@ -65,6 +65,7 @@ class Child:
                 stdout=file,
                 stderr=file,
                 process_group=0 if os.name == "posix" else None,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
 
     def check(self) -> None:
