@@ -1,12 +1,14 @@
 """The Micro-Manager core, with its shutter and stages."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Conditions
 from flimfuse.core.settings import CameraSettings
 from flimfuse.drivers.mm import CMMCore, UniMMCore
+
+_SHUTDOWN = ("System", "Shutdown")
 
 
 @contextmanager
@@ -92,12 +94,29 @@ class Microscope:
             }
 
     def close(self) -> None:
-        """Close the shutter and unload, in the order that keeps the core from aborting at exit."""
-        try:
+        """Close the shutter, apply the configuration's Shutdown preset, and unload.
+
+        Each step is taken whatever became of those before, in the order that keeps the core from aborting.
+        """
+        with ExitStack() as steps:  # last to first
+            steps.callback(CMMCore.registerCallback, self.core, None)
+            steps.enter_context(device_errors("shut its devices down"))
+            steps.callback(self.core.unloadAllDevices)
+            steps.callback(self._apply_shutdown)
+            steps.callback(self._stop_sequence)
             self.set_shutter(False)
-        finally:
-            with device_errors("unload its devices"):
-                if self.core.getCameraDevice() and self.core.isSequenceRunning():
-                    self.core.stopSequenceAcquisition()
-                self.core.unloadAllDevices()
-            CMMCore.registerCallback(self.core, None)
+
+    def _stop_sequence(self) -> None:
+        if self.core.getCameraDevice() and self.core.isSequenceRunning():
+            self.core.stopSequenceAcquisition()
+
+    def _apply_shutdown(self) -> None:
+        """One property at a time, so that a device which has failed leaves no other laser on."""
+        if self.core.isConfigDefined(*_SHUTDOWN):
+            with ExitStack() as settings:
+                for device, name, value in reversed(list(self.core.getConfigData(*_SHUTDOWN))):
+                    settings.callback(self._set_and_wait, device, name, value)
+
+    def _set_and_wait(self, device: str, name: str, value: str) -> None:
+        self.core.setProperty(device, name, value)
+        self.core.waitForDevice(device)

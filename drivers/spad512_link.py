@@ -9,6 +9,7 @@ from contextlib import suppress
 from flimfuse.core.errors import FlimfuseError
 
 _QUIET_S = 0.2
+_CALIBRATING, _CALIBRATED = b"breakdown calibration process", b"The breakdown is around"
 _RATES = re.compile(rb"(?:^|[\r\n])\s*(?:[-+\d.eE]+\s*,\s*){4}([\d.eE+]+)\s*,\s*[\d.eE+]+")
 
 
@@ -23,8 +24,10 @@ class Link:
             raise FlimfuseError(f"{self._where} does not answer ({error}). Start it first.") from None
         try:
             self._socket.settimeout(_QUIET_S)
-            self._text()
-            self.laser_hz = self._laser_hz(time.monotonic() + patience_s)
+            self._deadline = time.monotonic() + patience_s
+            while not self._listen() and time.monotonic() < self._deadline:
+                pass  # its greeting says whether it is calibrating
+            self.laser_hz = self._laser_hz()
             self._socket.sendall(b"PU,1\n")  # a gate pixel counts one photon a frame at most
             self._text()
         except BaseException:
@@ -56,16 +59,29 @@ class Link:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
-    def _laser_hz(self, deadline: float) -> float:
+    def _laser_hz(self) -> float:
         self._socket.sendall(b"R\n")
         heard = b""
-        while not (match := _RATES.search(heard)):  # it may still be printing about its calibration
-            if time.monotonic() > deadline:
+        while not (match := _RATES.search(heard)):
+            if time.monotonic() > self._deadline:
                 raise FlimfuseError(
                     f"{self._where} did not report its laser rate. Is another client connected?"
                 )
-            heard = heard[-1000:] + b"\n" + self._text()
+            heard = heard[-1000:] + b"\n" + (more := self._listen())
+            if _CALIBRATED in more and not _RATES.search(heard):  # it may have dropped the question meanwhile
+                self._socket.sendall(b"R\n")
         return float(match[1])
+
+    def _listen(self) -> bytes:
+        """What it says next. It takes no command while it calibrates, so that is heard to its end."""
+        heard = self._text()
+        while _CALIBRATING in heard and _CALIBRATED not in heard:
+            if time.monotonic() > self._deadline:
+                raise FlimfuseError(
+                    f"{self._where} is still calibrating. Wait for it, or raise spad.options.start_up_s."
+                )
+            heard += self._text()
+        return heard
 
     def _text(self, wait: bool = True) -> bytes:
         """Whatever comes until the program falls quiet."""
