@@ -16,13 +16,15 @@ from flimfuse.registration.matching import correlation, refine, sample, usable
 from flimfuse.registration.search import RADIUS, candidates, shrink
 
 MAX_ERROR_PITCH = 0.15
-_MIN_AGREEMENT = 0.5
+MIN_AGREEMENT = 0.5
 _CANDIDATES, _FINALISTS = 24, 4
 _ADVICE = "Use a bright sample with irregular detail all over the field, in focus on both detectors."
+Pyramid = list[tuple[np.ndarray, np.ndarray]]
+"""Each image comes with the matrix from its pixels to the camera's."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Fit:
+class Fit:
     matrix: np.ndarray
     agreement: float
     error_pitch: float
@@ -35,31 +37,23 @@ def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Reg
     Dead pixels may be zero or NaN. ``residual_pitch`` of the result is its rms standard error over the field.
     Raises FlimfuseError if the sample has too little detail, matches nowhere, or matches in several places.
     """
-    picture = checked_image(camera, "camera frame")
-    picture = np.nan_to_num(picture, nan=float(np.nanmedian(picture)))
-    sensor = _Sensor(checked_image(photons, "SPAD image"), layout)
+    pyramid = camera_pyramid(camera)
+    sensor = Sensor(checked_image(photons, "SPAD image"), layout)
     coarse = min(sensor.shape) / (2 * RADIUS)
-    guesses = candidates(_compressed(sensor.smoothed(0.7)), _compressed(picture), _CANDIDATES)
-    pyramid = [(picture, np.eye(3))]
-    while min(pyramid[-1][0].shape) > 64:
-        smaller, to_larger = shrink(pyramid[-1][0], 2)
-        pyramid.append((smaller, pyramid[-1][1] @ to_larger))
-
+    guesses = candidates(_compressed(sensor.smoothed(0.7)), _compressed(pyramid[0][0]), _CANDIDATES)
     fits = sorted(
         (sensor.fit(pyramid, guess, max(1.0, coarse), 6) for guess in guesses), key=lambda fit: -fit.agreement
     )
-    finalists: list[_Fit] = []
+    finalists: list[Fit] = []
     for fit in fits:
         if len(finalists) < _FINALISTS and all(sensor.apart(fit, other) > coarse for other in finalists):
             finalists.append(fit)
     for blur in [*(coarse / 2**level for level in range(1, int(np.log2(max(coarse, 1))) + 1)), 0.0, 0.0]:
         finalists = [sensor.fit(pyramid, fit.matrix, blur, 6) for fit in finalists]
     best, *others = sorted(finalists, key=lambda fit: -fit.agreement)
-    tilted = sensor.fit(pyramid, sensor.fit(pyramid, best.matrix, 0.0, 8).matrix, 0.0, 8)
-    if tilted.agreement > 0 and sensor.apart(best, tilted) > 2 * tilted.error_pitch:
-        best = tilted  # a tilt that the sample cannot show would only throw the corners out
+    best = sensor.tilted(pyramid, best)
 
-    if best.agreement < _MIN_AGREEMENT:
+    if best.agreement < MIN_AGREEMENT:
         raise FlimfuseError(
             f"The SPAD image matches no part of the camera's (agreement {max(best.agreement, 0):.2f}). "
             f"{_ADVICE}"
@@ -75,6 +69,16 @@ def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Reg
     return Registration(
         layout=layout, sensor_shape=sensor.values.shape, matrix=matrix, residual_pitch=best.error_pitch
     )
+
+
+def camera_pyramid(camera: ArrayLike) -> Pyramid:
+    """A camera frame without gaps, halved again and again."""
+    picture = checked_image(camera, "camera frame")
+    pyramid = [(np.nan_to_num(picture, nan=float(np.nanmedian(picture))), np.eye(3))]
+    while min(pyramid[-1][0].shape) > 64:
+        smaller, to_larger = shrink(pyramid[-1][0], 2)
+        pyramid.append((smaller, pyramid[-1][1] @ to_larger))
+    return pyramid
 
 
 def working_pixels(photons: np.ndarray) -> np.ndarray:
@@ -99,7 +103,7 @@ def _compressed(image: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(image - low, 0), dtype=np.float32)
 
 
-class _Sensor:
+class Sensor:
     """The SPAD image as samples on the square grid."""
 
     def __init__(self, photons: np.ndarray, layout: str) -> None:
@@ -119,18 +123,21 @@ class _Sensor:
         layers = cv2.GaussianBlur(layers, (0, 0), sigma) + 1e-3 * cv2.GaussianBlur(layers, (0, 0), 3 * sigma)
         return (layers[..., 0] + 1e-9 * np.nanmean(self.values)) / (layers[..., 1] + 1e-9)
 
-    def apart(self, one: _Fit, other: _Fit) -> float:
+    def apart(self, one: Fit, other: Fit) -> float:
         """The rms disagreement of two fits over the field, in pitches."""
         places = self.places[::4, ::4]
         misses = transform(np.linalg.pinv(one.matrix) @ other.matrix, places) - places
         return float(np.sqrt((misses**2).sum(axis=-1).mean()))
 
-    def fit(
-        self, pyramid: list[tuple[np.ndarray, np.ndarray]], matrix: np.ndarray, blur: float, freedoms: int
-    ) -> _Fit:
+    def tilted(self, pyramid: Pyramid, flat: Fit) -> Fit:
+        """With a perspective too, if the sample shows one. Otherwise it would only throw the corners out."""
+        tilted = self.fit(pyramid, self.fit(pyramid, flat.matrix, 0.0, 8).matrix, 0.0, 8)
+        return tilted if tilted.agreement > 0 and self.apart(flat, tilted) > 2 * tilted.error_pitch else flat
+
+    def fit(self, pyramid: Pyramid, matrix: np.ndarray, blur: float, freedoms: int) -> Fit:
         """Improve a matrix on detail of ``blur`` pitches or, with 0, on the samples themselves."""
         if not plausible(matrix, self.shape):
-            return _Fit(matrix, -1.0, np.inf)
+            return Fit(matrix, -1.0, np.inf)
         per_pitch, margin = min(3.0, 1.5 / blur) if blur else 3.0, 8
         to_work = np.array([[per_pitch, 0, margin], [0, per_pitch, margin], [0, 0, 1]])
         span = np.linalg.norm(np.diff(transform(matrix, corners(self.shape)[::2]), axis=0)) / np.hypot(
@@ -147,14 +154,14 @@ class _Sensor:
         match = refine(*usable(values, points, 3000 if blur else 30_000), image, freedoms, steps=12)
         improved = matrix @ np.linalg.inv(to_work) @ match.matrix @ to_work
         if not (np.isfinite(match.error_px) and plausible(improved, self.shape)):
-            return _Fit(matrix, -1.0, np.inf)
+            return Fit(matrix, -1.0, np.inf)
         seen = sample(image, transform(match.matrix, points))
         both = np.isfinite(seen + values)
         if both.sum() < 0.4 * np.isfinite(values).sum():
-            return _Fit(matrix, -1.0, np.inf)
+            return Fit(matrix, -1.0, np.inf)
         fine, coarse = max(blur, 1.0), 4 * max(blur, 1.0)  # shading alone must not count as a match
         parts = [np.sqrt(np.where(both, part - part[both].min(), np.nan)) for part in (values, seen)]
         detail = [
             (self.smoothed(fine, part) - self.smoothed(coarse, part))[self._index][both] for part in parts
         ]
-        return _Fit(improved, float(correlation(*detail)), match.error_px / per_pitch)
+        return Fit(improved, float(correlation(*detail)), match.error_px / per_pitch)

@@ -11,6 +11,7 @@ from flimfuse.core.model import Model
 from flimfuse.core.plan import Plan
 from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions, drawn_regions
 from flimfuse.registration.homography import from_points
+from flimfuse.registration.picked import confirmed
 from flimfuse.storage.calibration_folder import keep_calibration
 from flimfuse.storage.disk import write_file
 from flimfuse.storage.run.reader import Run
@@ -45,7 +46,7 @@ def obey(client: Client, order: Order) -> None:
 
 
 def register_by_points(run: Run, points: Points) -> str:
-    """Make these points the rig's registration, and say how well they agree."""
+    """Make these points the rig's registration, if the run's latest pictures bear them out."""
     from flimfuse.acquisition.readiness import optical_conditions  # slow, with every file reader
 
     now, settings = run.info.circumstances, run.info.settings
@@ -54,15 +55,15 @@ def register_by_points(run: Run, points: Points) -> str:
     found = from_points(
         points.camera, points.spad, settings["spad"]["layout"], (now.spad_shape[0], now.spad_shape[1])
     )
+    if not run.frames:
+        raise FlimfuseError("This run has no frame to check the points against.")
+    found = confirmed(found, run[-1].camera, run[-1].cubes[0].counts.sum(axis=-1))
     found = found.changed(conditions=optical_conditions(now))
     path = keep_calibration(Path(settings["calibration_folder"]), "registration", found)
-    residual = found.residual_pitch
-    check = (
-        "Four points leave no check."
-        if residual is None
-        else f"The points agree to {residual:.2f} pitches rms."
+    return (
+        f"Saved {path}, which holds from the next run or preview. "
+        f"The points agree with the pictures, which fix it to {found.residual_pitch:.2f} pitches rms."
     )
-    return f"Saved {path}, which holds from the next run or preview. {check}"
 
 
 def keep_regions(run: Run, regions: Regions) -> None:
