@@ -3,23 +3,30 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
 from flimfuse.acquisition.drain import Drain
-from flimfuse.acquisition.framing import NAMES
+from flimfuse.acquisition.pairing import NAMES
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import ExposureLost, Request
-from flimfuse.storage.run.records import Burst, BurstEnd, Record
+from flimfuse.storage.run.records import Blink, Burst, BurstEnd, Record
 
 _EMPTY_BURSTS = 3
 _STOPPED = "Recording was stopped between the two exposures."
+_POLL_S = 0.01
+_DARK_FRAMES = 3
+"""Camera frames to wait for in a blink. The first may be partly lit, and the second may be under way."""
 
 
 class BurstTaker:
-    """``commit`` puts a record in the journal; ``interrupted`` says when to end a burst early."""
+    """``commit`` puts a record in the journal; ``interrupted`` says when to end a burst early.
+
+    ``begin_blink`` says whether the pairing needs a blink of the shutter, and if so commits its beginning.
+    """
 
     def __init__(
         self,
@@ -27,9 +34,11 @@ class BurstTaker:
         run: RecentExposures,
         commit: Callable[[Record], None],
         interrupted: Callable[[], bool],
+        begin_blink: Callable[[], bool],
     ) -> None:
+        self._begin_blink = begin_blink
         self._rig, self._run, self._commit, self._interrupted = rig, run, commit, interrupted
-        self._origin = time.monotonic()
+        self._origin = time.perf_counter()
         self._drains: list[Drain] = []
         self._empty_bursts: Counter[str] = Counter()
         self._errors: list[FlimfuseError] = []
@@ -40,18 +49,23 @@ class BurstTaker:
         return any(drain.behind for drain in self._drains)
 
     def clock_s(self) -> float:
-        return time.monotonic() - self._origin
+        return time.perf_counter() - self._origin
 
     def take(self, burst: Burst, request: Request) -> None:
         """Record a burst. After a failure, what the detectors still hold is recorded before it is raised."""
         detectors = self._rig.detectors.items()
         self._drains = drains = [Drain(*item, burst, request, self._run, self._origin) for item in detectors]
-        self._commit(burst)
-        if all(self._attempt(drain, drain.start) for drain in drains):
-            with ThreadPoolExecutor(len(drains), "record") as pool:
-                list(pool.map(lambda drain: self._attempt(drain, lambda: self._empty(drain)), drains))
-        for drain in drains:
-            self._attempt(drain, drain.detector.stop)
+        try:
+            armed = all(self._attempt(drain, drain.start) for drain in drains)
+            self._commit(self._as_armed(burst))
+            if armed:
+                with ThreadPoolExecutor(len(drains), "record") as pool:
+                    jobs = [pool.submit(self._attempt, each, partial(self._empty, each)) for each in drains]
+                    if burst.triggering and burst.triggering.blinks is not None:
+                        self._blink_when_needed(jobs, burst.interval_s)
+        finally:
+            for drain in drains:
+                self._attempt(drain, drain.detector.stop)
         cut = self._should_stop()
         self._commit(
             BurstEnd(
@@ -62,6 +76,30 @@ class BurstTaker:
         )
         if self._errors:
             raise self._errors[0]
+
+    def _as_armed(self, burst: Burst) -> Burst:
+        """With the earliest time of a trigger. A detector that is the source is armed last."""
+        if not burst.triggering:
+            return burst
+        first = self._drains[0 if burst.triggering.source == "external" else -1]
+        return burst.changed(triggering=burst.triggering.changed(start_s=first.started_s))
+
+    def _blink_when_needed(self, jobs: list[Future[bool]], interval_s: float) -> None:
+        """Reopening half an interval out of step keeps the two edges from both grazing an exposure."""
+        camera = next(drain for drain in self._drains if drain.name == "camera")
+        try:
+            while wait(jobs, _POLL_S).not_done:
+                if not self._should_stop() and self._begin_blink():
+                    self._rig.microscope.set_shutter(False)
+                    enough = camera.reached + _DARK_FRAMES
+                    while camera.reached < enough and wait(jobs, _POLL_S).not_done:
+                        pass
+                    if wait(jobs, interval_s / 2).not_done:
+                        reopening = Blink(time_s=self.clock_s(), open=True)
+                        self._rig.microscope.set_shutter(True)
+                        self._commit(reopening)
+        except FlimfuseError as error:
+            self._errors.append(error)
 
     def _should_stop(self) -> bool:
         return bool(self._errors) or self._interrupted()

@@ -4,17 +4,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import zmq
 
 from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.messages import Acquire, Command, Message, Refusal, RunStatus, Status
+from flimfuse.core.messages import Acquire, Command, Mark, Message, Move, Place, Refusal, RunStatus, Status
 from flimfuse.core.plan import Plan
 from flimfuse.core.sockets import connected
 from flimfuse.core.wire import decode, encode
 
+_Answer = TypeVar("_Answer", Status, Place)
 _CONNECT_S = 3.0
 _STATUS_TRIES = 6  # a dropped connection loses a request, and only this one is safe to repeat
 
@@ -54,6 +55,21 @@ class Client:
     def resume(self) -> Status:
         return self._ask(Command(kind="resume"))
 
+    def mark(self, text: str) -> Status:
+        """Note an event, such as a drug being added, in the run that is being recorded."""
+        return self._ask(Mark.checked({"text": text}, "The mark"))
+
+    def move(
+        self,
+        x: float | None = None,
+        y: float | None = None,
+        z: float | None = None,
+        *,
+        relative: bool = False,
+    ) -> Place:
+        """Move the stage and the focus, in µm, and return where they are. With no axis given, only ask."""
+        return self._exchange(Move.checked({"x": x, "y": y, "z": z, "relative": relative}, "The move"), Place)
+
     def shutdown(self) -> Status:
         """End the recording, and the daemon."""
         return self._ask(Command(kind="shutdown"))
@@ -88,6 +104,9 @@ class Client:
         raise FlimfuseError(f"The daemon no longer knows {run.path}. Check it with `flimfuse verify`.")
 
     def _ask(self, message: Message) -> Status:
+        return self._exchange(message, Status)
+
+    def _exchange(self, message: Message, answer: type[_Answer]) -> _Answer:
         with connected(self.address, self._keys) as socket:
             if not socket.poll(int(1000 * min(_CONNECT_S, self._timeout_s)), zmq.POLLOUT):
                 raise FlimfuseError(
@@ -103,7 +122,7 @@ class Client:
             else:
                 raise FlimfuseError(f"The daemon at {self.address} did not answer in {self._timeout_s:g} s.")
             reply, _ = decode(socket.recv_multipart())
-        if not isinstance(reply, Status):
+        if not isinstance(reply, answer):
             raise FlimfuseError(
                 reply.error if isinstance(reply, Refusal) else f"{self.address} is not a daemon."
             )

@@ -12,12 +12,13 @@ from pathlib import Path
 import zmq
 
 from flimfuse.acquisition.dispatch import Dispatcher
+from flimfuse.acquisition.motion import move_by_hand
 from flimfuse.acquisition.recorder import Recorder
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import Arrays
-from flimfuse.core.messages import Acquire, Command, Done, Message, Ready, Refusal, Status
+from flimfuse.core.messages import Acquire, Command, Done, Mark, Message, Move, Place, Ready, Refusal, Status
 from flimfuse.core.settings import Recipe
 from flimfuse.core.wire import decode
 from flimfuse.storage.run.space import free_gb
@@ -88,12 +89,30 @@ class Daemon:
             self._acquire(message)
         elif isinstance(message, Command):
             self._obey(message.kind)
+        elif isinstance(message, Mark):
+            self._recording().note("mark", message.text)
+        elif isinstance(message, Move):
+            return self._move(message)
         else:
             raise FlimfuseError(f"The daemon takes no {message.kind!r} messages.")
-        return self.status() if isinstance(message, Acquire | Command) else None
+        return self.status() if isinstance(message, Acquire | Command | Mark) else None
 
     def _recorder(self) -> Recorder | None:
         return next((session.recorder for session in self._sessions if session.recording), None)
+
+    def _recording(self) -> Recorder:
+        if not (recorder := self._recorder()):
+            raise FlimfuseError("Nothing is being recorded.")
+        return recorder
+
+    def _move(self, move: Move) -> Place:
+        """A preview is for finding a place, but any other run owns the stage."""
+        if (move.x, move.y, move.z) != (None, None, None):
+            if any(session.recording and not session.preview for session in self._sessions):
+                raise FlimfuseError("A run is being recorded. Stop it before moving the stage.")
+            move_by_hand(self._rig, move)
+        x, y, z = self._rig.microscope.position()
+        return Place(x=x, y=y, z=z)
 
     def _acquire(self, request: Acquire) -> None:
         if recorder := self._recorder():
@@ -125,10 +144,10 @@ class Daemon:
             for session in self._sessions:
                 session.wants_results = False
                 session.close_if_done()
-        elif command in ("pause", "resume"):
-            if not recorder:
-                raise FlimfuseError("Nothing is being recorded.")
-            (recorder.pause if command == "pause" else recorder.paused.clear)()
+        elif command == "pause":
+            self._recording().pause()
+        elif command == "resume":
+            self._recording().resume()
 
 
 def _run_path(folder: Path, name: str | None) -> Path:

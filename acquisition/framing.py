@@ -6,11 +6,11 @@ Being a pure function of them, it can be redone after a crash.
 import math
 from pathlib import Path
 
-from flimfuse.acquisition.pairing import DETECTORS, Pairer, Slot
+from flimfuse.acquisition.checked_pairing import CheckedPairer
+from flimfuse.acquisition.pairing import DETECTORS, NAMES, Pairer, Slot
 from flimfuse.storage.run.journal import JournalReader
-from flimfuse.storage.run.records import Burst, BurstEnd, Dropped, Ended, Exposure, Frame, Record, Shot
+from flimfuse.storage.run.records import Blink, Burst, BurstEnd, Dropped, Ended, Exposure, Frame, Record, Shot
 
-NAMES = {"camera": "camera", "spad": "SPAD array"}
 _INTERRUPTED = "The daemon died while it was recording."
 
 
@@ -19,15 +19,23 @@ class Framer:
 
     def __init__(self) -> None:
         self._burst = Burst(number=-1, interval_s=1.0, pair_by="counter")
-        self._pairer = Pairer(self._burst)
+        self._pairer: Pairer | CheckedPairer = Pairer(self._burst)
         self._frames = self._next_trigger = 0
         self._out: list[Frame | Dropped] = []
         self._parts: list[tuple[Burst, int, dict[str, Exposure], str | None]] = []
 
+    @property
+    def wants_blink(self) -> bool:
+        """Whether only the light can show which exposures belong together."""
+        return isinstance(self._pairer, CheckedPairer) and self._pairer.wants_blink
+
     def feed(self, record: Record) -> list[Frame | Dropped]:
         """The frames that this record completes."""
         if isinstance(record, Burst):
-            self._burst, self._pairer, self._next_trigger = record, Pairer(record), 0
+            self._burst, self._next_trigger = record, 0
+            self._pairer = CheckedPairer(record, record.triggering) if record.triggering else Pairer(record)
+        elif isinstance(record, Blink) and isinstance(self._pairer, CheckedPairer):
+            self._pairer.blinks.add(record)
         elif isinstance(record, Exposure) and self._burst.number >= 0:  # frames from files come whole
             for slot in self._pairer.add(record):
                 self._add(slot)
@@ -44,12 +52,12 @@ class Framer:
         return out
 
     def _add(self, slot: Slot, cause: str | None = None) -> None:
-        self._skip_to(slot.trigger, None)
         absent = [NAMES[name] for name in DETECTORS if name not in slot.exposures]
-        self._note(
-            slot.exposures,
-            (cause or f"The {absent[0]} gave no exposure for this trigger.") if absent else None,
-        )
+        if slot.trigger >= (self._burst.triggers or math.inf) and (absent or self._burst.triggering):
+            return  # a detector that missed triggers ran on beyond the plan
+        self._skip_to(slot.trigger, None)
+        gap = (cause or f"The {absent[0]} gave no exposure for this trigger.") if absent else None
+        self._note(slot.exposures, slot.doubt or gap)
 
     def _skip_to(self, trigger: int, cause: str | None) -> None:
         cause = cause or "Neither detector gave an exposure for this trigger."
@@ -83,8 +91,9 @@ class Framer:
                 Frame(
                     index=self._frames,
                     shots=tuple(_shot(*shot) for shot in shots.values()),
-                    time_s=pairs[0]["spad"].time_s,
+                    time_s=pairs[0]["spad" if pairs[0]["spad"].latest_s is None else "camera"].time_s,
                     step=burst.step,
+                    position=burst.position,
                     stage_um=burst.stage_um,
                     gaps=gaps,
                     pauses=burst.pauses,

@@ -8,6 +8,7 @@ from flimfuse.acquisition.readiness import move_calibration
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.steps import Step
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.messages import Move
 
 Shift = tuple[float, float]
 
@@ -76,3 +77,14 @@ class Motion:
         home, self._home = self._home, None
         if home is not None:
             self._scanner.move(home)
+
+
+def move_by_hand(rig: Rig, move: Move) -> None:
+    """As a run would move, so that a place found by hand is the same in a plan."""
+    target: dict[str, float] = {}
+    for axis, now in zip("xyz", rig.microscope.position(), strict=True):
+        if (to := getattr(move, axis)) is not None:
+            if now is None:
+                raise FlimfuseError(f"The rig has no {'focus drive' if axis == 'z' else 'XY stage'}.")
+            target[axis] = to + now * move.relative
+    Motion(rig, ()).go_to(Step(None, xy_um=(target.get("x"), target.get("y")), z_um=target.get("z")))

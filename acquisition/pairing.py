@@ -1,28 +1,29 @@
-"""Which camera frame goes with which cube: by trigger counter or by time, never by order of arrival."""
+"""Which camera frame goes with which cube: by a shared count or by time, never by order of arrival."""
 
 from collections import deque
 from dataclasses import dataclass
 
 from flimfuse.storage.run.records import Burst, Exposure
 
-DETECTORS = ("camera", "spad")
+NAMES = {"camera": "camera", "spad": "SPAD array"}
+DETECTORS = tuple(NAMES)
 _CLOCK_GAIN = 0.05
 
 
 @dataclass(frozen=True)
 class Slot:
-    """One trigger, and the exposures that it gave: both, or one."""
+    """One trigger, and the exposures that it gave: both, or one. With a ``doubt``, they are no pair."""
 
     trigger: int
     exposures: dict[str, Exposure]
+    doubt: str | None = None
 
 
 class Pairer:
     """Merges the two detectors' exposures in one burst. The result does not depend on how they interleave.
 
-    Two times match if they lie within half an interval. Under a shared trigger, exposures are known to
-    coincide, so a steady difference between their times is an error of the clocks, and is followed as it
-    drifts.
+    Two times match if they lie within half an interval. Runs of formats 1 and 2 may say ``trigger-time``:
+    there a steady difference between the times is an error of the clocks, and is followed as it drifts.
     """
 
     def __init__(self, burst: Burst) -> None:

@@ -8,7 +8,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from flimfuse.acquisition.burst import BurstTaker
 from flimfuse.acquisition.framing import Framer
@@ -16,13 +18,13 @@ from flimfuse.acquisition.motion import Motion
 from flimfuse.acquisition.readiness import assess, move_calibration
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
-from flimfuse.acquisition.steps import Step, plan_steps
+from flimfuse.acquisition.steps import Step, plan_steps, with_field_size
+from flimfuse.acquisition.triggering import expected_triggering, is_running, pair_by, planned_request
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.plan import Plan
-from flimfuse.drivers.protocol import Request
 from flimfuse.registration.layout import double_scan_shifts
 from flimfuse.storage.run.reader import Run, open_run
-from flimfuse.storage.run.records import Burst, Dropped, Ended, Frame, Record, Stream
+from flimfuse.storage.run.records import Blink, Burst, Dropped, Ended, Event, Frame, Record, Stream
 from flimfuse.storage.run.space import check_reserve
 from flimfuse.storage.run.writer import RunWriter
 
@@ -32,19 +34,20 @@ log = logging.getLogger(__name__)
 class Recorder(threading.Thread):
     """Checks a plan and makes its run; ``start`` then records it.
 
-    New frames appear in ``frames``, with their time.
+    New frames appear in ``frames``, with their time. ``blinks`` of the shutter are for measuring latencies.
     """
 
-    def __init__(self, rig: Rig, plan: Plan, path: Path) -> None:
+    def __init__(self, rig: Rig, plan: Plan, path: Path, blinks: int = 0) -> None:
         super().__init__(name="recorder")
         settings, spad = rig.settings, rig.spad.info
+        plan = with_field_size(plan, rig)
         self._rig, self._plan = rig, plan
-        self._fps = plan.fps or settings.acquisition.fps
-        self._exposure_ms = plan.exposure_ms or settings.acquisition.exposure_ms or 1000 / self._fps
-        if self._exposure_ms > 1000.001 / self._fps:
-            raise FlimfuseError(
-                f"An exposure of {self._exposure_ms:g} ms does not fit {self._fps:g} frames a second."
-            )
+        self._request, self._pair_by = planned_request(rig, plan), pair_by(rig)
+        self._triggering = (
+            expected_triggering(rig, self._request, plan.dark, blinks)
+            if self._pair_by == "evidence"
+            else None
+        )
         if len(spad.shape) != 3 or not spad.bin_width_ns:
             raise FlimfuseError("The SPAD driver must state a (y, x, bin) shape and a bin width.")
         if spad.period_ns and not math.isclose(spad.period_ns, settings.laser.period_ns, rel_tol=0.005):
@@ -54,7 +57,7 @@ class Recorder(threading.Thread):
             )
         double = double_scan_shifts(settings.spad.layout, (spad.shape[0], spad.shape[1]))
         self._shifts = double if plan.double_scan else plan.shifts or ((0.0, 0.0),)
-        self._steps, self.planned = plan_steps(plan, rig.microscope.position())
+        self._steps, self.planned = plan_steps(plan, rig)
         self._motion = Motion(rig, self._shifts)
         self.recipe = settings.processing.changed(preset=plan.preset)
         self.writer = self._create(path)
@@ -64,19 +67,35 @@ class Recorder(threading.Thread):
         self.problem: str | None = None
         self.error: str | None = None
         self.stopping, self.paused = threading.Event(), threading.Event()
-        self._framer, self._framing = Framer(), threading.Lock()
+        self._framer, self._framing = Framer(), threading.RLock()
         self._bursts = itertools.count()
         self.recent = RecentExposures(self.writer)
-        self._taker = BurstTaker(rig, self.recent, self._commit, self._interrupted)
-        self._space_checked = 0.0
+        self._taker = BurstTaker(rig, self.recent, self._commit, self._interrupted, self._begin_blink)
+        self._space_checked = self._paused_s = 0.0
+        self._ended = False
 
     @property
     def behind(self) -> bool:
         return self.is_alive() and self._taker.behind
 
     def pause(self) -> None:
-        self.pauses += not self.paused.is_set()
-        self.paused.set()
+        if not self.paused.is_set():
+            self.pauses += 1
+            self.paused.set()
+            self.note("pause")
+
+    def resume(self) -> None:
+        if self.paused.is_set():
+            self.note("resume")
+            self.paused.clear()
+
+    def note(self, what: Literal["mark", "pause", "resume"], text: str = "") -> None:
+        """Record an event, from any thread."""
+        time_s = self._taker.clock_s()
+        with self._framing:
+            if self._ended:
+                raise FlimfuseError("Nothing is being recorded.")
+            self._commit(Event(what=what, time_s=time_s, text=text))
 
     def run(self) -> None:
         self._attempt(self._follow_plan)
@@ -109,7 +128,7 @@ class Recorder(threading.Thread):
             ready.calibrations,
             simulated=rig.simulated,
             streams=streams,
-            interval_s=1 / self._fps if steady else None,
+            interval_s=1 / self._request.fps if steady else None,
             settings=rig.settings.model_dump(mode="json") | {"plan": self._plan.model_dump(mode="json")},
             circumstances=now,
             stage=stage,
@@ -127,11 +146,14 @@ class Recorder(threading.Thread):
             self.error = self.error or describe(error)
 
     def _follow_plan(self) -> None:
+        """A step that a pause has made late puts off those after it, so that they keep their interval."""
         origin_s = 0.0
         for step in self._steps:
             origin_s = self._taker.clock_s() if step.restarts_clock else origin_s
             if not self._wait(origin_s + step.due_s):
                 return
+            origin_s += min(self._paused_s, self._taker.clock_s() - origin_s - step.due_s)
+            self._paused_s = 0.0
             self._motion.go_to(step)
             goal = self.stored + self.dropped + (step.frames or math.inf)
             while (left := goal - self.stored - self.dropped) > 0 and self._wait(0.0):
@@ -140,8 +162,7 @@ class Recorder(threading.Thread):
     def _take(self, step: Step, frames: int | None) -> None:
         """All the frames in one burst, or one frame in a burst for each shift."""
         rig, plan, shots = self._rig, self._plan, len(self._shifts)
-        counted = rig.camera.info.counted and rig.spad.info.counted
-        triggered = rig.settings.acquisition.trigger != "software"
+        triggers = plan.sum if shots > 1 else frames and frames * plan.sum
         before = self.stored + self.dropped
         for shot, shift in enumerate(self._shifts):
             if shot and self.stopping.is_set():
@@ -150,21 +171,30 @@ class Recorder(threading.Thread):
             rig.microscope.set_shutter(not plan.dark)
             burst = Burst(
                 number=next(self._bursts),
-                interval_s=1 / self._fps,
-                pair_by=("counter" if counted else "trigger-time") if triggered else "time",
+                interval_s=1 / self._request.fps,
+                pair_by=self._pair_by,
+                triggers=triggers,
+                triggering=self._triggering
+                and self._triggering.changed(running=is_running(rig, self._request)),
                 sum=plan.sum,
                 shot=shot,
                 shots=shots,
                 shift=shift,
                 camera_moved=self._motion.camera_moves,
                 step=step.index,
+                position=step.position,
                 pauses=self.pauses,
                 stage_um=rig.microscope.position(),
             )
-            triggers = plan.sum if shots > 1 else frames and frames * plan.sum
-            self._taker.take(burst, Request(triggers, self._fps, self._exposure_ms))
+            self._taker.take(burst, replace(self._request, triggers=triggers))
         if self.stored + self.dropped == before and not self._interrupted() and frames is None:
             raise FlimfuseError("Both detectors ended their sequences without an exposure.")
+
+    def _begin_blink(self) -> bool:
+        with self._framing:
+            if wanted := self._framer.wants_blink:
+                self._commit(Blink(time_s=self._taker.clock_s(), open=False))
+            return wanted
 
     def _interrupted(self) -> bool:
         """A pause never parts the shots of one frame."""
@@ -175,11 +205,14 @@ class Recorder(threading.Thread):
         if self.paused.is_set() or until_s > self._taker.clock_s():
             self._rig.microscope.set_shutter(False)
         while not self.stopping.is_set() and (self.paused.is_set() or until_s > self._taker.clock_s()):
+            before_s, paused = self._taker.clock_s(), self.paused.is_set()
             self.stopping.wait(0.01)
+            self._paused_s += paused * (self._taker.clock_s() - before_s)
         return not self.stopping.is_set()
 
     def _commit(self, record: Record) -> None:
         with self._framing:
+            self._ended |= isinstance(record, Ended)
             made = self._framer.feed(record)
             self.writer.commit(*((*made, record) if isinstance(record, Ended) else (record, *made)))
             for item in made:
@@ -199,9 +232,9 @@ class Recorder(threading.Thread):
                 self.stopping.set()
 
 
-def record(rig: Rig, plan: Plan, path: Path) -> Run:
+def record(rig: Rig, plan: Plan, path: Path, blinks: int = 0) -> Run:
     """Record a run here and now, with no daemon and no results."""
-    recorder = Recorder(rig, plan, path)
+    recorder = Recorder(rig, plan, path, blinks)
     with recorder.writer:
         recorder.start()
         try:

@@ -1,15 +1,17 @@
 """A plan as the places and times at which frames are taken."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+import numpy as np
 
+from flimfuse.acquisition.readiness import move_calibration
+from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_FRAMES
 from flimfuse.core.plan import Plan
+from flimfuse.registration.layout import field_shape
 
 if TYPE_CHECKING:
     import useq
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Step:
-    """``frames`` frames (None: until stopped) at one place.
+    """``frames`` frames (None: until stopped) at one place, whose name is ``position``.
 
     ``due_s`` counts from the last step with ``restarts_clock``.
     """
@@ -28,17 +30,29 @@ class Step:
     restarts_clock: bool = False
     xy_um: tuple[float | None, float | None] = (None, None)
     z_um: float | None = None
+    position: str | None = None
 
 
-def plan_steps(plan: Plan, stage_um: tuple[float | None, ...]) -> tuple[Iterator[Step], int | None]:
-    """The steps, and how many frames they make. A plan that the rig cannot follow is refused here.
+def with_field_size(plan: Plan, rig: Rig) -> Plan:
+    """The same plan, with the size of a tile filled in from the calibration if its grid lacks one."""
+    sequence = plan.sequence or {}
+    grid, sides = sequence.get("grid_plan"), ("fov_width", "fov_height")
+    if not (grid and isinstance(grid, dict) and any(grid.get(side) is None for side in sides)):
+        return plan
+    sizes = {side: um for side, um in zip(sides, _field_um(rig), strict=True) if grid.get(side) is None}
+    return plan.changed(sequence=sequence | {"grid_plan": grid | sizes})
 
-    Relative z and grid plans with no position of their own centre on ``stage_um``, where the stage stands.
-    """
+
+def plan_steps(plan: Plan, rig: Rig) -> tuple[Iterator[Step], int | None]:
+    """The steps, and how many frames they make. A plan that the rig cannot follow is refused here."""
     if plan.sequence is None:
         return iter([Step(plan.frames)]), plan.frames
-    sequence = _sequence(plan.sequence, stage_um)
+    from flimfuse.acquisition.sequences import count_steps, read_sequence  # useq is slow to import
+
+    sequence = _placed(read_sequence(plan.sequence), rig)
     frames = plan.frames or 1
+    if (total := frames * count_steps(sequence)) > MAX_FRAMES:
+        raise FlimfuseError(f"The plan has {total:,} frames; the limit is {MAX_FRAMES:,}.")
     steps = (
         Step(
             frames,
@@ -47,66 +61,42 @@ def plan_steps(plan: Plan, stage_um: tuple[float | None, ...]) -> tuple[Iterator
             restarts_clock=event.reset_event_timer,
             xy_um=(event.x_pos, event.y_pos),
             z_um=event.z_pos,
+            position=event.pos_name,
         )
         for event in sequence
     )
-    total = frames * _count(sequence)
-    if total > MAX_FRAMES:
-        raise FlimfuseError(f"The plan has {total:,} frames; the limit is {MAX_FRAMES:,}.")
     return steps, total
 
 
-def _sequence(values: dict, stage_um: tuple[float | None, ...]) -> "useq.MDASequence":
+def _placed(sequence: "useq.MDASequence", rig: Rig) -> "useq.MDASequence":
+    """Relative plans without a position centre on where the stage is."""
     import useq
 
-    followed = {"axis_order", "stage_positions", "grid_plan", "time_plan", "z_plan", "metadata", "uid"}
-    if unknown := sorted(name for name, value in values.items() if name not in followed and value):
-        raise FlimfuseError(
-            f"A sequence may have {', '.join(sorted(followed))}, but not {', '.join(unknown)}."
-        )
-    try:
-        places = [
-            tuple(place) if isinstance(place, list) else place
-            for place in values.get("stage_positions") or ()
-        ]
-        sequence = useq.MDASequence.model_validate(values | {"stage_positions": places})
-    except (ValidationError, ValueError, TypeError) as error:
-        parts = (
-            sorted({str(p["loc"][0]) for p in error.errors() if p["loc"]})
-            if isinstance(error, ValidationError)
-            else []
-        )
-        raise FlimfuseError(f"The sequence is not valid useq: check {', '.join(parts) or error}.") from None
-    positions, (x, y, z) = tuple(sequence.stage_positions), stage_um
+    positions, (x, y, z) = list(sequence.stage_positions), rig.microscope.position()
     grid = sequence.grid_plan
-    if not (positions or grid or sequence.time_plan or sequence.z_plan):
-        raise FlimfuseError("The sequence is empty.")
-    if any(position.sequence for position in positions):
-        raise FlimfuseError(
-            "Positions with sequences of their own are not supported. Take them as separate runs."
-        )
-    if grid and not (grid.fov_width and grid.fov_height):
-        raise FlimfuseError("A grid_plan needs fov_width and fov_height: the size of one tile in µm.")
     if x is None and (grid or any(p.x is not None or p.y is not None for p in positions)):
         raise FlimfuseError("The sequence moves in x and y, but the rig has no XY stage.")
     if z is None and (sequence.z_plan or any(p.z is not None for p in positions)):
         raise FlimfuseError("The sequence moves in z, but the rig has no focus drive.")
-    here = {"x": x, "y": y} if grid else {}
+    here = {"x": x, "y": y} if grid and grid.is_relative else {}
     here |= {"z": z} if sequence.z_plan else {}
     placed = [
-        position.model_copy(
-            update={axis: value for axis, value in here.items() if getattr(position, axis) is None}
-        )
+        position.model_copy(update={axis: at for axis, at in here.items() if getattr(position, axis) is None})
         for position in positions or ([useq.Position()] if here else [])
     ]
-    return sequence.replace(stage_positions=placed)
+    order = sequence.axis_order if "p" in sequence.axis_order else ("p", *sequence.axis_order)
+    return sequence.replace(stage_positions=placed, axis_order=order)
 
 
-def _count(sequence: "useq.MDASequence") -> int:
-    sizes = [
-        sequence.time_plan.num_timepoints() if sequence.time_plan else 1,
-        sequence.z_plan.num_positions() if sequence.z_plan else 1,
-        sequence.grid_plan.num_positions() if sequence.grid_plan else 1,
-        len(sequence.stage_positions) or 1,
-    ]
-    return math.prod(sizes)
+def _field_um(rig: Rig) -> tuple[float, float]:
+    """How far the stage moves along its x, and along its y, before the SPAD array's field is left behind."""
+    now = rig.circumstances()
+    try:
+        pitches_per_um = move_calibration(rig.settings, now, rig.built_in, "stage").pitches_per_um
+    except FlimfuseError as error:
+        raise FlimfuseError(
+            f"{error} Or give the grid_plan a tile's fov_width and fov_height in µm."
+        ) from None
+    pitches = field_shape(rig.settings.spad.layout, (now.spad_shape[0], now.spad_shape[1]))
+    width, height = 1 / (np.abs(pitches_per_um) / np.reshape(pitches, (2, 1))).max(axis=0)
+    return float(width), float(height)

@@ -20,6 +20,32 @@ class Command(Model):
     kind: Literal["status", "stop", "pause", "resume", "shutdown"]
 
 
+class Mark(Model):
+    """An event in the run that is being recorded."""
+
+    kind: Literal["mark"] = "mark"
+    text: str = Field(min_length=1, max_length=1000)
+
+
+class Move(Model):
+    """Of the stage and the focus, in µm. An axis that is None stays, so an empty move only asks."""
+
+    kind: Literal["move"] = "move"
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+    relative: bool = False
+
+
+class Place(Model):
+    """The answer to a move, in µm. An axis that the rig lacks is None."""
+
+    kind: Literal["place"] = "place"
+    x: float | None
+    y: float | None
+    z: float | None
+
+
 class Refusal(Model):
     kind: Literal["refusal"] = "refusal"
     error: str
@@ -123,5 +149,6 @@ class Done(Model):
 
 
 Message = Annotated[
-    Acquire | Command | Refusal | Status | Ready | Ping | Setup | Work | Done, Field(discriminator="kind")
+    Acquire | Command | Mark | Move | Place | Refusal | Status | Ready | Ping | Setup | Work | Done,
+    Field(discriminator="kind"),
 ]

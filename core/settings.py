@@ -15,6 +15,7 @@ from flimfuse.core.text import read_text
 
 Fps = Annotated[float, Field(ge=1e-4, le=MAX_FPS)]
 Layout = Annotated[Literal["flimera", "square"], AnyCase]
+Trigger = Annotated[Literal["software", "spad", "camera", "external"], AnyCase]
 Mover = Annotated[Literal["stage", "shifter"], AnyCase]
 
 
@@ -36,7 +37,8 @@ class LaserSettings(Model):
 class AcquisitionSettings(Model):
     fps: Fps = 10.0
     exposure_ms: Positive | None = None
-    trigger: Annotated[Literal["software", "spad", "camera", "external"], AnyCase] = "software"
+    trigger: Trigger = "software"
+    pair_offset: int | None = None
     timeout_s: Positive = 10.0
     settle_ms: NotNegative = 20.0
     backlash_um: NotNegative = 0.0
@@ -85,6 +87,15 @@ class ScanSettings(Model):
     device: str | None = None
 
 
+class SimulatedTiming(Model):
+    readout_ms: NotNegative = 10.0
+    overlap: bool = False
+    counter_start: int = 1
+    free_running: bool = False
+    camera_late_ms: NotNegative = 0.0
+    spad_late_ms: NotNegative = 0.0
+
+
 class SimulationSettings(Model):
     size: Annotated[Literal["small", "full"], AnyCase] = "small"
     scene: Word = "membranes"
@@ -104,6 +115,7 @@ class SimulationSettings(Model):
     move_error: float = Field(0.0, gt=-1, lt=1)
     backlash_um: NotNegative = 0.0
     lost_share: float = Field(0.0, ge=0, lt=1)
+    timing: SimulatedTiming | None = None
     calibrated: bool = True
     pool: int = Field(0, ge=0, le=64)
     seed: Seed = 0

@@ -4,6 +4,8 @@ import math
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from pydantic import Field
@@ -13,7 +15,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.core.settings import Positive, RigPath, RigSettings
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
-from flimfuse.storage.formats.flimera_files import SENSOR_SHAPE
+from flimfuse.storage.formats.flimera_files import SENSOR_SHAPE, kept_bins
 from flimfuse.storage.readers import read_cube
 
 _NUMBERED = re.compile(r"(.*?)(\d+)\.(h5|hdf5|ds3d)", re.IGNORECASE)
@@ -33,7 +35,7 @@ class FlimeraOptions(Model):
 class FlimeraFolder:
     """EzTime must save one file for each trigger, with a running number at the end of its name.
 
-    A file's time is that of its trigger, which its number gives. When it arrives plays no part. A file is
+    A file's number gives its trigger. When it was saved tells only by when that had fired. A file is
     read once it has stopped changing and opens as whole HDF5. It is lost if it is still missing ``latency_s``
     after a later one appeared, or stays unreadable for as long.
     """
@@ -45,13 +47,15 @@ class FlimeraFolder:
         self._period_ns = settings.laser.period_ns
         if not options.folder.is_dir():
             raise FlimfuseError(f"spad.options.folder names {options.folder}, which is not a folder.")
-        self.info = DetectorInfo(
+        self._info = DetectorInfo(
             (*SENSOR_SHAPE, options.bins),
             "uint32",
             counted=True,
             latency_s=2 * options.latency_s,  # a late file may then wait as long for a lost one before it
             bin_width_ns=options.bin_width_ns,
             start_ns=options.first_bin * options.bin_width_ns,
+            late_s=options.latency_s,
+            timed=False,
         )
         self._request = Request(0, 1.0, 1.0)
         self._known: set[str] = set()
@@ -59,6 +63,13 @@ class FlimeraFolder:
         self._arrived: dict[int, tuple[Path, float]] = {}
         self._changed: dict[int, tuple[tuple[int, int], float]] = {}
         self._next, self._limit, self._started, self._stopped_at = 0, 0.0, 0.0, math.inf
+        self._started_on = 0.0  # by the calendar, as files are dated
+
+    @property
+    def info(self) -> DetectorInfo:
+        folder = self._options.folder
+        is_series = len(list(islice(folder.glob("*[0-9].*"), 2))) == 2
+        return replace(self._info, idle_s=time.time() - folder.stat().st_mtime) if is_series else self._info
 
     @property
     def finished(self) -> bool:
@@ -70,18 +81,19 @@ class FlimeraFolder:
             self._highest[match[1]] = max(self._highest.get(match[1], 0), int(match[2]))
         self._arrived, self._changed = {}, {}
         self._request, self._next, self._limit = request, 0, request.triggers or math.inf
-        self._started, self._stopped_at = time.monotonic(), math.inf
+        self._started, self._stopped_at = time.perf_counter(), math.inf
+        self._started_on = time.time()
 
     def read(self, timeout_s: float) -> Reading | None:
-        deadline = time.monotonic() + timeout_s
+        deadline = time.perf_counter() + timeout_s
         while not self.finished:
             if self._next not in self._arrived:
                 self._look()
             if self._next in self._arrived and (reading := self._try(self._next)):
                 return reading
-            if time.monotonic() - self._awaited_since() > self._options.latency_s:
+            if time.perf_counter() - self._awaited_since() > self._options.latency_s:
                 self._pass()
-            elif time.monotonic() > deadline:
+            elif time.perf_counter() > deadline:
                 break
             else:
                 time.sleep(_LOOK_EVERY_S)
@@ -89,7 +101,7 @@ class FlimeraFolder:
 
     def stop(self) -> None:
         if not self.finished:
-            self._stopped_at = min(self._stopped_at, time.monotonic())
+            self._stopped_at = min(self._stopped_at, time.perf_counter())
             self._limit = min(self._limit, int((self._stopped_at - self._started) * self._request.fps) + 1)
 
     def close(self) -> None:
@@ -98,7 +110,7 @@ class FlimeraFolder:
     def _awaited_since(self) -> float:
         """Since when the next file has been known to be due, or has lain unreadable."""
         if self._next in self._arrived:
-            return self._changed[self._next][1] if self._next in self._changed else time.monotonic()
+            return self._changed[self._next][1] if self._next in self._changed else time.perf_counter()
         return min((seen for _, seen in self._arrived.values()), default=self._stopped_at)
 
     def _names(self) -> set[str]:
@@ -114,7 +126,7 @@ class FlimeraFolder:
                         f"The number of {name} is out of turn. Save one numbered series at a time."
                     )
                 if counter >= self._next:
-                    self._arrived[counter] = self._options.folder / name, time.monotonic()
+                    self._arrived[counter] = self._options.folder / name, time.perf_counter()
 
     def _pass(self) -> None:
         self._arrived.pop(self._next, None)
@@ -135,19 +147,24 @@ class FlimeraFolder:
                 f"but spad.options.bin_width_ns is {options.bin_width_ns:g}."
             )
         counts = cube.counts if cube.counts.shape[:2] == SENSOR_SHAPE else cube.counts.swapaxes(0, 1)
-        if counts.shape[2] != options.bins:
-            counts = counts[..., options.first_bin : options.first_bin + options.bins].copy()
-        if counts.shape != self.info.shape:
+        first_code = round(cube.start_ns / cube.bin_width_ns)
+        counts = kept_bins(counts, first_code, options.first_bin, options.bins)
+        if counts.shape != self._info.shape:
             raise FlimfuseError(
-                f"{path} is {shape_text(cube.counts.shape)}: check spad.options.bins and first_bin."
+                f"{path} is {shape_text(cube.counts.shape)}, from bin {first_code}: "
+                "check spad.options.bins and first_bin."
             )
+        saved_s = min(
+            self._changed[counter][0][1] / 1e9 - self._started_on, time.perf_counter() - self._started
+        )
         self._pass()
         exposure_ms = None if math.isnan(cube.exposure_ms) else cube.exposure_ms
-        return Reading(counts, counter / self._request.fps, counter, exposure_ms, cube.readouts)
+        latest_s = saved_s - (exposure_ms or self._request.exposure_ms) / 1000
+        return Reading(counts, counter / self._request.fps, counter, exposure_ms, cube.readouts, latest_s)
 
     def _settled(self, counter: int) -> bool:
         """Watches the files that come next as well, so that their waits overlap."""
-        now = time.monotonic()
+        now = time.perf_counter()
         for waiting in range(counter, counter + 64):
             if waiting in self._arrived:
                 state = 0, 0

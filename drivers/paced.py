@@ -31,7 +31,7 @@ class SoftwareTrigger:
         self._armed: set[int] = set()
         self._request = Request(0, 1.0, 1.0)
         self._limit = 0.0
-        self._started = math.inf
+        self.started = math.inf
         self._before = 0, 0.0
 
     def connect(self) -> int:
@@ -44,10 +44,10 @@ class SoftwareTrigger:
             if not self._armed:
                 self._before = self.place(max(self._taken))
                 self._taken = [0] * len(self._taken)
-                self._request, self._limit, self._started = request, request.triggers or math.inf, math.inf
+                self._request, self._limit, self.started = request, request.triggers or math.inf, math.inf
             self._armed.add(line)
             if len(self._armed) == len(self._taken):
-                self._armed, self._started = set(), time.monotonic()
+                self._armed, self.started = set(), time.perf_counter()
                 self._changed.notify_all()
 
     def halt(self) -> None:
@@ -59,7 +59,7 @@ class SoftwareTrigger:
 
     def fired(self) -> int:
         """How many triggers the clock has brought in this sequence."""
-        return int(min(self._limit, max(0.0, (time.monotonic() - self._started) * self._request.fps + 1)))
+        return int(min(self._limit, max(0.0, (time.perf_counter() - self.started) * self._request.fps + 1)))
 
     def place(self, counter: int) -> tuple[int, float]:
         """A trigger's number and time, counted over all sequences."""
@@ -70,12 +70,12 @@ class SoftwareTrigger:
 
     def wait(self, line: int, timeout_s: float) -> int | None:
         """The counter of the line's next trigger, or None if it does not come in time."""
-        deadline = time.monotonic() + timeout_s
+        deadline = time.perf_counter() + timeout_s
         with self._changed:
             while not self.finished(line):
-                counter, now = self._taken[line], time.monotonic()
+                counter, now = self._taken[line], time.perf_counter()
                 in_step = self.real_time or counter < min(self._taken) + _LEAD
-                due = self._started + counter / self._request.fps if in_step else math.inf
+                due = self.started + counter / self._request.fps if in_step else math.inf
                 if now >= due:
                     self._taken[line] += 1
                     self._changed.notify_all()
@@ -112,8 +112,9 @@ class PacedDetector:
         while (counter := self._trigger.wait(self._line, timeout_s)) is not None:
             if self._trigger.real_time and self._trigger.fired() - counter > self._buffer:
                 continue
-            if reading := self._source(*self._trigger.place(counter), self._request):
-                return replace(reading, counter=counter, time_s=counter / self._request.fps)
+            reading = self._source(*self._trigger.place(counter), self._request)
+            if reading and (report := self._report(counter)):
+                return replace(reading, time_s=report[0], counter=report[1])
         return None
 
     def stop(self) -> None:
@@ -121,3 +122,7 @@ class PacedDetector:
 
     def close(self) -> None:
         self.stop()
+
+    def _report(self, trigger: int) -> tuple[float, int] | None:
+        """The time and the counter of a trigger's exposure, or None if it is missed after all."""
+        return trigger / self._request.fps, trigger

@@ -1,11 +1,15 @@
 """What the daemon asks of a detector. ``docs/drivers.md`` is the guide to writing a driver."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+
+READOUT_S = 0.025
+"""The longest that a full sCMOS frame takes to read out."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,10 @@ class DetectorInfo:
     a trigger counter with each. ``latency_s`` is the longest that one may take to arrive. ``period_ns`` is
     the laser period if the device measures it, and ``gate_ns`` the width of its gates if it is gated.
     A detector that is ``calibrated`` needs no timing calibration.
+
+    It is deaf for ``readout_s`` after an exposure, and reports a time up to ``late_s`` after the true one.
+    One that is not ``timed`` has no clock and cannot be armed: it gives each reading a ``latest_s``, and
+    ``idle_s`` is how long ago it was last seen at work.
     """
 
     shape: tuple[int, ...]
@@ -28,15 +36,23 @@ class DetectorInfo:
     period_ns: float | None = None
     gate_ns: float | None = None
     calibrated: bool = False
+    readout_s: float = 0.0
+    late_s: float = 0.0
+    timed: bool = True
+    idle_s: float = math.inf
 
 
 @dataclass(frozen=True)
 class Request:
-    """Take ``triggers`` exposures, or go on until stopped if that is None."""
+    """Take ``triggers`` exposures, or go on until stopped if that is None.
+
+    Unless the detectors are ``wired`` to one trigger, each must keep to ``fps`` by itself.
+    """
 
     triggers: int | None
     fps: float
     exposure_ms: float
+    wired: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +60,9 @@ class Reading:
     """One exposure, whose ``data`` the driver never touches again.
 
     ``time_s`` is when it began, since ``start``. ``counter`` numbers the triggers since ``start`` from 0,
-    and skips those that were missed. ``exposure_ms`` is None if it was as requested.
+    and skips those that were missed; if the detector is not ``counted``, it may number frames instead.
+    ``exposure_ms`` is None if it was as requested. Where ``time_s`` is only nominal, ``latest_s`` is the time
+    by which the exposure is known to have begun.
     """
 
     data: np.ndarray
@@ -52,6 +70,7 @@ class Reading:
     counter: int | None = None
     exposure_ms: float | None = None
     readouts: int | None = None
+    latest_s: float | None = None
 
 
 class ExposureLost(FlimfuseError):

@@ -14,7 +14,7 @@ from flimfuse.drivers.mm import CameraDevice
 from flimfuse.drivers.paced import PacedDetector
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
 
-_COUNTER_KEY = "TriggerNumber"
+_COUNTER_KEY, _TIME_KEY = "SensorCounter", "SensorTime-s"
 _MOST_FRAMES_BUFFERED = 256
 
 
@@ -51,7 +51,7 @@ class _Device(CameraDevice):
                 return
             if reading:
                 get_buffer(self.shape(), self.dtype())[:] = reading.data
-                yield {_COUNTER_KEY: str(reading.counter)}
+                yield {_COUNTER_KEY: str(reading.counter), _TIME_KEY: str(reading.time_s)}
 
 
 class PythonCamera(Camera):
@@ -69,19 +69,18 @@ class PythonCamera(Camera):
 
     @property
     def info(self) -> DetectorInfo:
-        return replace(super().info, simulated=self._sensor.info.simulated)
+        return self._sensor.info
 
     def start(self, request: Request) -> None:
         super().stop()  # whatever is left of a sequence that failed
         self._sensor.start(request)
-        super().start(request)
+        super().start(replace(request, wired=True))  # the sensor keeps its own pace
 
     def stop(self) -> None:
         self._sensor.stop()  # the sequence then ends on the same trigger as the SPAD array's
 
     def _reading(self, image: np.ndarray, tags: Mapping[str, str]) -> Reading:
-        reading = super()._reading(image, tags)
-        return replace(reading, time_s=(reading.counter or 0) / self._request.fps)
+        return replace(super()._reading(image, tags), time_s=float(tags[_TIME_KEY]))
 
     def _check_ending(self) -> None:
         if failure := self._device.failure:

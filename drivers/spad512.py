@@ -16,6 +16,10 @@ from flimfuse.drivers.spad512_link import Link
 
 SIDE = 512
 _BUFFER_BYTES = 2**29
+_TRANSFER_S = 0.005
+"""For one gate's image: half a megabyte, at a cautious 100 MB/s."""
+_LATE_S = 1.0
+"""A triggered sweep is timed on arrival, through the vendor's program. This holds until that is measured."""
 
 
 class Spad512Options(Model):
@@ -49,6 +53,8 @@ class Spad512:
             period_ns=1e9 / self._link.laser_hz,
             gate_ns=options.width_ns,
             calibrated=True,  # the gated fit finds each pixel's skew and dark counts for itself
+            readout_s=options.steps * _TRANSFER_S,
+            late_s=_LATE_S if self._triggered else 0.0,
         )
         self._readings: queue.Queue[Reading | Exception] = queue.Queue()
         self._stopping = threading.Event()
@@ -62,7 +68,7 @@ class Spad512:
         self._join()
         self._readings, self._stopping = queue.Queue(), threading.Event()
         self._thread = threading.Thread(
-            target=self._run, args=(request, time.monotonic()), name="spad512", daemon=True
+            target=self._run, args=(request, time.perf_counter()), name="spad512", daemon=True
         )
         self._thread.start()
 
@@ -110,9 +116,9 @@ class Spad512:
         command = f"G,{o.bits},{request.exposure_ms / o.steps:g},1,{gate}"
         for number in range(request.triggers) if request.triggers else itertools.count():
             due = started + (0 if self._triggered else number / request.fps)
-            if self._stopping.wait(max(0.0, due - time.monotonic())):
+            if self._stopping.wait(max(0.0, due - time.perf_counter())):
                 return
-            asked = time.monotonic()
+            asked = time.perf_counter()
             # A sweep that the trigger has yet to start can be abandoned; one that runs is waited for.
             data = link.capture(command, size, self._stopping if self._triggered else threading.Event())
             if data is None:
@@ -120,6 +126,6 @@ class Spad512:
                 return
             if self._readings.qsize() * size > _BUFFER_BYTES:
                 raise ExposureLost("The SPAD512's sweeps came faster than they could be written.")
-            began = time.monotonic() - request.exposure_ms / 1000 if self._triggered else asked
+            began = time.perf_counter() - request.exposure_ms / 1000 if self._triggered else asked
             gates = np.frombuffer(data, "<u2").reshape(o.steps, SIDE, SIDE)
             self._readings.put(Reading(np.ascontiguousarray(gates.transpose(1, 2, 0)), began - started))

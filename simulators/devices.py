@@ -8,12 +8,13 @@ from flimfuse.core.settings import RigSettings
 from flimfuse.drivers.paced import PacedDetector, SoftwareTrigger, Source
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
 from flimfuse.simulators.rig import BIN_WIDTH_NS, BINS, SimulatedRig
+from flimfuse.simulators.timing import SimulatedDetector
 
 _BUFFER_BYTES = 2**29
-_Expose = Callable[[int, float, float], Reading]
+_Expose = Callable[[int, float, float, bool], Reading]
 
 
-class SimulatedSpad(PacedDetector):
+class SimulatedSpad(SimulatedDetector):
     """The SPAD array of a simulated rig: one that is given, or its own."""
 
     def __init__(
@@ -21,15 +22,17 @@ class SimulatedSpad(PacedDetector):
     ) -> None:
         self.rig = rig or SimulatedRig(settings)
 
-        def expose(number: int, time_s: float, exposure_ms: float) -> Reading:
-            cube = self.rig.cube(number, time_s, exposure_ms)
+        def expose(number: int, time_s: float, exposure_ms: float, lit: bool) -> Reading:
+            cube = self.rig.cube(number, time_s, exposure_ms, lit)
             return Reading(cube.counts, time_s, exposure_ms=exposure_ms, readouts=cube.readouts)
 
         shape = (*self.rig.sensor_shape, BINS)
         super().__init__(
+            "spad",
             DetectorInfo(shape, "uint16", simulated=True, bin_width_ns=BIN_WIDTH_NS),
             _source(expose, self.rig, settings, stream=0),
             trigger or SoftwareTrigger(),
+            settings,
             buffer=_BUFFER_BYTES // (2 * int(np.prod(shape))),
         )
 
@@ -37,11 +40,11 @@ class SimulatedSpad(PacedDetector):
 def simulated_camera(settings: RigSettings, trigger: SoftwareTrigger, rig: SimulatedRig) -> PacedDetector:
     """The rig's camera sensor, for loading into Micro-Manager."""
 
-    def expose(number: int, time_s: float, exposure_ms: float) -> Reading:
-        return Reading(rig.frame(number, time_s, exposure_ms), time_s)
+    def expose(number: int, time_s: float, exposure_ms: float, lit: bool) -> Reading:
+        return Reading(rig.frame(number, time_s, exposure_ms, lit), time_s)
 
     info = DetectorInfo(rig.camera_shape, "uint16", simulated=True)
-    return PacedDetector(info, _source(expose, rig, settings, stream=1), trigger)
+    return SimulatedDetector("camera", info, _source(expose, rig, settings, stream=1), trigger, settings)
 
 
 def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: int) -> Source:
@@ -49,11 +52,11 @@ def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: i
     simulation, fps = settings.simulation, settings.acquisition.fps
     pool: dict[tuple, Reading] = {}
 
-    def pooled(number: int, exposure_ms: float) -> Reading:
+    def pooled(number: int, exposure_ms: float, lit: bool) -> Reading:
         key = (
             number,
             exposure_ms,
-            rig.lit,
+            lit,
             id(rig.specimen),
             *rig.stage_um.round(6),
             *rig.shifter_um.round(6),
@@ -61,7 +64,7 @@ def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: i
         if key not in pool:
             if len(pool) >= 2 * simulation.pool:  # room for both shots of a double scan
                 del pool[next(iter(pool))]
-            pool[key] = expose(number, number / fps, exposure_ms)
+            pool[key] = expose(number, number / fps, exposure_ms, lit)
         return pool[key]
 
     def source(number: int, time_s: float, request: Request) -> Reading | None:
@@ -71,9 +74,9 @@ def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: i
         ):
             return None
         if simulation.pool:
-            return pooled(number % simulation.pool, request.exposure_ms)
-        return expose(number, time_s, request.exposure_ms)
+            return pooled(number % simulation.pool, request.exposure_ms, rig.lit_at(number))
+        return expose(number, time_s, request.exposure_ms, rig.lit_at(number))
 
     for number in range(simulation.pool):
-        pooled(number, settings.acquisition.exposure_ms or 1000 / fps)
+        pooled(number, settings.acquisition.exposure_ms or 1000 / fps, True)
     return source

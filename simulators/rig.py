@@ -23,6 +23,7 @@ SCENE_PX_PER_PITCH, CAMERA_PX_PER_PITCH, UM_PER_PITCH = 4, 4.9, 0.42
 DYE_LIFETIME_NS = 2.5
 
 _SENSOR, _SPAD, _CAMERA = range(3)  # streams of random numbers
+_TRIGGERS_KEPT = 4096  # further than one detector can fall behind the other
 
 
 class SimulatedRig:
@@ -36,6 +37,7 @@ class SimulatedRig:
         self._field = np.array(field_shape(self.layout, self.sensor_shape))
         self._places = pixel_places(self.layout, self.sensor_shape)
         self.stage_um, self.shifter_um, self.lit = np.zeros(2), np.zeros(2), True
+        self._lit_at: dict[int, bool] = {}
         self.sample = self.specimen = self._make_specimen()
         shape, faulty = (*self.sensor_shape, BINS), self.settings.faults
         self.array = SpadArray(
@@ -72,19 +74,25 @@ class SimulatedRig:
         fixed = Specimen(self.sample.scene, self.sample.origin)
         self.specimen = {"sample": self.sample, "target": fixed, "dye": Specimen(dye)}[what]
 
-    def cube(self, number: int, time_s: float, exposure_ms: float) -> Cube:
+    def lit_at(self, trigger: int) -> bool:
+        """The shutter as the first detector to answer a trigger found it, so that both see the same light."""
+        self._lit_at.pop(trigger - _TRIGGERS_KEPT, None)
+        return self._lit_at.setdefault(trigger, self.lit)
+
+    def cube(self, number: int, time_s: float, exposure_ms: float, lit: bool = True) -> Cube:
         drift = self.settings.drift_px_s * time_s / SCENE_PX_PER_PITCH * np.array([0.6, -0.8])
         seen = self._view(self._places + self._pitches(self.shifter_um) + drift, time_s)
-        photons = self.settings.photons * self._dose(exposure_ms)
+        photons = self.settings.photons * self._dose(exposure_ms, lit)
         rng = self._rng(_SPAD, number)
         return self.array.expose(
             Scene(seen.light * photons, seen.lifetimes), exposure_ms, rng, self.settings.background * photons
         )
 
-    def frame(self, number: int, time_s: float, exposure_ms: float) -> np.ndarray:
+    def frame(self, number: int, time_s: float, exposure_ms: float, lit: bool = True) -> np.ndarray:
         electrons = self._view(self._camera_places, time_s).brightness
         return self.sensor.expose(
-            electrons * self.settings.camera_photons * self._dose(exposure_ms), self._rng(_CAMERA, number)
+            electrons * self.settings.camera_photons * self._dose(exposure_ms, lit),
+            self._rng(_CAMERA, number),
         )
 
     def reference_cubes(self) -> tuple[Cube, Cube]:
@@ -111,8 +119,8 @@ class SimulatedRig:
     def _pitches(self, xy_um: np.ndarray) -> np.ndarray:
         return xy_um[::-1] / UM_PER_PITCH * (1 + self.settings.move_error)
 
-    def _dose(self, exposure_ms: float) -> float:
-        return self.lit * exposure_ms / self._usual_ms
+    def _dose(self, exposure_ms: float, lit: bool) -> float:
+        return lit * exposure_ms / self._usual_ms
 
     def _rng(self, stream: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, stream, number])

@@ -9,17 +9,19 @@ from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import MoveCalibration, Registration
 from flimfuse.core.text import read_text
+from flimfuse.core.triggering import Latencies
 from flimfuse.storage.disk import rename, write_file
 
-Calibration = SpadCalibration | CameraCalibration | Registration | MoveCalibration
+Calibration = SpadCalibration | CameraCalibration | Registration | MoveCalibration | Latencies
 FILES = {
     "timing": "timing.npz",
     "camera": "camera.npz",
     "registration": "registration.json",
     "stage": "stage.json",
     "shifter": "shifter.json",
+    "latency": "latency.json",
 }
-_Kind = TypeVar("_Kind", SpadCalibration, CameraCalibration, Registration, MoveCalibration)
+_Kind = TypeVar("_Kind", SpadCalibration, CameraCalibration, Registration, MoveCalibration, Latencies)
 
 
 def load_calibration(path: Path, kind: type[_Kind]) -> _Kind:
@@ -44,7 +46,7 @@ def keep_calibration(folder: Path, step: str, calibration: Calibration) -> Path:
     if path.exists():
         (folder / "earlier").mkdir(exist_ok=True)
         rename(path, folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}-{path.name}")
-    if isinstance(calibration, Registration | MoveCalibration):
+    if isinstance(calibration, Registration | MoveCalibration | Latencies):
         write_file(path, calibration.model_dump_json(indent=1).encode())
     else:
         calibration.save(path)

@@ -49,6 +49,8 @@ for command in (
     control.status,
     control.pause,
     control.resume,
+    control.mark,
+    control.stage,
     control.stop,
     runs.process,
     runs.stitch,

@@ -44,7 +44,7 @@ def every_step(
     pairs: Pairs = 30,
     yes: Yes = False,
 ) -> None:
-    """Calibrate a rig: dark, timing, a check of the dye, registration and moves. Or name one step.
+    """Calibrate a rig: latency, dark, timing, a check of the dye, registration and moves. Or name one step.
 
     Example: flimfuse calibrate --config rig.toml --lifetime-ns 2.5
     """
@@ -55,10 +55,21 @@ def every_step(
             )
         return
     with _guide(config, pairs, yes) as guide:
+        guide.latency()
         guide.timing(lifetime_ns)
         guide.check(lifetime_ns)
         guide.registration()
         guide.moves()
+
+
+@calibrate.command()
+def latency(config: shared.RigFile = _RIG, yes: Yes = False) -> None:
+    """Measure how late each detector reports, by blinking the shutter on a uniform dye.
+
+    Example: flimfuse calibrate latency
+    """
+    with _guide(config, 5, yes) as guide:
+        guide.latency()
 
 
 @calibrate.command()

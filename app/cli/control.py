@@ -67,6 +67,14 @@ def _sequence(path: Path) -> dict:
     return values
 
 
+def _at_positions(sequence: dict, path: Path) -> dict:
+    from flimfuse.storage.formats.position_lists import read_positions
+
+    if sequence.get("stage_positions"):
+        raise FlimfuseError("Give either --positions or a sequence with stage_positions, not both.")
+    return sequence | {"stage_positions": read_positions(path)}
+
+
 def acquire(
     frames: Annotated[
         int | None, typer.Option(help="How many, at each step. Without it or a sequence: until stopped.")
@@ -84,6 +92,9 @@ def acquire(
         list[str] | None, typer.Option(help="A shot at Y,X pitches. Repeat for each shot.")
     ] = None,
     sequence: Annotated[Path | None, typer.Option(help="A useq sequence, as YAML or JSON.")] = None,
+    positions: Annotated[
+        Path | None, typer.Option(help="A Micro-Manager position list, for the sequence's stage_positions.")
+    ] = None,
     preset: Annotated[str | None, typer.Option(help="Upsampling: best, live or paper.")] = None,
     process: Annotated[bool, typer.Option(help="Make and store results now, or only record.")] = True,
     wait: Annotated[bool, typer.Option(help="Follow a run that has an end until it is done.")] = True,
@@ -94,7 +105,7 @@ def acquire(
 
     Example: flimfuse acquire --frames 100 --name cells.ome.zarr
     """
-    client = _client(connect, keys)
+    client, steps = _client(connect, keys), _sequence(sequence) if sequence else None
     run = client.acquire(
         frames,
         name=name,
@@ -103,7 +114,7 @@ def acquire(
         sum=summed,
         double_scan=double_scan,
         shifts=[text.split(",") for text in shift or ()],
-        sequence=_sequence(sequence) if sequence else None,
+        sequence=_at_positions(steps or {}, positions) if positions else steps,
         preset=preset,
         process=process,
     )
@@ -171,3 +182,32 @@ def resume(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) 
     Example: flimfuse resume
     """
     _describe(_client(connect, keys).resume().runs[-1])
+
+
+def mark(
+    text: Annotated[str, typer.Argument(help="What happened.")],
+    connect: shared.Connect = DEFAULT_ADDRESS,
+    keys: shared.Keys = None,
+) -> None:
+    """Note an event, with its time, in the run that is being recorded.
+
+    Example: flimfuse mark "drug added"
+    """
+    _describe(_client(connect, keys).mark(text).runs[-1])
+
+
+def stage(
+    x: Annotated[float | None, typer.Option(help="Move the stage here, in micrometres.")] = None,
+    y: Annotated[float | None, typer.Option(help="The same along y.")] = None,
+    z: Annotated[float | None, typer.Option(help="Focus here.")] = None,
+    relative: Annotated[bool, typer.Option("--relative", help="Move by these amounts.")] = False,
+    connect: shared.Connect = DEFAULT_ADDRESS,
+    keys: shared.Keys = None,
+) -> None:
+    """Move the stage and the focus, and print where they are as a line for a plan's stage_positions.
+
+    Example: flimfuse stage --z 0.5 --relative
+    """
+    place = _client(connect, keys).move(x, y, z, relative=relative)
+    axes = place.model_dump(exclude={"kind"}, exclude_none=True)
+    typer.echo("{" + ", ".join(f"{axis}: {at:.3f}" for axis, at in axes.items()) + "}")

@@ -40,7 +40,12 @@ def process(
         str | None, typer.Option(help="The cubes' or lifetime maps' names, such as '*_spad.npy'.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="The folder for the runs that are made from files, or summed.")
+        Path | None,
+        typer.Option(help="The folder for runs made from files or summed, or the run paired again."),
+    ] = None,
+    pair_offset: Annotated[
+        int | None,
+        typer.Option(help="Pair a run again, its first camera frame with this cube, counted from 0."),
     ] = None,
 ) -> None:
     """Finish unfinished runs as they were begun, or redo finished ones, by default with the best preset.
@@ -57,6 +62,13 @@ def process(
         name.strip(): value.strip() for name, _, value in (text.partition("=") for text in option or ())
     }
     changes |= {name: value for name, value in (("options", options), ("unset", unset)) if value}
+    if pair_offset is not None:
+        from flimfuse.runs.pair_again import pair_again
+
+        if len(paths) > 1 or not out:
+            raise FlimfuseError("--pair-offset takes one run, and needs --out for the new one that it makes.")
+        with shared.progress_bar() as progress:
+            paths, out = [pair_again(paths[0], out, pair_offset, progress).path], None
     if spad and out:
         if changes.keys() & {"reconstruction", "options"}:
             raise FlimfuseError(

@@ -29,7 +29,7 @@ def init(
 
 
 def doctor(config: shared.RigFile = Path("rig.toml")) -> None:
-    """Check adapters, devices, calibrations, triggering and disk. It opens the shutter for ten exposures.
+    """Check adapters, devices, calibrations, triggering and disk. It opens the shutter for 20 exposures.
 
     Example: flimfuse doctor --config rig.toml
     """

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from flimfuse.acquisition.readiness import assess, move_calibration
-from flimfuse.acquisition.recorder import record
 from flimfuse.acquisition.rig import Rig
+from flimfuse.acquisition.triggering import measured_latencies, pair_by, planned_request
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations
@@ -19,6 +18,8 @@ from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
 from flimfuse.core.sockets import listening
 from flimfuse.processing.pipeline import check_recipe
+from flimfuse.rig.latency import latency_summary, no_latency_reason
+from flimfuse.rig.trigger_trial import Level, diagnose, take_trial
 from flimfuse.rig.wiring import open_rig
 from flimfuse.storage.calibration_folder import FILES
 from flimfuse.storage.run.reader import Run
@@ -27,12 +28,12 @@ from flimfuse.storage.run.space import duration_text, expected_result_mb, room_s
 from flimfuse.storage.run.writer import RunWriter
 
 OLD_DAYS = 30
-_TRIAL_PAIRS, _WRITTEN_PAIRS = 10, 30
+_WRITTEN_PAIRS = 30
 
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["ok", "warn", "FAIL"]
+    level: Level
     subject: str
     text: str
 
@@ -56,8 +57,10 @@ def examine(settings: RigSettings) -> Iterator[Finding]:
                 stack.enter_context(tempfile.TemporaryDirectory(prefix=".doctor-", dir=settings.data_folder))
             )
             subject = "triggering"
-            trial = record(rig, Plan(frames=_TRIAL_PAIRS), scratch / "trial")
-            yield _triggering(rig, trial)
+            yield from _latency(rig)
+            trial = take_trial(rig, scratch / "trial")
+            level, text = diagnose(rig, trial)
+            yield Finding(level, subject, text)
             subject = "disk"
             yield from _disk(settings, trial, scratch / "timed")
         except (FlimfuseError, OSError) as error:
@@ -99,34 +102,19 @@ def _age(settings: RigSettings, step: str) -> Finding:
     return Finding("ok", step, f"Calibrated {days:.0f} days ago, under the present settings.")
 
 
-def _triggering(rig: Rig, trial: Run) -> Finding:
-    planned, cubes = rig.settings.acquisition.fps, trial.exposures["spad"]
-    if trial.dropped:
-        advice = (
-            "Check the trigger cable, the camera's trigger mode and acquisition.trigger, or lower the rate."
-        )
-        return Finding(
-            "FAIL",
-            "triggering",
-            f"{len(trial)} of {_TRIAL_PAIRS} pairs came whole. {trial.dropped[0].cause} {advice}",
-        )
-    fps = (len(cubes) - 1) / (cubes[-1].time_s - cubes[0].time_s)
-    if abs(fps / planned - 1) > 0.1:
-        return Finding(
-            "FAIL",
-            "triggering",
-            f"Pairs come at {fps:.3g} a second. Set acquisition.fps to that, or fix the trigger.",
-        )
-    if rig.settings.acquisition.trigger == "software":
-        return Finding(
-            "warn", "triggering", "Without a trigger wire, a pair's exposures may be half an interval apart."
-        )
-    return Finding("ok", "triggering", f"{len(trial)} whole pairs, at {fps:.3g} a second.")
+def _latency(rig: Rig) -> Iterator[Finding]:
+    if pair_by(rig) != "evidence":
+        return
+    if found := measured_latencies(rig, planned_request(rig, Plan())):
+        yield Finding("ok", "latency", f"As measured, {latency_summary(found)}.")
+    else:
+        advice = no_latency_reason(rig) or "Run `flimfuse calibrate latency`."
+        yield Finding("warn", "latency", f"Not measured under the present settings. {advice}")
 
 
 def _disk(settings: RigSettings, trial: Run, path: Path) -> Iterator[Finding]:
-    planned, shot = settings.acquisition.fps, trial.frames[-1].shots[0]
-    pair = {name: trial.exposure(name, indices[0]) for name, indices in shot.exposures.items()}
+    planned = settings.acquisition.fps
+    pair = {name: trial.exposure(name, taken[-1].index) for name, taken in trial.exposures.items()}
     with RunWriter.create(path, Calibrations(), simulated=True, streams=trial.info.streams) as writer:
 
         def write(name: str) -> None:

@@ -24,8 +24,11 @@ from flimfuse.processing.calibration.spad import shows_pulse
 from flimfuse.processing.pipeline import fit_cube
 from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import from_points
+from flimfuse.registration.picked import confirmed
+from flimfuse.rig.latency import latency_summary, measure_latencies, no_latency_reason
 from flimfuse.rig.measurements import Bench, Taken
 from flimfuse.storage.calibration_folder import Calibration, keep_calibration
+from flimfuse.storage.formats.flimera_files import kept_bins
 from flimfuse.storage.formats.text_files import read_point_pairs
 from flimfuse.storage.readers import read_cube
 
@@ -39,6 +42,17 @@ class Guide:
     def __init__(self, bench: Bench, pairs: int, say: Callable[[str], None]) -> None:
         self._bench, self._pairs, self._say = bench, pairs, say
         self._settings, self._now = bench.rig.settings, bench.rig.circumstances()
+
+    def latency(self) -> None:
+        """How late each detector reports, which lets runs be paired by their times."""
+        rig = self._bench.rig
+        if reason := no_latency_reason(rig):
+            self._say(f"Latency: not measured. {reason}")
+            return
+        self._bench.place("dye")
+        found = measure_latencies(rig, self._bench.new_path("latency.ome.zarr"))
+        path = keep_calibration(self._settings.calibration_folder, "latency", found)
+        self._say(f"Latency: {latency_summary(found)}\n  Kept as {path}")
 
     def dark(self) -> Taken:
         """Look at both detectors with no light."""
@@ -105,14 +119,11 @@ class Guide:
             )
         layout = self._settings.spad.layout
         if points:
-            found = from_points(*read_point_pairs(points), layout, photons.shape)
+            found = confirmed(from_points(*read_point_pairs(points), layout, photons.shape), picture, photons)
         else:
             found = find_registration(picture, photons, layout)
         found = found.changed(conditions=optical_conditions(self._now))
-        residual = found.residual_pitch
-        summary = (
-            "four points leave no residual" if residual is None else f"residual {residual:.3f} pitch rms"
-        )
+        summary = f"residual {found.residual_pitch:.3f} pitch rms"
         self._keep("registration", found, registration_figure(picture, photons, found), summary)
 
     def moves(self) -> None:
@@ -131,8 +142,15 @@ class Guide:
         """A saved cube of this rig, cut to the bins that its driver keeps."""
         info = self._bench.rig.spad.info
         cube = read_cube(source, self._settings.laser.period_ns, info.bin_width_ns)
-        first = round(info.start_ns / cube.bin_width_ns) if cube.counts.shape[2] > info.shape[2] else 0
-        return replace(cube, counts=cube.counts[..., first : first + info.shape[2]])
+        first_code, first_bin = (
+            round(start_ns / cube.bin_width_ns) for start_ns in (cube.start_ns, info.start_ns)
+        )
+        counts = kept_bins(cube.counts, first_code, first_bin, info.shape[2])
+        if counts.shape[2] != info.shape[2]:
+            raise FlimfuseError(
+                f"{source} does not hold the {info.shape[2]} bins that this rig's driver keeps."
+            )
+        return replace(cube, counts=counts)
 
     def _keep(self, step: str, calibration: Calibration, figure: Figure, summary: str) -> None:
         path = keep_calibration(self._settings.calibration_folder, step, calibration)

@@ -1,7 +1,7 @@
 """The measurements that set a live rig up. Each keeps its raw run in the calibration folder."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -52,8 +52,8 @@ class Bench:
         self.rig, self._ask = rig, ask
         self._on_stage: str | None = None
 
-    def take(self, what: str, pairs: int) -> Taken:
-        """Record ``"dark"``, the ``"dye"`` or the ``"target"``, asking for it if it is not in place."""
+    def place(self, what: str) -> None:
+        """Ask for ``"dark"``, the ``"dye"`` or the ``"target"``, if it is not in place."""
         rig = self.rig
         if what != self._on_stage and not (what == "dark" and rig.microscope.core.getShutterDevice()):
             self._on_stage = what
@@ -61,7 +61,14 @@ class Bench:
                 rig.spad.rig.place(what)
             else:
                 self._ask(_REQUESTS[what])
-        run = record(rig, Plan(frames=1, sum=pairs, dark=what == "dark"), self.new_path(f"{what}.ome.zarr"))
+
+    def take(self, what: str, pairs: int) -> Taken:
+        """The sample stands still, so any frame goes with any cube, and no offset need be shown."""
+        self.place(what)
+        settings = self.rig.settings
+        in_order = settings.model_copy(update={"acquisition": settings.acquisition.changed(pair_offset=0)})
+        plan = Plan(frames=1, sum=pairs, dark=what == "dark")
+        run = record(replace(self.rig, settings=in_order), plan, self.new_path(f"{what}.ome.zarr"))
         indices = run.frames[0].shots[0].exposures["camera"]
         return Taken(np.stack([run.exposure("camera", index) for index in indices]), run[0].cube)
 

@@ -8,8 +8,7 @@ config = 'MMConfig.cfg'         # your Micro-Manager configuration; single quote
 # adapters = 'C:\\Program Files\\Micro-Manager-2.0'   # its device adapters, if they are not beside that file
 objective = "100x"              # change this when you change the objective by hand
 # roi = [0, 0, 2048, 2048]      # x, y, width, height
-# counter_key = "FrameNumber"   # the image tag that counts triggers, if the camera has one
-# rate_property = "FrameRate"   # the property that sets the rate, under a software start
+# rate_property = "FrameRate"   # the property that sets the rate, if the camera has one
 
 [camera.properties]             # set at start-up; the names differ from camera to camera
 # TriggerMode = "External"
@@ -52,7 +51,7 @@ calibration_folder = 'calibration'
 
 [acquisition]
 fps = 10.0
-# exposure_ms = 90.0            # by default, the whole interval
+# exposure_ms = 70.0            # by default, what the interval leaves after the camera's readout
 trigger = "{trigger}"            # what fires the exposures: spad, camera, external, or software for no wire
 settle_ms = 20.0                # waited after every move
 backlash_um = 0.0               # a little more than the stage's

@@ -27,7 +27,7 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
     simulated = SimulatedRig(settings) if "simulated" in kinds else None
     trigger = SoftwareTrigger(real_time=bool(simulated and settings.simulation.pool))
     shared = kinds[0] != "micro-manager" and kinds[1] in ("simulated", "replay")
-    if shared:
+    if shared and not settings.simulation.timing:
         settings = settings.model_copy(
             update={"acquisition": settings.acquisition.changed(trigger="external")}
         )

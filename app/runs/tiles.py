@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.acquisition.steps import plan_steps
+from flimfuse.acquisition.sequences import parse_sequence
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.plan import Plan
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Frame
 
@@ -39,14 +38,15 @@ def mosaics_of(run: Run) -> list[Mosaic]:
             taken.setdefault(others(frame.step), []).append(frame)
     if not taken:
         raise FlimfuseError(f"{run.path} has no tiles. Acquire it with a sequence that has a grid_plan.")
-    planned: dict[tuple, set[int]] = {key: set() for key in taken}
-    for step in plan_steps(Plan.checked(run.info.settings["plan"], str(run.path)), (0.0, 0.0, 0.0))[0]:
-        planned.get(others(step.index), set()).add(step.index.get(axis, 0))
+    planned = {
+        number
+        for number, _ in enumerate(parse_sequence(run.info.settings["plan"]["sequence"]).iter_axis(axis))
+    }
     to_pixels = np.transpose(run.info.stage.pitches_per_um) * run.results.registrations[0].factor
     mosaics = []
     for key, tiles in taken.items():
         corners = np.array([tile.stage_um[:2] for tile in tiles]) @ to_pixels
-        absent = sorted(planned[key] - {tile.step[axis] for tile in tiles})
+        absent = sorted(planned - {tile.step[axis] for tile in tiles})
         missing = [f"Tile {number} is missing. It was dropped, or never taken." for number in absent]
         mosaics.append(Mosaic(axis, dict(key), tiles, corners - corners.min(axis=0), missing))
     return mosaics

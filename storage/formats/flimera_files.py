@@ -7,11 +7,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from flimfuse.core.errors import FlimfuseError
 from flimfuse.storage.formats.array_files import hdf5_datasets
 from flimfuse.storage.formats.dataset import Dataset
 
 SENSOR_SHAPE = (192, 128)
+_LIVE_COLUMNS = 126
+"""An export may leave out the first and the last column, which are nearly empty. They come back as dead."""
 _CODES = 4096
 _PHOTON, _FRAME_START = 0x2, 0xF001
 
@@ -31,6 +32,18 @@ def open_hdf5(path: Path) -> Iterator[list[Dataset]]:
         yield measurements or plain
 
 
+def kept_bins(counts: np.ndarray, first_code: int, first_bin: int, bins: int) -> np.ndarray:
+    """``bins`` bins from the code ``first_bin``, of a file that starts at ``first_code``, or fewer.
+
+    A ``first_bin`` below the file's start counts from that start. A file that states none, and has just
+    that many bins, is kept whole.
+    """
+    if counts.shape[2] == bins and not first_code:
+        return counts
+    first = first_bin - first_code if first_bin >= first_code else first_bin
+    return np.ascontiguousarray(counts[..., first : first + bins])
+
+
 def _attributes(item: h5py.Dataset) -> dict[str, float]:
     """The numbers attached to an array or to a group that holds it."""
     return {
@@ -47,13 +60,21 @@ def _bin_width_ns(attributes: dict[str, float]) -> float | None:
 
 def _histogram(item: h5py.Dataset) -> Dataset:
     attributes = _attributes(item)
-    shape = tuple(int(attributes[name]) for name in ("Height", "Width", "NumberOfBins"))
+    height, width, bins = (int(attributes[name]) for name in ("Height", "Width", "NumberOfBins"))
+    trimmed = sorted((height, width)) == [_LIVE_COLUMNS, SENSOR_SHAPE[0]]
+    edges = [int(trimmed and side == _LIVE_COLUMNS) for side in (height, width, 0)]
+
+    def load() -> np.ndarray:
+        counts = item[()].reshape(height, width, bins)
+        return np.pad(counts, [(edge, edge) for edge in edges]) if trimmed else counts
+
     return Dataset(
         item.name[1:],
-        shape,
-        lambda: item[()].reshape(shape),
+        (height + 2 * edges[0], width + 2 * edges[1], bins),
+        load,
         bin_axis=-1,
         bin_width_ns=_bin_width_ns(attributes),
+        start_ns=attributes.get("StartBin", 0) * (_bin_width_ns(attributes) or 0.0),
     )
 
 
@@ -66,13 +87,12 @@ def _stream(item: h5py.Dataset) -> Dataset:
         return (item[start : start + 2**22].astype(np.uint32) for start in range(0, len(item), 2**22))
 
     def photons() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each photon's pixel and bin."""
+        """Each photon's pixel and bin. A few words in a stream lie out of range, and are no photons."""
         for words in blocks():
             words = words[words >> 28 == _PHOTON].astype(np.int32)
             row, column, time = words >> 8 & 0xFF, words & 0xFF, (words >> 16 & 0xFFF) - first
-            if (row >= shape[0]).any() or (column >= shape[1]).any():
-                raise FlimfuseError(f"{item.file.filename} holds photons from outside a 192×128 sensor.")
-            if (wanted := (time >= 0) & (time < shape[2])).any():
+            wanted = (row < shape[0]) & (column < shape[1]) & (time >= 0) & (time < shape[2])
+            if wanted.any():
                 yield (row * shape[1] + column)[wanted], time[wanted]
 
     def load() -> np.ndarray:
@@ -93,6 +113,7 @@ def _stream(item: h5py.Dataset) -> Dataset:
         load,
         bin_axis=-1,
         bin_width_ns=_bin_width_ns(attributes),
+        start_ns=first * (_bin_width_ns(attributes) or 0.0),
         exposure_ms=1000 * readouts / rate_hz if readouts and rate_hz > 0 else np.nan,
         readouts=readouts or None,
     )

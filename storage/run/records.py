@@ -8,11 +8,13 @@ from pydantic import AliasChoices, BeforeValidator, Field, PlainSerializer
 from flimfuse.core.geometry import Circumstances, MoveCalibration, Registration
 from flimfuse.core.model import Model, Name
 from flimfuse.core.recipe import StoredRecipe
+from flimfuse.core.triggering import Triggering
 from flimfuse.registration.layout import grid_shape
 
 FORMAT_VERSION = 3
 StagePosition = tuple[float | None, float | None, float | None]
 NOWHERE: StagePosition = (None, None, None)
+PairBy = Literal["counter", "evidence", "time", "trigger-time"]
 
 
 def _as_spans(numbers: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -30,18 +32,24 @@ FrameNumbers = Annotated[tuple[int, ...], BeforeValidator(_from_spans), PlainSer
 
 
 class Burst(Model):
-    """Both detectors start counting triggers from zero, at one stage position, after so many ``pauses``."""
+    """Both detectors start counting triggers from zero, at one stage position, after so many ``pauses``.
+
+    ``triggers`` are planned. Pairing by ``evidence`` starts from what ``triggering`` says.
+    """
 
     kind: Literal["burst"] = "burst"
     number: int
     interval_s: float
-    pair_by: Literal["counter", "trigger-time", "time"]
+    pair_by: PairBy
+    triggers: int | None = None
+    triggering: Triggering | None = None
     sum: int = 1
     shot: int = 0
     shots: int = 1
     shift: tuple[float, float] = (0.0, 0.0)
     camera_moved: bool = False
     step: dict[str, int] = Field(default_factory=dict)
+    position: str | None = None
     stage_um: StagePosition = NOWHERE
     pauses: int = 0
 
@@ -58,8 +66,19 @@ class BurstEnd(Model):
     cause: str | None = None
 
 
+class Blink(Model):
+    """The shutter closes or opens during a burst, to show which exposures belong together."""
+
+    kind: Literal["blink"] = "blink"
+    time_s: float
+    open: bool
+
+
 class Exposure(Model):
-    """The commit record of one raw exposure, written once its data is on disk."""
+    """The commit record of one raw exposure, written once its data is on disk.
+
+    Where ``time_s`` is only nominal, it had begun by ``latest_s``. ``light`` is its brightness, for blinks.
+    """
 
     kind: Literal["exposure"] = "exposure"
     detector: str
@@ -71,6 +90,12 @@ class Exposure(Model):
     exposure_ms: float | None = None
     readouts: int | None = None
     stage_um: StagePosition = NOWHERE
+    latest_s: float | None = None
+    light: float | None = None
+
+    @property
+    def reported_s(self) -> float:
+        return self.time_s if self.latest_s is None else self.latest_s
 
 
 class Shot(Model):
@@ -227,6 +252,6 @@ class RunInfo(Model):
     withheld: str | None = None
 
 
-_RawRecord = RunInfo | Burst | BurstEnd | Exposure | Frame | Dropped | Event | Ended
+_RawRecord = RunInfo | Burst | BurstEnd | Blink | Exposure | Frame | Dropped | Event | Ended
 _ResultRecord = CalibrationSet | ResultSet | Result | Failure | Removed
 Record = Annotated[_RawRecord | _ResultRecord, Field(discriminator="kind")]

@@ -1,14 +1,44 @@
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import useq
-from rigs import demo_camera, latest, recorded, rig_settings, serving, until
+import yaml
+from position_lists import write_version_2
+from rigs import demo_camera, flimfuse_command, latest, recorded, rig_settings, serving, until
 
 import flimfuse
 from flimfuse import FlimfuseError
+from flimfuse.acquisition.steps import plan_steps, with_field_size
+from flimfuse.core.plan import Plan
 from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig
+
+GRID = {"rows": 2, "columns": 2}
+WRONG_SEQUENCES = [
+    ({"time_plna": {}}, "time_plna .*is it time_plan"),
+    ({"stage_positions": [{"x": 1}, {"X": 5}]}, r"stage_positions\[1\].X .*is it x"),
+    ({"stage_positions": [[1, 2, 3, 4]]}, "more numbers"),
+    ({"stage_positions": [{"x": 1, "properties": [["Camera", "Gain", 2]]}]}, "properties"),
+    ({"grid_plan": GRID | {"overlap_percent": 10}}, "grid_plan.overlap_percent"),
+    ({"grid_plan": {"rows": 2}}, "grid_plan.rows would be ignored"),
+    ({"grid_plan": {"rows": 0, "columns": 2}}, "grid_plan.rows"),
+    ({"grid_plan": GRID | {"overlap": 100}}, "grid_plan.overlap"),
+    ({"grid_plan": GRID | {"fov_width": -3}}, "grid_plan.fov_width"),
+    ({"grid_plan": {"width": 1e7, "height": 1e7}}, "grid_plan has .* the limit"),
+    ({"time_plan": [{"interval": 1, "loops": 2}, {"interval": 1, "loop": 2}]}, r"time_plan\[1\].loop"),
+    ({"time_plan": {"interval": 1, "loops": 2, "duration": 9}}, "would be ignored"),
+    ({"time_plan": {"interval": 0, "duration": 5}}, "time_plan.interval"),
+    ({"time_plan": {"interval": 1, "duration": -2}}, "time_plan.duration"),
+    ({"time_plan": {"duration": 5, "loops": 1}}, "time_plan.loops"),
+    ({"z_plan": {"top": 0, "bottom": 2, "step": 1}}, "z_plan.top"),
+    ({"z_plan": {"range": 2, "step": 0}}, "z_plan.step"),
+    ({"z_plan": {"range": -2, "step": 1}}, "z_plan.range"),
+    ({"z_plan": {"relative": []}}, "z_plan has no place"),
+    ({"z_plan": {"range": 2, "step": 1}, "axis_order": "tp"}, "axis_order lacks z"),
+    ({"stage_positions": [[1, 2]], "axis_order": "tz"}, "axis_order lacks p"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +67,84 @@ def test_a_useq_sequence_visits_every_time_position_and_depth(service):
     alike = np.corrcoef([run[i].camera.ravel() for i in (0, 4, 2)])[0]
     assert alike[1] > 0.95 > 0.3 > alike[2]
     assert not rig.microscope.core.getShutterOpen()
+
+
+@pytest.mark.parametrize(
+    "sequence",
+    [
+        {"z_plan": {"range": 2.2, "step": 1}},
+        {"z_plan": {"top": 1, "bottom": 0, "step": 0.3}, "axis_order": "z"},
+        {"time_plan": [{"interval": 0, "loops": 2}] * 3},
+        {"time_plan": [{"interval": 1, "duration": 2.5}]},
+        {"grid_plan": {"top": 30, "bottom": 0, "left": 0, "right": 60, "overlap": 10}},
+        {"grid_plan": {"num_points": 3, "max_width": 500, "max_height": 500, "random_seed": 0}},
+        useq.MDASequence(time_plan={"interval": 1, "loops": 2}, grid_plan=GRID).model_dump(mode="json"),
+    ],
+)
+def test_the_announced_number_of_frames_is_the_real_one(service, sequence):
+    steps, announced = plan_steps(with_field_size(Plan(frames=2, sequence=sequence), service[0]), service[0])
+    assert announced == 2 * len(list(steps)) > 2
+
+
+def test_the_names_of_positions_and_wells_reach_the_run(service):
+    named = [{"x": 1, "y": 2, "name": "contrôle"}, {"x": 3, "y": 4}]
+    assert [frame.position for frame in take(service[1], sequence={"stage_positions": named})] == [
+        "contrôle",
+        None,
+    ]
+    plate = useq.WellPlatePlan(plate="96-well", a1_center_xy=(5, 0), selected_wells=([0, 1], [0, 2]))
+    run = take(service[1], sequence=useq.MDASequence(stage_positions=plate))
+    assert [(frame.position, *frame.record.stage_um[:2]) for frame in run] == [
+        ("A1", 5, 0),
+        ("B3", 18005, -9000),
+    ]
+
+
+def test_a_micro_manager_position_list_is_followed(service, tmp_path):
+    listed = write_version_2(tmp_path / "a.pos", {"cell": {"Z": [7.5], "XY": [1.0, -2.0]}})
+    flimfuse_command("acquire", "--positions", listed, "--no-process", "--connect", service[1].address)
+    (frame,) = flimfuse.open_run(latest(service[1]).path)
+    assert (frame.position, frame.record.stage_um) == ("cell", (1, -2, 7.5))
+
+
+def test_the_stage_is_moved_by_hand_except_during_a_run(service):
+    client = service[1]
+    client.move(10, 20, 3)
+    printed = flimfuse_command("stage", "--x", -4, "--relative", "--connect", client.address).stdout
+    assert yaml.safe_load(printed) == {"x": 6, "y": 20, "z": 3}
+    run = take(client, sequence={"z_plan": {"range": 2, "step": 2}, "axis_order": "z"})
+    assert [frame.record.stage_um for frame in run] == [(6, 20, 2), (6, 20, 4)]
+    started = client.acquire(process=False)
+    with pytest.raises(FlimfuseError, match="Stop it before moving"):
+        client.move(z=0)
+    assert client.move().z == 4
+    client.stop()
+    client.wait(started)
+
+
+def test_after_a_pause_a_time_lapse_keeps_its_interval_and_its_events(service):
+    client = service[1]
+    started = client.acquire(sequence={"time_plan": {"interval": 1, "loops": 5}}, process=False)
+    until(lambda: latest(client).stored)
+    client.pause()
+    client.pause()
+    flimfuse_command("mark", "10 µM drug", "--connect", client.address)
+    time.sleep(3)
+    client.resume()
+    run = flimfuse.open_run(client.wait(started).path)
+    assert [(event.what, event.text) for event in run.events] == [
+        ("pause", ""),
+        ("mark", "10 µM drug"),
+        ("resume", ""),
+    ]
+    paused_s, marked_s, resumed_s = (event.time_s for event in run.events)
+    assert run[0].time_s < paused_s < marked_s < resumed_s - 3
+    after = [frame.time_s - resumed_s for frame in run if frame.time_s > resumed_s]
+    assert len(after) >= 2
+    assert all(time_s >= number for number, time_s in enumerate(after))
+    for text, words in (("late", "Nothing is being recorded"), ("", "The mark")):
+        with pytest.raises(FlimfuseError, match=words):
+            client.mark(text)
 
 
 def test_summed_cubes_add_up(service):
@@ -82,7 +190,7 @@ def test_a_preview_keeps_only_its_latest_frames_and_goes_with_the_next_run(servi
         ({"fps": 30, "exposure_ms": 100}, "does not fit"),
         ({"sequence": {"channels": ["DAPI"]}}, "not channels"),
         ({"sequence": {"z_plan": {"rnage": 3}}}, "z_plan"),
-        ({"sequence": {"grid_plan": {"rows": 2, "columns": 2}}}, "fov_width"),
+        *(({"sequence": sequence}, words) for sequence, words in WRONG_SEQUENCES),
         ({"sequence": {"time_plan": {"interval": 1, "loops": 10**9}}}, "the limit is"),
         *(({"name": name}, "not a plain file name") for name in ("../x", "/tmp/x", "..", "a\\b", "C:x", "")),
     ],
@@ -120,8 +228,6 @@ def test_tiles_are_stitched_into_the_true_scene(tmp_path):
     grid = {
         "rows": 2,
         "columns": 2,
-        "fov_width": 26.88,
-        "fov_height": 20.16,
         "overlap": 25,
         "relative_to": "top_left",
     }

@@ -10,13 +10,16 @@ from manual import Reader, examples
 from rigs import demo_camera, flimfuse_command, recorded, rig_settings
 
 import flimfuse
-from flimfuse.acquisition.readiness import assess
+from flimfuse.acquisition.readiness import assess, optical_conditions
 from flimfuse.core.settings import load_settings
+from flimfuse.registration.homography import transform
+from flimfuse.registration.layout import to_pitches
 from flimfuse.rig.doctor import examine
 from flimfuse.rig.guide import Guide
 from flimfuse.rig.measurements import Bench
 from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import UM_PER_PITCH, SimulatedRig
+from flimfuse.storage.calibration_folder import keep_calibration
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +77,9 @@ def test_a_changed_setting_invalidates_its_calibration(folder, tmp_path, changes
 
 
 def test_a_real_cameras_region_binning_and_turret_invalidate_the_registration(tmp_path):
-    (tmp_path / "points.csv").write_text(
-        "camera_x,camera_y,spad_x,spad_y\n9,9,0,0\n253,9,31,0\n253,197,31,47\n9,197,0,47"
-    )
-    with open_rig(rig_settings(tmp_path, **demo_camera(), acquisition__fps=4)) as rig:
-        Guide(Bench(rig, print), 3, print).registration(tmp_path / "points.csv")
+    with open_rig(rig_settings(tmp_path, **demo_camera())) as rig:
+        made = rig.spad.rig.registration.changed(conditions=optical_conditions(rig.circumstances()))
+        keep_calibration(rig.settings.calibration_folder, "registration", made)
         core = rig.microscope.core
         for change, undo, words in (
             (lambda: core.setROI(4, 4, 400, 400), core.clearROI, "ROI"),
@@ -89,6 +90,21 @@ def test_a_real_cameras_region_binning_and_turret_invalidate_the_registration(tm
             change()
             assert words in assess(rig.settings, rig.circumstances(), rig.built_in).withheld
             undo()
+
+
+def test_points_replace_the_registration_only_if_the_pictures_bear_them_out(tmp_path):
+    spad = np.array([[4, 2], [5, 28], [43, 26], [42, 4]])
+    with open_rig(rig_settings(tmp_path, simulation__calibrated=False)) as rig:
+        camera = transform(rig.spad.rig.registration.matrix, to_pitches(spad, "flimera", (48, 32)))
+        for name, seen in (("right", camera), ("wrong", np.roll(camera, 2, axis=0))):
+            header = {"header": "camera_y,camera_x,spad_y,spad_x", "comments": ""}
+            np.savetxt(tmp_path / f"{name}.csv", np.hstack([seen, spad]), delimiter=",", **header)
+        guide = Guide(Bench(rig, print), 3, print)
+        guide.registration(tmp_path / "right.csv")
+        saved = (tmp_path / "calibration/registration.json").read_text()
+        with pytest.raises(flimfuse.FlimfuseError, match="do not match"):
+            guide.registration(tmp_path / "wrong.csv")
+    assert (tmp_path / "calibration/registration.json").read_text() == saved
 
 
 def test_a_run_recorded_before_calibrating_gets_its_results_afterwards(folder, tmp_path):

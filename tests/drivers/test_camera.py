@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from rigs import demo_camera, latest, rig_settings, serving, until
+from rigs import demo_camera, latest, recorded, rig_settings, serving, until
 
 import flimfuse
 from flimfuse import FlimfuseError
+from flimfuse.core.limits import MAX_FRAMES
 from flimfuse.core.settings import CameraSettings
 from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.conformance import check_driver
@@ -142,3 +143,26 @@ def test_the_daemons_imports_leave_logging_alone_and_torch_out():
         str(logging.WARNING),
         "False",
     ]
+
+
+def test_a_camera_with_no_rate_property_is_paced(tmp_path):
+    changes = {"acquisition__fps": 4.0, "acquisition__exposure_ms": 50, "simulation__calibrated": False}
+    run = recorded(tmp_path, {"frames": 6}, **demo_camera(), **changes, camera__roi=[0, 0, 64, 64])
+    assert (len(run), run.dropped, len(run.exposures["camera"])) == (6, [], 6)
+    times = [[exposure.time_s for exposure in run.exposures[name]] for name in ("camera", "spad")]
+    np.testing.assert_allclose(*times, atol=0.125)
+
+
+def test_a_camera_of_32_bits_is_recorded(tmp_path):
+    changes = {"camera__properties__PixelType": "32bit", "simulation__calibrated": False}
+    run = recorded(tmp_path, {"frames": 1, "fps": 2, "exposure_ms": 20}, **demo_camera(), **changes)
+    assert run[0].camera.dtype == np.uint32
+    assert run[0].camera.any()
+
+
+def test_an_endless_sequence_is_not_the_length_that_andor_takes_for_live_mode(monkeypatch):
+    with opened("c++") as (camera, core):
+        asked = []
+        monkeypatch.setattr(core, "startSequenceAcquisition", lambda *arguments: asked.append(arguments))
+        camera.start(Request(None, 10.0, 10.0))
+    assert MAX_FRAMES < asked[0][0] < 2**31 - 1

@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 
@@ -47,7 +48,7 @@ def test_files_ten_seconds_late_with_the_first_lost_still_meet_their_frames(tmp_
     save(tmp_path, 7)  # from an earlier measurement
 
     def eztime():
-        while not (tmp_path / "run/camera/0/c").exists():
+        while not any(tmp_path.glob("run/camera/0/c*")):
             time.sleep(0.05)
         time.sleep(10)
         for number in (10, 9, 11):
@@ -81,3 +82,34 @@ def test_another_bin_width_is_refused(tmp_path):
     write_histogram(tmp_path / "eztime/a1.h5", np.ones((128, 192, 40), np.uint8))
     with pytest.raises(FlimfuseError, match=r"bins of 0\.0374 ns"):
         driver.read(5)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_an_export_126_wide_keeps_its_columns_and_its_start_bin(tmp_path, turned):
+    counts = np.zeros((192, 126, 60), np.uint8)
+    counts[5, 0, 12] = counts[5, 125, 13] = 7
+    driver = open_spad(rig_settings(tmp_path, **options(tmp_path, bin_width_ns=0.0374)))
+    driver.start(Request(2, 10.0, 100.0))
+    counts = counts.swapaxes(0, 1) if turned else counts
+    write_histogram(tmp_path / "eztime/a1.h5", counts, StartBin=3540)
+    assert np.argwhere(driver.read(5).data).tolist() == [[5, 1, 4], [5, 126, 5]]
+    write_histogram(tmp_path / "eztime/a2.h5", counts, StartBin=3560)
+    with pytest.raises(FlimfuseError, match="from bin 3560"):
+        driver.read(5)
+
+
+def test_a_file_is_timed_by_when_it_was_saved_and_a_series_under_way_is_noticed(tmp_path):
+    driver = open_spad(rig_settings(tmp_path, **options(tmp_path)))
+    driver.start(Request(2, 10.0, 100.0))
+    assert driver.info.idle_s == np.inf
+    os.utime(save(tmp_path, 1), (time.time() - 100,) * 2)
+    save(tmp_path, 2)
+    assert driver.read(5).latest_s < -50 < driver.read(5).latest_s
+    assert driver.info.idle_s < 50
+
+
+def test_photons_from_outside_the_sensor_cost_only_themselves(tmp_path):
+    driver = open_spad(rig_settings(tmp_path, **options(tmp_path)))
+    driver.start(Request(1, 10.0, 100.0))
+    write_stream(tmp_path / "eztime/a1.h5", [(1, 2, 3550), (200, 2, 3550), (1, 130, 3550)])
+    assert np.argwhere(driver.read(5).data).tolist() == [[1, 2, 2]]

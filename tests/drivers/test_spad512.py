@@ -60,6 +60,14 @@ def test_a_failure_is_reported_and_the_next_sequence_reconnects(tmp_path, server
     driver.close()
 
 
+def test_as_the_source_of_the_trigger_it_is_paired_from_the_first_sweep(tmp_path, server):
+    run = recorded(tmp_path, {"frames": 3, "fps": 1}, **options(server), acquisition__trigger="spad")
+    assert [frame.shots[0].exposures for frame in run.frames] == [
+        {"camera": (n,), "spad": (n,)} for n in range(3)
+    ]
+    assert run[0].cube.exposure_ms == pytest.approx(870)
+
+
 def test_a_silent_array_times_out(tmp_path, server):
     server.fault = "silent"
     with pytest.raises(FlimfuseError, match="SPAD array sent nothing"):
@@ -71,3 +79,11 @@ def test_another_laser_rate_than_the_rig_files_is_refused(tmp_path, server):
     with pytest.raises(FlimfuseError, match=r"measures a laser rate of 80 MHz, but laser\.rate_mhz is 40"):
         recorded(tmp_path, {"frames": 1}, **options(server))
     assert not (tmp_path / "run").exists()
+
+
+def test_no_command_is_sent_until_its_own_calibration_is_over(tmp_path, server):
+    server.calibrates_s = 1.0
+    with pytest.raises(FlimfuseError, match="still calibrating"):
+        open_spad(rig_settings(tmp_path, **options(server), spad__options__start_up_s=0.1))
+    open_spad(rig_settings(tmp_path, **options(server))).close()
+    assert (server.interrupted, server.commands[0]) == (False, ["R"])

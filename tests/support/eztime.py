@@ -20,7 +20,7 @@ def write_stream(path, photons, **attributes):
     return path
 
 
-def write_histogram(path, counts, group="FLIM"):
+def write_histogram(path, counts, group="FLIM", **attributes):
     with h5py.File(path, "w") as file:
         flim = file.create_group(group)
         flim["Histogram"], flim["Intensity"] = counts.ravel(), counts.sum(axis=-1)
@@ -28,4 +28,5 @@ def write_histogram(path, counts, group="FLIM"):
         for name, value in zip(("Height", "Width", "NumberOfBins"), counts.shape, strict=True):
             flim.attrs[name] = np.array([value])
         flim.attrs["TimePerBin"] = np.array([37.4e-12])
+        flim.attrs.update({name: np.array([value]) for name, value in attributes.items()})
     return path

@@ -1,5 +1,6 @@
 """A gated sensor, photon by photon, and a stand-in for the SPAD512's program on loopback."""
 
+import select
 import socket
 import threading
 import time
@@ -30,6 +31,7 @@ class Spad512Server(threading.Thread):
     def __init__(self, gates, laser_hz=40e6):
         super().__init__(daemon=True)
         self.gates, self.laser_hz, self.fault, self.commands = gates, laser_hz, None, []
+        self.calibrates_s, self.interrupted = 0.0, False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
 
@@ -49,6 +51,11 @@ class Spad512Server(threading.Thread):
 
     def _serve(self, connection):
         connection.sendall(b"SPAD512 command server\n")
+        if self.calibrates_s:
+            connection.sendall(b"The breakdown calibration process has started.\n")
+            time.sleep(self.calibrates_s)
+            self.interrupted |= bool(select.select([connection], [], [], 0)[0] and connection.recv(1))
+            connection.sendall(b"The breakdown is around 24.5\n")
         for line in connection.makefile():
             self.commands.append(fields := line.strip().split(","))
             if fields == ["R"]:

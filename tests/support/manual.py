@@ -18,9 +18,8 @@ from rigs import SIMULATED, child, daemon_process, rig_file, worker_process
 from typer.testing import CliRunner
 
 import flimfuse
-from flimfuse.acquisition.steps import plan_steps
+from flimfuse.acquisition.sequences import read_sequence
 from flimfuse.cli import app, shared
-from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
 from flimfuse.processing.analysis.regions import read_regions
 from flimfuse.processing.pipeline import check_recipe
@@ -131,7 +130,7 @@ class Reader(ExitStack):
 
     def _yaml(self, text):
         self._sequence = text
-        plan_steps(Plan(sequence=yaml.safe_load(text)), (0.0, 0.0, 0.0))
+        read_sequence(yaml.safe_load(text))
 
     def _json(self, text):
         json.loads(text)
