@@ -26,6 +26,7 @@ class BurstTaker:
     """``commit`` puts a record in the journal; ``interrupted`` says when to end a burst early.
 
     ``begin_blink`` says whether the pairing needs a blink of the shutter, and if so commits its beginning.
+    Once it is ``settled``, it needs none.
     """
 
     def __init__(
@@ -35,8 +36,9 @@ class BurstTaker:
         commit: Callable[[Record], None],
         interrupted: Callable[[], bool],
         begin_blink: Callable[[], bool],
+        settled: Callable[[], bool],
     ) -> None:
-        self._begin_blink = begin_blink
+        self._begin_blink, self._settled = begin_blink, settled
         self._rig, self._run, self._commit, self._interrupted = rig, run, commit, interrupted
         self._origin = time.perf_counter()
         self._drains: list[Drain] = []
@@ -61,7 +63,7 @@ class BurstTaker:
             if armed:
                 with ThreadPoolExecutor(len(drains), "record") as pool:
                     jobs = [pool.submit(self._attempt, each, partial(self._empty, each)) for each in drains]
-                    if burst.triggering and burst.triggering.blinks is not None:
+                    if drains[0].measures_light:
                         self._blink_when_needed(jobs, burst.interval_s)
         finally:
             for drain in drains:
@@ -88,7 +90,7 @@ class BurstTaker:
         """Reopening half an interval out of step keeps the two edges from both grazing an exposure."""
         camera = next(drain for drain in self._drains if drain.name == "camera")
         try:
-            while wait(jobs, _POLL_S).not_done:
+            while not self._settled() and wait(jobs, _POLL_S).not_done:
                 if not self._should_stop() and self._begin_blink():
                     self._rig.microscope.set_shutter(False)
                     enough = camera.reached + _DARK_FRAMES
@@ -100,6 +102,8 @@ class BurstTaker:
                         self._commit(reopening)
         except FlimfuseError as error:
             self._errors.append(error)
+        for drain in self._drains:
+            drain.measures_light = False
 
     def _should_stop(self) -> bool:
         return bool(self._errors) or self._interrupted()

@@ -44,6 +44,10 @@ class CheckedPairer:
         self._apart: tuple[float, float] | None = None
 
     @property
+    def settled(self) -> bool:
+        return self._offset is not None
+
+    @property
     def wants_blink(self) -> bool:
         return self._offset is None and self._evidence.wants_blink(self._given["camera"], self._first_frame_s)
 

@@ -37,6 +37,7 @@ class Drain:
         self._burst, self._request, self._run, self._origin = burst, request, run, origin
         self.reached = 0
         self.started_s = self._newest_s = 0.0
+        self.measures_light = bool(burst.triggering and burst.triggering.blinks is not None)
         self._counted = detector.info.counted and burst.pair_by != "time"
         self._writing: deque[tuple[Write, Exposure]] = deque()
         self._least_delay_s, self._held_up_at = math.inf, -math.inf
@@ -107,7 +108,6 @@ class Drain:
             return  # it missed a trigger, and so ran on beyond the plan
         exposure_ms = self._request.exposure_ms if reading.exposure_ms is None else reading.exposure_ms
         self._newest_s = reading.time_s if reading.latest_s is None else reading.latest_s
-        blinks = self._burst.triggering and self._burst.triggering.blinks is not None
         write = self._run.start_exposure(self.name, reading.data)
         record = Exposure(
             detector=self.name,
@@ -120,7 +120,7 @@ class Drain:
             readouts=reading.readouts,
             stage_um=self._burst.stage_um,
             latest_s=None if reading.latest_s is None else self.started_s + reading.latest_s,
-            light=light(reading.data) if blinks else None,
+            light=light(reading.data) if self.measures_light else None,
         )
         self._writing.append((write, record))
         delay_s = record.arrival_s - record.time_s

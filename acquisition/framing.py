@@ -24,6 +24,10 @@ class Framer:
         self._out: list[Frame | Dropped] = []
         self._parts: list[tuple[Burst, int, dict[str, Exposure], str | None]] = []
 
+    def settled(self) -> bool:
+        """Whether the burst under way has no more use for blinks."""
+        return not isinstance(self._pairer, CheckedPairer) or self._pairer.settled
+
     @property
     def wants_blink(self) -> bool:
         """Whether only the light can show which exposures belong together."""

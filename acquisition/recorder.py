@@ -70,7 +70,9 @@ class Recorder(threading.Thread):
         self._framer, self._framing = Framer(), threading.RLock()
         self._bursts = itertools.count()
         self.recent = RecentExposures(self.writer)
-        self._taker = BurstTaker(rig, self.recent, self._commit, self._interrupted, self._begin_blink)
+        self._taker = BurstTaker(
+            rig, self.recent, self._commit, self._interrupted, self._begin_blink, self._framer.settled
+        )
         self._space_checked = self._paused_s = 0.0
         self._ended = False
 

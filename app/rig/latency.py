@@ -75,7 +75,7 @@ def _lag_s(run: Run, pair: dict[str, tuple[int, ...]]) -> float:
 
 def _camera_latency_s(run: Run) -> float:
     """The first frame to show a change of the light whole began after it, so it is at most this late."""
-    frames = run.exposures["camera"]
+    frames = [frame for frame in run.exposures["camera"] if frame.light is not None]
     dips = find_dips([Numbered(frame, number, frame.time_s) for number, frame in enumerate(frames)])
     shown_s = [frames[edge.triggers[0]].time_s for dip in dips for edge in (dip.closing, dip.opening)]
     changed_s = [item.time_s for item in JournalReader(run.path).read() if isinstance(item, Blink)]

@@ -106,3 +106,11 @@ def test_the_journal_alone_gives_the_same_frames():
     world, framer = World(spad_late_s=0.5, files_s=0.13).play(), Framer()
     assert BLINKED in causes(world)
     assert [item for record in world.journal for item in framer.feed(record)] == world.made
+
+
+@pytest.mark.parametrize("shutter", [False, True])
+def test_with_no_wire_files_are_paired_only_once_eztimes_start_is_known(shutter):
+    for late_s, files_s in product((0.0, 0.5), (0.01, 0.33)):
+        world = World("software", spad_late_s=late_s, files_s=files_s, shutter=shutter).play()
+        assert not world.wrong, world
+        assert len(world.pairs) >= 45 if shutter or (late_s, files_s) == (0.0, 0.01) else not world.pairs

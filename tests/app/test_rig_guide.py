@@ -96,7 +96,7 @@ def test_points_replace_the_registration_only_if_the_pictures_bear_them_out(tmp_
     spad = np.array([[4, 2], [5, 28], [43, 26], [42, 4]])
     with open_rig(rig_settings(tmp_path, simulation__calibrated=False)) as rig:
         camera = transform(rig.spad.rig.registration.matrix, to_pitches(spad, "flimera", (48, 32)))
-        for name, seen in (("right", camera), ("wrong", np.roll(camera, 2, axis=0))):
+        for name, seen in (("right", camera), ("wrong", camera + 60)):
             header = {"header": "camera_y,camera_x,spad_y,spad_x", "comments": ""}
             np.savetxt(tmp_path / f"{name}.csv", np.hstack([seen, spad]), delimiter=",", **header)
         guide = Guide(Bench(rig, print), 3, print)
