@@ -36,8 +36,8 @@ class Jobs:
         return Schedule(None if self._run.camera_only else chosen, live)
 
     def alone(self, frame: Frame) -> Job:
-        """A job that takes nothing from other frames."""
-        return self._job(frame, measure=True, reconstruct=True)
+        """A job that takes nothing from other frames, as if it were the first key frame."""
+        return replace(self._job(frame, measure=True, reconstruct=True), learn=True)
 
     def of(self, task: Task) -> Job:
         link = task.link

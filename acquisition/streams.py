@@ -11,7 +11,7 @@ from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
 _OUTAGE = 5.0  # a gap of so many times the one before it ends a stream; a few dropped frames do not
-_FIRST_KEYS_PER_S = 4  # in the first second, while the memory is still thin; later there is one a second
+_FIRST_KEYS_PER_S = 10  # in the first second, while the memory is still thin; later there is one a second
 _KEY_LEAD = 4  # frames between a key frame and the first that uses it, so that it is done in time
 
 

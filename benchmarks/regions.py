@@ -18,12 +18,18 @@ def cells(folder):
     """Still cells, drawn photon by photon, through ``flimfuse upsample``."""
     rows = []
     for dye in DYES:
-        for photons, frames in ((5, 120), (30, 40), (150, 20), (1000, 10)):
+        for photons, frames in ((5, 100), (30, 30), (150, 12), (1000, 6)):
             trial = cells_trial(folder / f"{dye}{photons}", dye, photons, frames, seed=photons)
-            rows.append(
-                [dye, photons, f"{trial.difference:.2f}", f"{trial.error_ratio:.2f}", f"{trial.coverage:.0%}"]
-            )
-    print_table(["Decay", "Photons", "Difference / truth", "Stated / real error", "Coverage"], rows)
+            rows.append([dye, photons, *(f"{ratio:.2f}" for ratio in trial[:3]), f"{trial.coverage:.0%}"])
+    header = [
+        "Decay",
+        "Photons",
+        "Difference / truth",
+        "Error / scatter",
+        "Photon noise / scatter",
+        "Coverage",
+    ]
+    print_table(header, rows)
 
 
 def discs(folder):
@@ -32,7 +38,7 @@ def discs(folder):
     for scene in ("fret-cells", "uniform", "unrelated", "membranes", "beads"):
         covered = {photons: [] for photons in levels}
         for photons in levels:
-            for seed in range(11, 15):
+            for seed in range(11, 14):
                 light = {"photons": photons, "readout_hz": 400_000, "motion_px_s": 0}
                 run, rig = simulated_run(
                     folder / f"{scene}{photons}-{seed}", 1, scene=scene, seed=seed, **light

@@ -25,7 +25,8 @@ def _reconstruct(job: Job, recipe: Recipe, options: TorchOptions, progress: Prog
     images, quality = {"intensity": samples.guide}, dict(samples.quality)
     for name in recipe.upsampled:
         values, errors = samples.maps[name]
-        values = np.where(np.isfinite(values) & ((values > 0) | (name != "lifetime")), values, np.nan)
+        if samples.sums is None:  # other programs mark failed fits so; a photon sum can truly be negative
+            values = np.where(values > 0, values, np.nan)
         quality.setdefault("samples", int(np.isfinite(values).sum()))
         planes = np.array([values, beside(values, errors, f"{name}_std"), photons])
         views = []

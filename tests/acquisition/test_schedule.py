@@ -96,14 +96,15 @@ def test_a_pause_or_an_outage_ends_a_window_and_a_dropped_frame_does_not(times, 
 
 
 def test_key_frames_form_a_chain_that_each_frame_joins_a_little_later():
-    done, _ = played(frames_at(np.arange(70) / 20), Reach(0, 0))
-    assert [done[index][index] for index in (0, 8, 9, 20, 43, 44)] == [
+    done, _ = played(frames_at(np.arange(70) / 20 + 1e-6), Reach(0, 0))
+    early = list(range(0, 20, 2))
+    assert [done[index][index] for index in (0, 3, 4, 20, 43, 44)] == [
         [],
         [0],
-        [0, 5],
-        [0, 5, 10, 15],
-        [0, 5, 10, 15, 20],
-        [0, 5, 10, 15, 20, 40],
+        [0, 2],
+        early,
+        [*early, 20],
+        [*early, 20, 40],
     ]
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from gated_photons import gated_counts
 from matplotlib.path import Path as Outline
+from region_trials import cells_trial
 from rigs import recorded, rig_settings
 
 import flimfuse
@@ -52,6 +53,13 @@ def test_stored_sums_give_the_means_of_a_refit(tmp_path, monkeypatch):
     monkeypatch.setattr(type(frame), "sums", None)
     for kept, refitted in zip(stored, Inspection(frame).means(masks), strict=True):
         assert vars(kept) == pytest.approx(vars(refitted), rel=2e-3)
+
+
+def test_dim_fret_cells_keep_their_difference_and_scatter_as_stated(tmp_path):
+    trial = cells_trial(tmp_path, "FRET", photons=5, frames=60)
+    assert trial.difference == pytest.approx(1, abs=0.1)
+    assert 0.8 <= trial.error_ratio <= 1.25
+    assert 0.90 <= trial.coverage <= 0.98
 
 
 def test_95_percent_intervals_cover_the_truth(tmp_path):

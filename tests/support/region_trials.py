@@ -15,10 +15,13 @@ DYES = {"single": (2.2, 2.35, 1.0, 0.0), "FRET": (0.8, 2.8, 0.4, 0.3)}
 
 
 class Trial(NamedTuple):
-    """Treated less control cells as a share of the truth, stated over real error, and 95% coverage."""
+    """Treated less control cells as a share of the truth, the whole stated error and its photon
+    noise over the scatter of repeats, and 95% coverage.
+    """
 
     difference: float
     error_ratio: float
+    photon_ratio: float
     coverage: float
 
 
@@ -46,7 +49,13 @@ def cells_trial(folder, dye, photons, frames, side=96, seed=0):
     masks, treated = [cell == number for number in numbers], numbers % 2 == 1
     truth = long + (short - long) * np.where(treated, shares[1], shares[0])
     means = [Inspection(frame).means(masks) for frame in flimfuse.open_run(folder / "run")]
-    value, error = np.moveaxis([[(mean.lifetime, mean.lifetime_std) for mean in row] for row in means], -1, 0)
+    figures = [[(mean.lifetime, mean.lifetime_std, mean.photon_std) for mean in row] for row in means]
+    value, error, noise = np.moveaxis(figures, -1, 0)
     found, true = (part[..., treated].mean() - part[..., ~treated].mean() for part in (value, truth))
     scatter = np.sqrt(value.var(axis=0, ddof=1).mean())
-    return Trial(found / true, error.mean() / scatter, np.mean(np.abs(value - truth) < 1.96 * error))
+    return Trial(
+        found / true,
+        error.mean() / scatter,
+        noise.mean() / scatter,
+        np.mean(np.abs(value - truth) < 1.96 * error),
+    )
