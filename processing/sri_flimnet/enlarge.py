@@ -63,9 +63,11 @@ def enlarge_lifetime(
         given, lifetime_std, photons = fit.lifetime, fit.lifetime_std, fit.incident_photons
     elif fit_options:
         raise FlimfuseError(f"{next(iter(fit_options))} does not go with a lifetime map.")
-    if not np.any(np.isfinite(given) & (given > 0)):
+    else:  # other programs mark failed fits so; a photon sum can truly be negative
+        given = np.where(given > 0, given, np.nan)
+    if not np.isfinite(given).any():
         raise FlimfuseError("No pixel has a lifetime to enlarge.")
-    lifetime = checked_image(np.where(given > 0, given, np.nan), "lifetime map")
+    lifetime = checked_image(given, "lifetime map")
     errors, counts = beside(lifetime, lifetime_std, "lifetime_std"), beside(lifetime, photons, "photons")
     return enlarge_map(lifetime, errors, counts, factor, data, device, progress)
 
