@@ -12,6 +12,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Circumstances, Conditions, MoveCalibration, Registration
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import RigSettings
+from flimfuse.registration.camera_region import CAMERA_ROI, maps_under, region_in, registration_under
 from flimfuse.registration.homography import aligned, from_points, with_factor
 from flimfuse.storage.calibration_folder import find_calibration
 from flimfuse.storage.formats.text_files import read_irf, read_point_pairs
@@ -96,6 +97,9 @@ def _registration(settings: RigSettings, now: Circumstances, built_in: BuiltIn) 
     if found is None:
         raise FlimfuseError("The detectors are not registered: run `flimfuse calibrate registration`.")
     check_registration(found, layout, now)
+    moved = registration_under(found, region_in(now.optics))
+    if moved is not found:
+        found = moved.changed(conditions=moved.conditions | {CAMERA_SHAPE: shape_text(now.camera_shape)})
     pitch_um = wanted.pitch_um
     with suppress(FlimfuseError):
         pitch_um = pitch_um or move_calibration(settings, now, built_in, "stage").pitch_um
@@ -131,13 +135,16 @@ def _timing(
 def _camera(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> CameraCalibration | None:
     found = find_calibration(settings.calibration_folder, "camera", CameraCalibration) or built_in.camera
     if found:
+        found = maps_under(found, region_in(now.camera))
         found.check(now.camera_shape, now.camera)
     return found
 
 
 def _unchanged(then: Conditions, now: Circumstances, step: str) -> None:
-    """Of files, only the camera's shape is known."""
+    """Of files, only the camera's shape is known. From one known region to another, calibrations carry."""
     present = optical_conditions(now)
+    if region_in(then) and region_in(present):
+        then = {name: value for name, value in then.items() if name not in (CAMERA_ROI, CAMERA_SHAPE)}
     for name, value in then.items():
         if present.get(name, value if now.optics is None else None) != value:
             raise FlimfuseError(

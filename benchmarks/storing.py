@@ -1,6 +1,6 @@
 """What it costs to store a full-size pair and its result, to read them back, and to verify them.
 
-python benchmarks/storing.py [--photons 150]
+python benchmarks/storing.py [--photons 150] [--region]
 
 Times are processor time, the least of several tries, so other work on the machine hardly changes them.
 """
@@ -14,12 +14,14 @@ import numpy as np
 from common import print_table
 
 import flimfuse
+from flimfuse.acquisition.readiness import assess
 from flimfuse.acquisition.recorder import record
 from flimfuse.core.job import Outcome
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import load_settings
 from flimfuse.core.threads import tune_for_streaming
 from flimfuse.processing.runtime.executors import Engine
+from flimfuse.registration.camera_region import field_region, region_in
 from flimfuse.rig.wiring import open_rig
 from flimfuse.storage.run.writer import RunWriter
 
@@ -50,8 +52,14 @@ def least_ms(work, repeats=12):
     return min(times)
 
 
-def main(folder, photons):
-    (folder / "rig.toml").write_text(RIG.format(photons=photons))
+def main(folder, photons, region):
+    (folder / "rig.toml").write_text(text := RIG.format(photons=photons))
+    if region:
+        with open_rig(load_settings(folder / "rig.toml")) as rig:
+            now = rig.circumstances()
+            roi = field_region(assess(rig.settings, now, rig.built_in).registration, region_in(now.optics))
+        print(line := f"camera.roi = [{roi}]\n")
+        (folder / "rig.toml").write_text(text + line)
     with open_rig(load_settings(folder / "rig.toml")) as rig:
         record(rig, Plan(frames=FRAMES), folder / "run")
     run = flimfuse.process_run(folder / "run", "live", engine=(engine := Keeping()))
@@ -87,5 +95,6 @@ def main(folder, photons):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photons", type=float, default=150)
+    parser.add_argument("--region", action="store_true", help="read out only what covers the SPAD field")
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), parser.parse_args().photons)
+        main(Path(scratch), **vars(parser.parse_args()))

@@ -19,8 +19,15 @@ _MOST_FRAMES_BUFFERED = 256
 
 
 class _Device(CameraDevice):
-    def __init__(self, sensor: PacedDetector) -> None:
+    def __init__(self, sensor: PacedDetector, roi: tuple[int, int, int, int] | None) -> None:
         self._sensor, self._exposure_ms = sensor, 10.0
+        rows, columns = sensor.info.shape
+        x, y, width, height = self._roi = roi or (0, 0, columns, rows)
+        if not (0 <= x < x + width <= columns and 0 <= y < y + height <= rows):
+            raise FlimfuseError(
+                f"camera.roi {list(self._roi)} must lie within the sensor, [0, 0, {columns}, {rows}]."
+            )
+        self._window = np.s_[y : y + height, x : x + width]
         self.failure: Exception | None = None
         super().__init__()
 
@@ -34,7 +41,10 @@ class _Device(CameraDevice):
         return 1
 
     def shape(self) -> tuple[int, int]:
-        return self._sensor.info.shape[0], self._sensor.info.shape[1]
+        return self._roi[3], self._roi[2]
+
+    def get_roi(self) -> tuple[int, int, int, int]:
+        return self._roi
 
     def dtype(self) -> DTypeLike:
         return self._sensor.info.dtype
@@ -50,7 +60,7 @@ class _Device(CameraDevice):
                 self.failure = error
                 return
             if reading:
-                get_buffer(self.shape(), self.dtype())[:] = reading.data
+                get_buffer(self.shape(), self.dtype())[:] = reading.data[self._window]
                 yield {_COUNTER_KEY: str(reading.counter), _TIME_KEY: str(reading.time_s)}
 
 
@@ -58,7 +68,7 @@ class PythonCamera(Camera):
     """Makes ``sensor`` the microscope's camera."""
 
     def __init__(self, microscope: Microscope, settings: CameraSettings, sensor: PacedDetector) -> None:
-        self._sensor, self._device = sensor, _Device(sensor)
+        self._sensor, self._device = sensor, _Device(sensor, settings.roi)
         microscope.core.loadPyDevice("Camera", self._device)
         microscope.core.initializeDevice("Camera")
         microscope.core.setCameraDevice("Camera")
@@ -69,7 +79,7 @@ class PythonCamera(Camera):
 
     @property
     def info(self) -> DetectorInfo:
-        return self._sensor.info
+        return replace(self._sensor.info, shape=self._device.shape())
 
     def start(self, request: Request) -> None:
         super().stop()  # whatever is left of a sequence that failed

@@ -18,6 +18,7 @@ from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
 from flimfuse.core.sockets import listening
 from flimfuse.processing.pipeline import check_recipe
+from flimfuse.registration.camera_region import region_advice
 from flimfuse.rig.latency import latency_summary, no_latency_reason
 from flimfuse.rig.trigger_trial import Level, diagnose, take_trial
 from flimfuse.rig.wiring import open_rig
@@ -82,9 +83,12 @@ def _devices(rig: Rig) -> Iterator[Finding]:
 
 def _calibrations(rig: Rig) -> Iterator[Finding]:
     settings, now = rig.settings, rig.circumstances()
-    problems = assess(settings, now, rig.built_in).problems
+    ready = assess(settings, now, rig.built_in)
+    problems = ready.problems
     for step in ("timing", "registration", "camera"):
         yield Finding("FAIL", step, problems[step]) if step in problems else _age(settings, step)
+    if ready.registration and (advice := region_advice(ready.registration)):
+        yield Finding("ok", "region", advice)
     try:
         move_calibration(settings, now, rig.built_in, settings.scan.mover)
         yield _age(settings, settings.scan.mover)

@@ -23,6 +23,7 @@ from flimfuse.processing.calibration.report import camera_summary, spad_summary
 from flimfuse.processing.calibration.spad import shows_pulse
 from flimfuse.processing.pipeline import fit_cube
 from flimfuse.registration.automatic import find_registration
+from flimfuse.registration.camera_region import region_advice
 from flimfuse.registration.homography import from_points
 from flimfuse.registration.picked import confirmed
 from flimfuse.rig.latency import latency_summary, measure_latencies, no_latency_reason
@@ -125,6 +126,8 @@ class Guide:
         found = found.changed(conditions=optical_conditions(self._now))
         summary = f"residual {found.residual_pitch:.3f} pitch rms"
         self._keep("registration", found, registration_figure(picture, photons, found), summary)
+        if advice := region_advice(found):
+            self._say(f"  {advice}")
 
     def moves(self) -> None:
         """Of the stage and the shifter, where the rig has them."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from flimfuse.acquisition.readiness import BuiltIn
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.calibration import CameraCalibration, SpadCalibration
+from flimfuse.core.geometry import Conditions
 from flimfuse.core.settings import RigSettings
 from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.microscope import Microscope
@@ -15,6 +16,7 @@ from flimfuse.drivers.protocol import Detector
 from flimfuse.drivers.python_camera import PythonCamera
 from flimfuse.drivers.registry import open_spad
 from flimfuse.drivers.replay import ReplaySpad, replay_camera
+from flimfuse.registration.camera_region import CAMERA_ROI, CameraRegion
 from flimfuse.simulators.devices import SimulatedSpad, simulated_camera
 from flimfuse.simulators.mechanics import load_mechanics
 from flimfuse.simulators.rig import DYE_LIFETIME_NS, SimulatedRig
@@ -60,15 +62,18 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
 def _calibrated(rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
     """A simulated rig once it is set up: its geometry is known, and its timing is measured on a dye."""
     built_in = BuiltIn(spad=simulated_timing(rig) if kinds[1] == "simulated" else None)
+    whole: Conditions = {CAMERA_ROI: str(CameraRegion(0, 0, *rig.camera_shape[::-1]))}
     if kinds[0] == "simulated":
         sensor = rig.sensor
-        camera = CameraCalibration(offset=sensor.offset, gain=sensor.gain, read_noise=sensor.read_noise)
+        camera = CameraCalibration(
+            offset=sensor.offset, gain=sensor.gain, read_noise=sensor.read_noise, conditions=whole
+        )
         built_in = replace(
             built_in, camera=camera, moves=(rig.move_calibration("stage"), rig.move_calibration("shifter"))
         )
-    return (
-        replace(built_in, registration=rig.registration) if kinds == ("simulated", "simulated") else built_in
-    )
+    if kinds == ("simulated", "simulated"):
+        built_in = replace(built_in, registration=rig.registration.changed(conditions=whole))
+    return built_in
 
 
 def simulated_timing(rig: SimulatedRig) -> SpadCalibration:
