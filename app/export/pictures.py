@@ -4,7 +4,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.export.request import Export, has_lifetime
@@ -38,8 +37,8 @@ def write_movie(request: Export, path: Path) -> None:
     frames = request.frames
     plate = plate_of(request, frames[len(frames) // 2])
     plate.figure.set_dpi(float(np.clip(plate.pixels_per_inch, 150, 400)))
-    canvas = FigureCanvasAgg(plate.figure)
-    width, height = (length // 2 * 2 for length in canvas.get_width_height())  # codecs need even sizes
+    drawn = plate.filming()
+    height, width = (length // 2 * 2 for length in drawn().shape[:2])  # codecs need even sizes
     codec = cv2.VideoWriter.fourcc(*("mp4v" if path.suffix == ".mp4" else "MJPG"))
     movie = cv2.VideoWriter(str(path), codec, request.fps, (width, height))
     try:
@@ -48,8 +47,7 @@ def write_movie(request: Export, path: Path) -> None:
             raise FlimfuseError(f"This build of OpenCV cannot write {path.suffix} movies. Try .mp4 or .avi.")
         for frame in request.each(frames):
             plate_of(request, frame, plate)
-            canvas.draw()
-            movie.write(cv2.cvtColor(np.asarray(canvas.buffer_rgba())[:height, :width], cv2.COLOR_RGBA2BGR))
+            movie.write(cv2.cvtColor(drawn()[:height, :width], cv2.COLOR_RGBA2BGR))
     finally:
         movie.release()
     written = cv2.VideoCapture(str(path))  # the writer reports no errors

@@ -1,12 +1,13 @@
 """The lifetime picture, or else the intensity, with its colour bar and scale bar."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -92,6 +93,32 @@ class Plate:
             y, x = np.transpose(corners)
             self.axes.fill(x, y, fill=False, color="white", linewidth=1)
             self.axes.text(x.mean(), y.mean(), str(number + 1), clip_on=True, **_LETTERING)
+
+    def filming(self) -> Callable[[], np.ndarray]:
+        """A function that gives the plate as it then stands, in RGBA bytes.
+
+        Only the picture and its lettering are drawn again, and OpenCV resizes faster than matplotlib.
+        """
+        canvas = FigureCanvasAgg(self.figure)
+        self.axes.set_visible(False)
+        canvas.draw()
+        self.axes.set_visible(True)
+        surround = canvas.copy_from_bbox(self.figure.bbox)
+        left, bottom, right, top = np.round(self.axes.bbox.extents).astype(int)
+
+        def frame() -> np.ndarray:
+            canvas.restore_region(surround)
+            dots = np.asarray(canvas.buffer_rgba())
+            window = dots[max(0, len(dots) - top) : len(dots) - bottom, left:right]
+            picture, size = np.asarray(self._image.get_array()), window.shape[1::-1]
+            if window.size:
+                resized = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+                window[:] = cv2.cvtColor(resized, cv2.COLOR_RGB2RGBA)
+            for artist in (*self.axes.patches, *self.axes.texts):
+                self.axes.draw_artist(artist)
+            return dots
+
+        return frame
 
     def save(self, path: Path, least_dpi: int = 150) -> None:
         """With a whole number of dots to each pixel."""
