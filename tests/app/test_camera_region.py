@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pytest
+from rigs import demo_camera, rig_settings
 
 import flimfuse
 from flimfuse.acquisition.readiness import assess, move_calibration, optical_conditions
 from flimfuse.acquisition.recorder import record
+from flimfuse.core.calibration import CameraCalibration
 from flimfuse.core.geometry import Registration
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import load_settings
@@ -81,3 +83,25 @@ def test_a_registration_follows_any_two_regions(seed):
     moved = register(after, registration_under(made, now))
     assert np.isfinite(moved).all() and after.size < before.size / 3
     np.testing.assert_allclose(moved, register(before, made), atol=0.04)  # OpenCV rounds to 1/32 pixel
+
+
+def test_calibrations_follow_the_region_that_micro_managers_camera_reports(tmp_path):
+    given = demo_camera() | {"simulation__calibrated": False}
+    maps = np.random.default_rng(0).uniform(1, 2, (512, 512)).astype(np.float32)
+    with open_rig(rig_settings(tmp_path, **given)) as rig:
+        now, folder = rig.circumstances(), rig.settings.calibration_folder
+    made = Registration(
+        layout="flimera",
+        sensor_shape=now.spad_shape[:2],
+        matrix=[[3, 0, 150], [0, 3, 200], [0, 0, 1]],
+        conditions=optical_conditions(now),
+    )
+    keep_calibration(folder, "registration", made)
+    keep_calibration(
+        folder, "camera", CameraCalibration(offset=maps, gain=maps, read_noise=maps, conditions=now.camera)
+    )
+    with open_rig(rig_settings(tmp_path, **given, camera__roi=[160, 128, 256, 224])) as rig:
+        ready = assess(rig.settings, rig.circumstances())
+    assert ready.problems.keys() == {"timing"}
+    assert ready.registration.matrix == ((3, 0, 22), (0, 3, 40), (0, 0, 1))
+    assert np.array_equal(ready.calibrations.camera.gain, maps[128:352, 160:416])
