@@ -26,7 +26,7 @@ class PooledDecay:
     def __init__(self, pixels: Pixels, fixed: bool) -> None:
         instrument, used = pixels.instrument, (pixels.alive & ~pixels.background.hot).astype(np.float32)
         weights = np.array([pixels.survey.counts, pixels.model, pixels.background.level]) * used
-        light, model, background = (weights @ pixels.cover).astype(float)
+        light, model, background = np.array([weight @ pixels.cover for weight in weights], float)
         counts, flat = (used @ pixels.counts).astype(float), instrument.binning.flat
         self.total = total = float(counts.sum()) + 1e-9
         errors = np.sqrt(counts + FLOOR * total * flat + 1)

@@ -70,6 +70,7 @@ class Sensor:
                 "give: correct readouts, or leave it out."
             )
         self.totals = totals.astype(np.float32)
+        self._sum_type = np.uint16 if totals.max() < 2**16 else np.int64  # the narrower, the faster
         some = np.maximum(self.totals, 1)
         self.kept = some / arrivals(some, self.readouts)
 
@@ -110,14 +111,16 @@ class Sensor:
             slope, widths = 1 / known.time_scale.take(pixels), known.bin_widths
             offset += known.skew_ns.take(pixels) + known.pivot_ns * (1 - slope)
         widths, live = np.append(widths, [1, 1]), np.append(self.live, [0, 0])
-        table = np.cumsum(live) - live, 1 / widths, (np.cumsum(widths - 1) - widths + 1) / widths
+        table = np.cumsum(live) - live, live / widths, live * (np.cumsum(widths - 1) - widths + 1) / widths
         edges = (edges_ns / step).round(6).astype(np.float32)
         geometry = np.array(table, np.float32), edges, self.first, self.stop
         counts, cover = np.empty((2, len(pixels), len(edges_ns) - 1), np.float32)
 
         def work(part: slice) -> None:
             clocks = np.array([offset[part] / step, slope[part]], np.float32)
-            histograms.gather(self.counts, pixels[part], clocks, geometry, (counts[part], cover[part]))
+            ends = np.empty((2, len(edges)), np.promote_types(self._sum_type, np.int32))
+            out = counts[part], cover[part], np.zeros(len(live), self._sum_type), *ends
+            histograms.gather(self.counts, pixels[part], clocks, geometry, out)
             self._undo_pile_up(pixels[part], counts[part])
 
         in_blocks(work, len(pixels), _BLOCK)
