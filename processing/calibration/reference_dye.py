@@ -12,7 +12,6 @@ from flimfuse.processing.calibration.deconvolution import response_behind
 from flimfuse.processing.lifetime.binning import safe_window
 from flimfuse.processing.lifetime.sensor import Sensor
 
-_FLOOR = 1e-12  # the fit takes empty bins for unmeasured, and would then take the tail for dark counts
 _WORST_MISMATCH = 0.2  # a dye that reads further from its stated lifetime is another dye, or is quenched
 
 
@@ -45,4 +44,4 @@ def irf_from_dye(
         bin_width_ns * np.arange(math.ceil(period_ns / bin_width_ns) + 1),
         np.cumsum([0, *pulse.weights]),
     )
-    return _FLOOR + np.diff(sum(np.interp(bins + turn * period_ns, times, arrived) for turn in (-1, 0, 1)))
+    return np.diff(sum(np.interp(bins + turn * period_ns, times, arrived) for turn in (-1, 0, 1)))

@@ -137,11 +137,16 @@ def _above_floor(weights: np.ndarray, alone: bool) -> np.ndarray:
     excess = np.maximum(weights - floor, 0)
     if not excess.any():
         return excess
-    width = math.ceil(FWHM_SIGMAS * peak_of(excess)[1])
+    centre, sigma = peak_of(excess)
+    width = math.ceil(FWHM_SIGMAS * sigma)
     if len(weights) < 8 * width:  # Too little beside the pulse to measure a floor's noise.
         if len(weights) > 50 and np.std(np.diff(weights)) > np.std(weights):
             return 0 * excess
         return np.maximum(weights - (0 if alone else floor), 0)
+    sides = weights[: max(round(centre - 3 * sigma), 0)], weights[round(centre + 3 * sigma) :]
+    lower = min((side for side in sides if len(side)), key=np.mean, default=weights)
+    if lower.mean() < np.median(weights) / 4:  # A floor lies on both sides of the pulse, and a tail on one.
+        return np.maximum(weights - max(np.median(lower), 0), 0)
     quiet = smooth <= np.median(smooth)
     noise = math.sqrt(np.mean(np.diff(weights, 2, prepend=weights[0], append=weights[-1])[quiet] ** 2) / 6)
     floor = weights[quiet].mean()

@@ -69,6 +69,15 @@ def test_a_real_irf_works_by_default(bench, fault):
     assert_right(bench.fit(bench.draw(truth, 600, 20), irf=irf, irf_bin_width_ns=fine.bin_width_ns), truth)
 
 
+@pytest.mark.parametrize("floor", [0, 5e4])
+def test_a_tail_that_ends_in_empty_bins_is_no_dark_floor(bench, floor):
+    slow = replace(bench, tail_ns=0.4)
+    irf = 2 * bench.irf(floor) + slow.irf()
+    irf[:20] = irf[75:] = 0
+    counts = bench.draw(np.full(400, 0.6), 2000) + slow.draw(np.full(400, 0.6), 1000)
+    assert bench.fit(counts, irf=irf).lifetime.mean() == pytest.approx(0.6, rel=0.02)
+
+
 def test_dead_and_fading_end_bins_are_found(bench):
     truth = np.repeat(LIFETIMES, 400)
     counts = bench.draw(truth, 600, 30)

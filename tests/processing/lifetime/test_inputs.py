@@ -2,7 +2,7 @@ import doctest
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from flimfuse.core import parallel
@@ -85,6 +85,7 @@ def test_counts_near_the_limit_do_not_wrap():
 
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=120)
+@example(1958107326, "biexp")  # whose optimiser tries a step that overflows
 @given(st.integers(0, 2**32), st.sampled_from([method for method in METHODS if method != "tau-net"]))
 def test_any_histogram_gives_sound_numbers_or_nan(seed, method):
     rng = np.random.default_rng(seed)
