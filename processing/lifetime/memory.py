@@ -54,10 +54,7 @@ def read_pixels(
         scales = found.family.edge_ns, found.skew_ns, found.lined_up, found.jitter_ns
         arrays = found.binning.edges_ns, found.cover, found.values, found.covariance, found.fractions, scales
         memory |= {name: np.array(array, float) for name, array in zip(_ARRAYS, arrays, strict=True)}
-        memory |= {
-            "cube": cube,
-            "strain": np.array([max(pooled.strain - _STRAIN_SIGMAS / pooled.total, 0.0)]),
-        }
+        memory |= {"cube": cube, "strain": np.maximum([pooled.strain - _STRAIN_SIGMAS / pooled.total], 0)}
     return pixels, pooled
 
 

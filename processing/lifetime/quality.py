@@ -32,10 +32,8 @@ class PooledDecay:
         errors = np.sqrt(counts + FLOOR * total * flat + 1)
 
         def fitted(steady: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-            design = shapes * light / total
-            amounts, _ = nnls(
-                (design / errors).T, (counts - steady * flat) / errors, maxiter=50 * len(shapes)
-            )
+            design, signal = shapes * light / total, counts - steady * flat
+            amounts, _ = nnls((design / errors).T, signal / errors, maxiter=50 * len(shapes))
             return amounts @ design + steady * flat
 
         def chi_square(mean: np.ndarray) -> float:

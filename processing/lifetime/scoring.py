@@ -23,7 +23,8 @@ FEW_COUNTS = 0.5  # added to χ²'s denominators, so that one photon in an empty
 
 class PhotonSums(NamedTuple):
     """For weights w less their mean over the decay p of one photon: Σ w·n, Σ w·flat and Σ w·∂p/∂delay; the
-    variances Σ w²·n, Σ w²·p and Σ w²·flat; Σ flat; and the reduced χ². Shapes are weighted by the cover."""
+    variances Σ w²·n, Σ w²·p and Σ w²·flat; Σ flat; and the reduced χ². Shapes are weighted by the cover.
+    The last is Σ w·n, Σ w·flat and Σ w²·n again, for the weights of regions."""
 
     of_counts: np.ndarray
     of_flat: np.ndarray
@@ -33,16 +34,17 @@ class PhotonSums(NamedTuple):
     flat_variance: np.ndarray
     steady: np.ndarray
     chi_square: np.ndarray
+    for_regions: np.ndarray
 
 
 def photon_sums(
     instrument: Instrument, counts: np.ndarray, cover: np.ndarray, weights: np.ndarray, *each: np.ndarray
 ) -> PhotonSums:
     """``each`` pixel has a choice among the ``weights``, a row of the table, and a background."""
-    shapes = instrument.table, instrument.binning.flat, weights.reshape(-1, BINS)
-    out = np.empty((len(PhotonSums._fields), len(counts)), np.float32)
+    shapes = instrument.table, instrument.binning.flat, weights.reshape(-1, 2, BINS)
+    out = np.empty((len(PhotonSums._fields) + 2, len(counts)), np.float32)
     in_blocks(lambda part: _sum_photons(part, (counts, cover, *each), shapes, out), len(counts), _BLOCK)
-    return PhotonSums(*out)
+    return PhotonSums._make([*out[:-3], out[-3:]])
 
 
 @kernel
@@ -51,19 +53,21 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
     for i in range(np.uint64(part.start), np.uint64(part.stop)):
         j, c = min(max(int(rows[i] + 0.5), 1), len(table) - 2), choice[i]
         past = _F(rows[i] - j)
-        total = seen = steady = centre = _F(0)
+        total = seen = steady = centre = middle = region_counts = region_flat = region_squares = _F(0)
         for k in range(BINS):
             p = table[j, SHAPE, k] + past * (table[j, SLOPE, k] + past / _F(2) * table[j, CURVE, k])
             total, steady = total + counts[i, k], steady + cover[i, k] * flat[k]
-            seen, centre = seen + cover[i, k] * p, centre + cover[i, k] * p * weights[c, k]
+            p *= cover[i, k]
+            seen, centre, middle = seen + p, centre + p * weights[c, 0, k], middle + p * weights[c, 1, k]
         per_photon = _F(1) / (seen + _F(1e-20))
-        centre, b = centre * per_photon, max(background[i], _F(0))
+        centre, middle, b = centre * per_photon, middle * per_photon, max(background[i], _F(0))
         a = max(total - b * steady, _F(0)) * per_photon
         of_counts = of_flat = of_delay = by_counts = by_decay = by_flat = misfit = freedom = _F(0)
         for k in range(BINS):
             p = table[j, SHAPE, k] + past * (table[j, SLOPE, k] + past / _F(2) * table[j, CURVE, k])
-            w, n = weights[c, k] - centre, counts[i, k]
-            open_w = cover[i, k] * w
+            w, v, n = weights[c, 0, k] - centre, weights[c, 1, k] - middle, counts[i, k]
+            open_w, region_flat = cover[i, k] * w, region_flat + cover[i, k] * flat[k] * v
+            region_counts, region_squares = region_counts + v * n, region_squares + v * v * n
             of_counts, by_counts = of_counts + w * n, by_counts + w * w * n
             of_flat, by_flat = of_flat + open_w * flat[k], by_flat + open_w * w * flat[k]
             of_delay, by_decay = of_delay + open_w * table[j, LATER, k], by_decay + open_w * w * p
@@ -73,6 +77,7 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
         out[0, i], out[1, i], out[2, i] = of_counts, of_flat, of_delay * per_photon
         out[3, i], out[4, i], out[5, i] = by_counts, abs(by_decay) * per_photon, by_flat
         out[6, i], out[7, i] = steady, misfit / max(freedom - _F(1), freedom / _F(2), _F(1e-6))
+        out[8, i], out[9, i], out[10, i] = region_counts, region_flat, region_squares
 
 
 class OwnFit(NamedTuple):

@@ -70,7 +70,7 @@ class Sensor:
                 "give: correct readouts, or leave it out."
             )
         self.totals = totals.astype(np.float32)
-        self._sum_type = np.uint16 if totals.max() < 2**16 else np.int64  # the narrower, the faster
+        self._sum_type = np.uint16 if fits and totals.max() < 2**16 else np.int64  # the narrower, the faster
         some = np.maximum(self.totals, 1)
         self.kept = some / arrivals(some, self.readouts)
 

@@ -52,13 +52,18 @@ class SingleFit:
         sums = photon_sums(instrument, pixels.counts, pixels.cover, weights, choice, self.rows, own.level)
         photons = np.maximum(counts - self.background * sums.steady, counts * signal / (2 * expected + 1e-6))
         self.photons, self.chi_square = photons + 1e-9, sums.chi_square
-        excess, by_background = sums.of_counts - self.background * sums.of_flat, sums.of_flat / self.photons
-        mean = reference + excess / self.photons - sums.of_delay * delays
-
-        # A mixture scatters more than one exponential does, which the photons themselves show.
         variance = (sums.decay_variance + self.ratio * sums.flat_variance) / self.photons
-        scatter = np.maximum(sums.count_variance * counts - excess**2, 0) / self.photons**2
-        measured = (scatter + _OWN_NOISE * variance) / (np.maximum(counts - 1, 0) + _OWN_NOISE)
+
+        def summed(of_counts: np.ndarray, of_flat: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, ...]:
+            """The value, its slope by background, and the variance that the photons themselves show."""
+            excess = (of_counts - self.background * of_flat) / self.photons
+            scatter = np.maximum(squares * counts / self.photons**2 - excess**2, 0)
+            usual = variance * (pixels.trust @ squares) / (pixels.trust @ sums.count_variance + 1e-20)
+            measured = (scatter + _OWN_NOISE * usual) / (np.maximum(counts - 1, 0) + _OWN_NOISE)
+            return reference + excess - sums.of_delay * delays, of_flat / self.photons, measured
+
+        # A mixture scatters more than one exponential does.
+        lifetime, by_background, measured = summed(sums.of_counts, sums.of_flat, sums.count_variance)
         weight = photons * pixels.trust * pixels.lit
         wider = np.minimum(measured / (variance + 1e-30) - 1, _MOST_WIDENING)
         widening = weight @ wider / (weight.sum() + _WIDENING_PHOTONS)
@@ -67,26 +72,29 @@ class SingleFit:
         of_level = np.einsum("tp,tp->p", covariance[:SHIFT, :SHIFT] @ terms, terms) + own.patch_variance
         between, of_delay = 2 * covariance[SHIFT, :SHIFT] @ terms, covariance[SHIFT, SHIFT] * sums.of_delay**2
 
-        def other_variances() -> tuple[np.ndarray, np.ndarray]:
+        def other_variances(by_background: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """Through the shared values, and through the pixel's own background and clock."""
             shared = np.abs(by_background * (by_background * of_level + sums.of_delay * between) + of_delay)
             return shared, by_background**2 * own.own_variance + sums.of_delay**2 * delay_variance
 
-        shared, private = other_variances()
-        self.mean_lifetime, lifetime = (mean, np.sqrt(measured + private), np.sqrt(shared)), mean.copy()
+        mean, mean_by_background, measured = summed(*sums.for_regions)
+        shared, private = other_variances(mean_by_background)
+        self.mean_lifetime = mean, np.sqrt(measured + private), np.sqrt(shared)
         if len(bright):
             at_rows, at_fit = instrument.row_error(np.array([self.rows[bright], fit.row]))
             per_row = LOG_STEP * reference[bright] * at_rows / at_fit
             lifetime[bright], delay_variance[bright] = instrument.lifetime_at(fit.row), 0
             variance[bright], by_background[bright] = per_row**2 * fit.variance, -per_row * fit.slope
-            shared, private = other_variances()
+        shared, private = other_variances(by_background)
         self.extra_variance, self.shared_std = shared + private, np.sqrt(shared)
         error = np.sqrt((1 + max(widening, 0)) * variance + self.extra_variance)
         self.lifetime = lifetime, error, self.shared_std
         spot = pixels.swamped & (error > _WORST_HOT_ERROR * pixels.nearby_ns)
         # A pixel that outshines its neighbours with a decay as slow as the window is long is hot.
         slowest = np.maximum(_FLAT_SPAN * instrument.binning.span_ns, _FLAT_RATIO * pixels.nearby_ns)
-        spot |= pixels.outshines & (lifetime > slowest) & (counts > _FLAT_COUNTS)
+        spot |= (
+            pixels.outshines & (np.where(pixels.bright, lifetime, mean) > slowest) & (counts > _FLAT_COUNTS)
+        )
         self.usable = pixels.lit & ~spot & (error > 0)
 
 

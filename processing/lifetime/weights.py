@@ -19,6 +19,7 @@ ROW_STRIDE = 2  # rows of the table that share their weights
 LEAST_RATIO, RATIO_STEP = 0.004, 4.0  # of the backgrounds per photon for which weights are made
 _RATIOS = LEAST_RATIO * RATIO_STEP ** np.arange(6)
 _PHOTONS = 3000.0  # Λ: about what a cell holds in a dim frame
+_PIXEL_PHOTONS = 300.0  # the same for a pixel's own value, which is averaged over few pixels and frames
 _UNSEEN, _EXACT = 300.0, 1e7  # the same for lifetimes that the image is not known to hold, and for a must
 _KNOWN = 6  # times that for the image's own components, whose bias every region would share
 _SHORTER, _LONGER = 8.0, 1.6  # the range around the expected lifetime, as factors
@@ -37,7 +38,7 @@ def longest_ns(instrument: Instrument) -> float:
 
 @lru_cache(maxsize=8)
 def lifetime_weights(instrument: Instrument) -> np.ndarray:
-    """Weights (row / ROW_STRIDE, background ratio, bin) that sum to photons × (lifetime − the row's)."""
+    """Weights (row / ROW_STRIDE, ratio, pixel's or region's, bin) for photons × (lifetime − the row's)."""
     (shapes, flat, _), lifetimes = _seen(instrument), instrument.binning.lifetimes_ns
     means, expected = shapes[::ROW_STRIDE, None] + _RATIOS[:, None] * flat, lifetimes[::ROW_STRIDE, None]
     importance, wanted = _importance(instrument, expected), lifetimes - expected
@@ -45,7 +46,8 @@ def lifetime_weights(instrument: Instrument) -> np.ndarray:
         delays = instrument.skew_ns * _DELAYS
         shapes = np.vstack([instrument.shapes(lifetimes, delay) * instrument.cover for delay in delays])
         importance, wanted = np.tile(importance / 3, 3), np.hstack([wanted + delay for delay in delays])
-    return _least_noise(means, shapes, importance[:, None], wanted[:, None])
+    importance = importance[:, None, None] * [[_PIXEL_PHOTONS], [_PHOTONS]]
+    return _least_noise(means[:, :, None], shapes, importance, wanted[:, None, None])
 
 
 @lru_cache(maxsize=8)
@@ -57,7 +59,7 @@ def survey_weights(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     """
     (shapes, flat, mean), usual, binning = _seen(instrument), instrument.mean_ns, instrument.binning
     late = instrument.jitter_ns * instrument.later * instrument.cover
-    importance = np.append(_importance(instrument, np.array([[usual]])), np.full(len(late), _PHOTONS))
+    importance = _PHOTONS * np.append(_importance(instrument, np.array([[usual]])), np.ones(len(late)))
     wanted = np.append(binning.lifetimes_ns - usual, np.zeros(len(late)))
     lifetime = _least_noise(mean, np.vstack([shapes, late]), importance, wanted) + usual
     contrast = instrument.shapes(np.array([max(usual, binning.span_ns / 8)]))[0] / (binning.flat + 1e-30)
@@ -113,7 +115,7 @@ def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
-    """Λ spread over the lifetimes, for each expected one. Those next to it or to a component get more."""
+    """Each lifetime's share of Λ, for each expected one. Those next to it or to a component get more."""
     lifetimes, slowest = instrument.binning.lifetimes_ns, _SLOWEST * instrument.binning.span_ns
     upper = np.maximum(_LONGER * expected, longest_ns(instrument)).clip(None, slowest)
     lower = np.maximum(expected / _SHORTER, instrument.edge_ns).clip(None, expected / _LONGER)
@@ -121,4 +123,4 @@ def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
     inside = near | ((lower <= lifetimes) & (lifetimes <= upper))
     apart = np.abs(np.arange(len(lifetimes))[:, None] - instrument.row_of(instrument.components_ns))
     known = _KNOWN * ((apart < 1) @ instrument.fractions) * inside
-    return _PHOTONS * (inside / inside.sum(axis=1, keepdims=True) + near + known)
+    return inside / inside.sum(axis=1, keepdims=True) + near + known
