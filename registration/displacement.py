@@ -4,8 +4,6 @@ A flow is (rows, columns, 2): the move (y, x) at the middle of each block of ``N
 It is linear between these nodes, and constant beyond them. Lengths are in pitches.
 """
 
-from functools import lru_cache
-
 import numba
 import numpy as np
 
@@ -22,14 +20,14 @@ def at_rest(shape: tuple[int, ...]) -> np.ndarray:
 
 def composed(first: np.ndarray, then: np.ndarray) -> np.ndarray:
     """One flow after another: u(x) + v(x + u(x))."""
-    return first + _read(then, _nodes(first.shape) + first)
+    return first + _read(then, first)
 
 
 def inverted(flow: np.ndarray) -> np.ndarray:
     """The way back, v(x) = −u(x + v(x)). Each turn shrinks the error by the strain, which is slight."""
     back = -flow
     for _ in range(2):
-        back = -_read(flow, _nodes(flow.shape) + back)
+        back = -_read(flow, back)
     return back
 
 
@@ -54,12 +52,15 @@ def carry(rows: np.ndarray, columns: np.ndarray, flow: np.ndarray) -> np.ndarray
 
 
 @kernel
-def _read(flow: np.ndarray, points: np.ndarray) -> np.ndarray:
-    moves = np.empty(points.shape, np.float32)
-    for i in range(points.shape[0]):
-        for j in range(points.shape[1]):
-            up, down, lower = _between(points[i, j, 0], flow.shape[0])
-            left, right, further = _between(points[i, j, 1], flow.shape[1])
+def _read(flow: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The flow at these ``offsets`` from its nodes."""
+    moves = np.empty(offsets.shape, np.float32)
+    for i in range(offsets.shape[0]):
+        for j in range(offsets.shape[1]):
+            y = np.float32(NODE * i + NODE // 2) + offsets[i, j, 0]
+            x = np.float32(NODE * j + NODE // 2) + offsets[i, j, 1]
+            up, down, lower = _between(y, flow.shape[0])
+            left, right, further = _between(x, flow.shape[1])
             for axis in range(2):
                 top = flow[up, left, axis] + further * (flow[up, right, axis] - flow[up, left, axis])
                 bottom = flow[down, left, axis] + further * (flow[down, right, axis] - flow[down, left, axis])
@@ -68,12 +69,7 @@ def _read(flow: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _between(place: float, nodes: int) -> tuple[np.uint32, np.uint32, np.float32]:
+def _between(place: np.float32, nodes: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """The nodes on either side of a place, and the second one's share."""
-    at = min(max(np.float32(place / NODE - 0.5), np.float32(0)), np.float32(nodes - 1))
+    at = min(max(place * np.float32(1 / NODE) - np.float32(0.5), np.float32(0)), np.float32(nodes - 1))
     return np.uint32(at), np.uint32(min(int(at) + 1, nodes - 1)), at - np.floor(at)
-
-
-@lru_cache(maxsize=2)
-def _nodes(shape: tuple[int, ...]) -> np.ndarray:
-    return NODE * (np.stack(list(np.indices(shape[:2], np.float32)), axis=-1) + 0.5)

@@ -7,6 +7,8 @@ the picture itself, which takes out the camera's offset and gain, and bleaching.
 import cv2
 import numpy as np
 
+from flimfuse.registration.displacement import kernel
+
 _FLOOR = 0.1  # of the mean light, so that the root does not magnify read noise
 _FLAT = 1e-4  # of the mean: a smaller spread is rounding, not structure
 _SOME = 4000
@@ -22,9 +24,15 @@ def levels_of(picture: np.ndarray) -> np.ndarray:
     return np.array([dark, floor, mean, 1 / (spread + _FLAT * mean)], np.float32)
 
 
+@kernel
 def levelled(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    dark, floor, mean, scale = levels
-    return (np.sqrt(np.maximum(values - dark, 0) + floor) - mean) * scale
+    """A float32 image on the common scale. NaN stays NaN."""
+    (dark, floor, mean, scale), out = levels, np.empty(values.shape, np.float32)
+    for i in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            light = np.float32(0) if values[i, j] < dark else values[i, j] - dark
+            out[i, j] = (np.sqrt(light + floor) - mean) * scale
+    return out
 
 
 def noise_variance(picture: np.ndarray) -> float:

@@ -22,8 +22,8 @@ class Match:
 
 def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """A float32 image at (rows, columns, 2) points, bilinearly; NaN outside it."""
-    xy = np.ascontiguousarray(points[..., ::-1], np.float32)
-    return cv2.remap(image, xy, None, cv2.INTER_LINEAR, borderValue=(np.nan,))
+    y, x = (points[..., axis].astype(np.float32) for axis in (0, 1))
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
 
 
 def usable(values: np.ndarray, points: np.ndarray, most: int = MAX_POINTS) -> tuple[np.ndarray, np.ndarray]:

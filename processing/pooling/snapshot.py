@@ -4,7 +4,7 @@ Lengths are in SPAD pitches. A sample lies on its shot's picture at its pixel's 
 move, plus the drift between the detectors.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,10 @@ class Snapshot:
     @classmethod
     def within(cls, arrays: Arrays) -> "Snapshot":
         """Read-only, as arrays are off the wire, so that each kernel is compiled once."""
-        return cls(*(np.broadcast_to(part := arrays[field.name], part.shape) for field in fields(cls)))
+        parts = [arrays[name].view() for name in cls.__dataclass_fields__]
+        for part in parts:
+            part.setflags(write=False)
+        return cls(*parts)
 
 
 def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
@@ -61,8 +64,11 @@ def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
 
 def pixels_at(registration: Registration, move: np.ndarray) -> np.ndarray:
     """The sensor's pixels after a move, as (row, column, 2) in pixels of the grid."""
-    axes = zip(sensor_axes(registration), move.tolist(), registration.factor, strict=True)
-    return np.dstack(np.meshgrid(*((axis + by) * factor for axis, by, factor in axes), indexing="ij"))
+    (rows, columns), (dy, dx) = sensor_axes(registration), move.tolist()
+    places = np.empty((len(rows), len(columns), 2), np.float32)
+    places[..., 0] = (rows[:, None] + dy) * registration.factor[0]
+    places[..., 1] = (columns + dx) * registration.factor[1]
+    return places
 
 
 def describe(
@@ -117,10 +123,10 @@ def _trust(photons: np.ndarray, background: np.ndarray, seen: np.ndarray) -> np.
     An error in the background is the same in every frame, so pooling does not lessen it, and it rules where
     there is little signal. The signal is that expected from what the camera has ``seen``.
     """
-    counted, known = np.nan_to_num(photons), np.isfinite(seen)
+    counted, known = np.fmax(photons, 0), np.isfinite(seen)
     contrast = np.where(known, seen - some(seen).mean(), 0)
     mean = counted.mean() + np.float32(1e-6)
     gain = ((counted - mean) * contrast).sum() / ((contrast**2).sum() + np.float32(1e-20))
     signal = np.clip(mean + gain * contrast, _DARKEST * mean, mean)
-    noise = (_BACKGROUND_HARM * np.nan_to_num(background)) ** 2
+    noise = (_BACKGROUND_HARM * np.fmax(background, 0)) ** 2
     return (1 + noise / mean**2) / (1 + noise / signal**2)

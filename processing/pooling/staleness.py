@@ -33,24 +33,22 @@ class Mismatch:
         self._own, self._pitch = own, np.array(registration.factor, np.float32)
         self._soft, self._axes = softened(picture, self._pitch), sensor_axes(registration)
         self._sums = np.zeros((*shape, 2), np.float32)
+        self._blank = np.isnan(own.levels).any()
 
     def admit(self, frame: Snapshot, path: np.ndarray, age: int, rows: slice) -> bool:
         """Compare some ``rows`` of a frame, carried along a ``path``. False if it shows another place."""
         places = carry(self._axes[0][rows] + frame.moves[0, 0], self._axes[1][::2] + frame.moves[0, 1], path)
         if not places.size:
             return True
-        if np.isnan(self._own.levels).any():  # a blank camera shows no motion, so each pixel meets itself
-            seen = self._own.light[rows, ::2]
+        if self._blank:  # a blank camera shows no motion, so each pixel meets itself
+            seen = self._own.light[rows, ::2].copy()
         else:
             y, x = places * self._pitch[:, None, None]
             seen = cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
             seen = levelled(seen, self._own.levels)
-        mismatch = (seen - frame.light[rows, ::2]) ** 2 - _NOISE_MARGIN * (frame.noise + self._own.noise)
-        known = mismatch[np.isfinite(mismatch)]
-        if known.sum() > UNRELATED * len(known):
-            return False
-        _tally(self._sums[age], places, mismatch, frame.std[0, 0, rows, ::2].copy())
-        return True
+        noise = _NOISE_MARGIN * float(frame.noise[0] + self._own.noise[0])
+        light, std = frame.light[rows, ::2].copy(), frame.std[0, 0, rows, ::2].copy()
+        return _tally(self._sums[age], places, seen, light, noise, std)
 
     def keep(self, counts: np.ndarray, now: int) -> np.ndarray:
         """The share to keep, as (age, y, x), given the number of frames of each age."""
@@ -73,8 +71,15 @@ def _lifetime_variance(frame: Snapshot) -> float:
 
 
 @kernel
-def _tally(sums: np.ndarray, places: np.ndarray, mismatch: np.ndarray, std: np.ndarray) -> None:
-    """Add (1, w·m) to the tile of each sample whose mismatch m is known."""
+def _tally(
+    sums: np.ndarray, places: np.ndarray, seen: np.ndarray, light: np.ndarray, noise: float, std: np.ndarray
+) -> bool:
+    """Add (1, w·m) to the tile of each sample whose mismatch m is known. False if they are unrelated."""
+    mismatch, excess = (seen - light) ** 2 - np.float32(noise), np.float32(0)
+    for one in mismatch.ravel():
+        excess += one - np.float32(UNRELATED) if np.isfinite(one) else np.float32(0)
+    if excess > 0:
+        return False
     for i in range(std.shape[0]):
         for j in range(std.shape[1]):
             weighted = mismatch[i, j] / (std[i, j] * std[i, j])
@@ -82,3 +87,4 @@ def _tally(sums: np.ndarray, places: np.ndarray, mismatch: np.ndarray, std: np.n
             if np.isfinite(weighted) and 0 <= y < sums.shape[0] and 0 <= x < sums.shape[1]:
                 sums[y, x, 0] += 1
                 sums[y, x, 1] += weighted
+    return True
