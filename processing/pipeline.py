@@ -187,7 +187,9 @@ def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = s
             progress=progress,
         )
         std, shared = result.lifetime_std, samples.shared.get(name)
-        images |= {name: result.lifetime, f"{name}_std": np.sqrt(std * std + shared**2) if shared else std}
+        if shared:  # in place, as new images of this size cost more than the sum
+            np.sqrt(np.add(np.square(std, out=std), shared**2, out=std), out=std)
+        images |= {name: result.lifetime, f"{name}_std": std}
         quality.setdefault("held_out_error", result.held_out_error)
         quality.setdefault("interpolation_error", result.interpolation_error)
     return Outcome(images, quality)

@@ -15,13 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
-from flimfuse.processing.sisifus.compute import dot, gram, kernel
+from flimfuse.processing.sisifus.compute import dot, gram, kernel, scattered
 from flimfuse.processing.sisifus.lattice import Lattice
 
 WIDTHS = (0.0, 4.0, 1.8, 0.95, 0.55)  # in spacings; 0 is the region that the guide's edges bound
 NARROW, NOISY = 2, 3  # the last two must know where between nodes a sample lies; three pass on its noise
 USUAL_SHARES = np.array([1, 0, 0.7, 0, 0.6, 0, 0.3, 0, 0.1, 0, 0, 0])  # step, edge, …, line, G
 SHARE_PRECISION = 6.0  # the shares are expected within 0.4 of the usual
+MOST_NODES = 12_000  # a thousand for each share
 EDGE_SCORE = 5.0  # the squared score at which half of a step counts as an edge
 EASE, COMMON = 8.0, 0.5  # steps take v as 8·(v + ½·the mean v), since the shares shrink them again
 LEAST_CONTRAST = 0.05  # added to a window's variance of brightness, so that the camera's noise sets no slope
@@ -88,6 +89,7 @@ def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
 def _shares(terms: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The ridge regression of each node's mean residual on its held-out terms."""
     (nodes,) = np.nonzero(own[0] > 0)
+    nodes = nodes[scattered(len(nodes), MOST_NODES)]
     rows, (weight, residual, brightness, *_, prior) = terms[:-1].take(nodes, axis=1), own.take(nodes, axis=1)
     rows[-3] *= brightness / weight - rows[-2]
     rows[-2], rows[-1] = prior / weight - rows[-1], residual / weight

@@ -1,4 +1,4 @@
-"""The global prior of ``live``: ridge regression on hinges of the features, learnt from every sample.
+"""The global prior of ``live``: ridge regression on hinges of the features, learnt from the samples.
 
 Each block of a few samples has a level of its own, so that a slow drift in lifetime is not put down to
 shapes that happen to lie there. With φ a sample's units and w its weight, the normal equations are then
@@ -6,6 +6,7 @@ shapes that happen to lie there. With φ a sample's units and w its weight, the 
     Σ w·φφᵀ − Σ_blocks (Σ w·φ)(Σ w·φ)ᵀ / Σ w
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ HINGES = (
 )
 """Sums of standardised features, and where each bends, in its standard deviations."""
 UNITS = FEATURES + len(HINGES)  # the features themselves come first
+_OTHERS = 1 + np.argsort([hinge[1:] == 0 for hinge, _ in HINGES])[:, :2]  # at most two besides the brightness
+PLENTY = 2**14  # pooled samples to learn from, if the sensor has fewer pixels: 600 for each unit
 BLOCK = 2.4  # in spacings: about six samples
 RIDGES = np.logspace(-5, 3, 25)  # as shares of the normal equations' trace
 CHUNK = 192  # samples whose units fit the processor's first cache
@@ -45,15 +48,28 @@ def shallow_prior(samples: Samples, features: np.ndarray, weight: np.ndarray) ->
     """Learn the prior from ``features``, which is (feature, sample)."""
     some = scattered(len(samples), ENOUGH)
     hidden = _hidden_layer(features.take(some, axis=1), weight[some])
-    side = round(BLOCK * samples.lattice.spacing)
-    block = nearest(samples.points, side, samples.geometry.shape[1] // side + 2)
-    products = _normal_equations(hidden, features, samples.values, np.sqrt(weight), block)
-    output, freedom = _ridge_regression(products, len(samples) - int(np.count_nonzero(np.bincount(block))))
+    used, block = _in_blocks(samples)
+    values, root = samples.values[used], np.sqrt(weight[used])
+    products = _normal_equations(hidden, features.take(used, axis=1), values, root, block)
+    output, freedom = _ridge_regression(products, len(used) - int(block.max()) - 1)
     rectified = np.column_stack([hidden, output])[FEATURES:]
     units = np.vstack([[*output[:FEATURES] @ hidden[:FEATURES], 1], rectified]).astype(np.float32)
     offset, slope = np.empty((2, len(samples)), np.float32)
     tangent(units, features, offset, slope)
     return ShallowPrior(units, offset + slope * features[0], freedom)
+
+
+def _in_blocks(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """The samples to learn from, and the numbers of their blocks. Unless they are pooled, that is all."""
+    side = round(BLOCK * samples.lattice.spacing)
+    block = nearest(samples.points, side, samples.geometry.shape[1] // side + 2)
+    filled = np.flatnonzero(np.bincount(block))
+    share = max(PLENTY, samples.geometry.sensor.size // 2) / len(samples)
+    chosen = filled[scattered(len(filled), math.ceil(share * len(filled)))]
+    numbers = np.full(filled[-1] + 1, -1)
+    numbers[chosen] = np.arange(len(chosen))
+    used = np.flatnonzero(numbers[block] >= 0)
+    return used, numbers[block[used]]
 
 
 def _hidden_layer(features: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -118,14 +134,16 @@ def _normal_equations(
 @kernel
 def tangent(units: np.ndarray, f: np.ndarray, offset: np.ndarray, slope: np.ndarray) -> None:
     """G at each column of the features ``f``, as offset + slope·brightness."""
-    offset[:] = slope[:] = 0
-    for u in range(len(units)):
-        floor = np.float32(0 if u else -1e30)
+    for i in range(len(offset)):
+        offset[i], slope[i] = units[0, -1] * _rest(units, 0, f, i), units[0, -1] * units[0, 0]
+    for u, (a, b) in enumerate(_OTHERS, 1):
+        of_light, of_a, of_b, bias, c = units[u, 0], units[u, a], units[u, b], units[u, -2], units[u, -1]
+        light, first, second = f[0], f[a], f[b]
         for i in range(len(offset)):
-            rest = _rest(units, u, f, i)
-            share = units[u, FEATURES + 1] * np.float32(rest + units[u, 0] * f[0, i] > floor)
+            rest = bias + of_a * first[i] + of_b * second[i]
+            share = c if rest + of_light * light[i] > 0 else np.float32(0)
             offset[i] += share * rest
-            slope[i] += share * units[u, 0]
+            slope[i] += share * of_light
 
 
 @inlined
