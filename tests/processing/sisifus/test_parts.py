@@ -19,7 +19,7 @@ from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.local_prior import local_prior
 from flimfuse.processing.sisifus.render import render
 from flimfuse.processing.sisifus.samples import checked_samples
-from flimfuse.processing.sisifus.shallow_prior import UNITS, _normal_equations
+from flimfuse.processing.sisifus.shallow_prior import HINGES, UNITS, _normal_equations
 
 SEEDS = st.integers(0, 999)
 
@@ -65,12 +65,11 @@ def test_the_rendering_pass_matches_its_formula(height, width, cell, seed):
         return [map_coordinates(plane, pixels / step, order=1) for plane in nodes]
 
     coarse, nodes, detail = planes(FEATURES, 2), planes(3, cell), planes(1, fine)
-    light, units = (
-        rng.random((height, width), np.float32),
-        rng.normal(size=(5, FEATURES + 2)).astype(np.float32),
-    )
+    light = rng.random((height, width), np.float32)
+    units = rng.normal(size=(1 + len(HINGES), FEATURES + 2)).astype(np.float32)
+    units[1:, :FEATURES] *= [hinge != 0 for hinge, _ in HINGES]
     inputs = np.dstack([*coarse, np.ones_like(coarse[0])]) @ units[:, :-1].T
-    active = (inputs > 0) | (np.arange(5) == 0)
+    active = (inputs > 0) | (np.arange(len(units)) == 0)
     exact, steepness = (inputs * active) @ units[:, -1], active @ (units[:, -1] * units[:, 0])
     base, rise = enlarged([exact - steepness * coarse[0], steepness], 2)
     offset, slope, error = enlarged(nodes, cell)
