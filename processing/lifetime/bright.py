@@ -24,7 +24,7 @@ def fit_bright(pixels: Pixels) -> tuple[np.ndarray, OwnFit, np.ndarray, np.ndarr
     delays, variance = np.zeros((2, len(rows)), np.float32)
     photons, level, nearby = pixels.photons[chosen], pixels.background.level[chosen], rows[chosen]
     rough = np.maximum(pixels.lifetimes[chosen] / photons, _LOWEST_START * pixels.nearby_ns[chosen])
-    data = (instrument, *_tempered(pixels, rows), chosen)
+    data = (instrument, _tempered(pixels, rows), chosen)
     fit = fit_own(*data, (photons, instrument.row_of(rough), level), late=False)
     if instrument.jitter_ns:
         variance += instrument.jitter_ns**2

@@ -94,21 +94,14 @@ class OwnFit(NamedTuple):
     information: np.ndarray
 
 
-def fit_own(
-    instrument: Instrument,
-    counts: np.ndarray,
-    cover: np.ndarray,
-    chosen: np.ndarray,
-    start: tuple,
-    late: bool,
-) -> OwnFit:
-    """``start`` is the chosen pixels' photons and rows, and their backgrounds, which stay as they are."""
+def fit_own(instrument: Instrument, data: tuple, chosen: np.ndarray, start: tuple, late: bool) -> OwnFit:
+    """``data`` are counts and cover. ``start`` is the chosen pixels' photons, rows and fixed backgrounds."""
     table, flat = instrument.table, instrument.binning.flat
     other = table[:, LATER].copy() if late else np.tile(flat, (len(table), 1))
     first = np.maximum(np.array(start, np.float32), np.array([[1e-3], [0], [0]], np.float32))
 
     def work(part: slice) -> np.ndarray:
-        return _maximise((counts, cover, chosen[part], first[:, part].copy()), table, flat, other)
+        return _maximise((*data, chosen[part], first[:, part].copy()), table, flat, other)
 
     return OwnFit(*np.hstack(in_blocks(work, len(chosen), _BLOCK) or [work(slice(0))]))
 
@@ -121,7 +114,7 @@ def own_background(
     rows = np.full(len(chosen), instrument.row_of(np.array(instrument.mean_ns)))
     for _ in range(_BACKGROUND_STEPS):
         level = level.clip(0.01 * totals / seen, 0.99 * totals / seen)
-        fit = fit_own(instrument, counts, cover, chosen, (totals - level * seen, rows, level), late=False)
+        fit = fit_own(instrument, (counts, cover), chosen, (totals - level * seen, rows, level), late=False)
         step = (fit.score / fit.information).clip(-0.7 * level, 0.5 * (totals / seen - level))
         level, rows = level + step, fit.row
     return level, 1 / fit.information
@@ -136,10 +129,12 @@ def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarra
     """
     counts, cover, pixels, start = data
     out, last = np.empty((7, len(pixels)), np.float32), len(table) - 1
-    for n in range(len(pixels)):
-        i, a, x, b = pixels[n], np.float64(start[0, n]), np.float64(start[1, n]), start[2, n]
-        limit, move = _LONGEST_STEP, 0.0
-        for _ in range(_MOST_STEPS):
+    moving, left = np.arange(len(pixels)), len(pixels)
+    out[:2], limits, moves = start[:2], np.full(left, _LONGEST_STEP), np.zeros(left)
+    for _ in range(_MOST_STEPS):  # Pixels step in turn, so that the processor overlaps one with the next.
+        stepping, left = moving[:left], 0
+        for n in stepping:
+            i, a, x, b = pixels[n], np.float64(out[0, n]), np.float64(out[1, n]), start[2, n]
             j = min(max(int(x + 0.5), 1), last - 1)
             past, height = _F(x - j), _F(a)
             # The letters are for derivatives by amplitude, the row (x), the row twice (c) and the other.
@@ -160,14 +155,12 @@ def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarra
             variance = 1 / (a * a * max(xx - ax * per_a * ax, 0.0) + 1e-4)
             step, coupling = variance * a * (ux - ax * per_a * ua), a * (xo - ax * per_a * ao)
             bias = variance * (ax * per_a - variance * a * a * (xc - ax * per_a * ac) / 2)
-            if step * move < 0 and 2 * abs(step) > abs(move):
-                limit = abs(move) / 2  # The steps would circle.
-            move = min(max(step, -limit, -x), limit, last - x)
-            growth = per_a * (ua - a * ax * move)
-            x, a = x + move, max(a + growth, a / 5)
-            if move**2 < min(_SETTLED**2 * variance, 0.5) and abs(growth) < a / 20:
-                break
-        out[0, n], out[1, n], out[2, n], out[3, n], out[4, n] = a, x, variance, bias, -variance * coupling
-        out[5, n] = uo - ao * per_a * ua - coupling * step
-        out[6, n] = max(oo - ao * per_a * ao - variance * coupling**2, 1e-6 * oo) + 1e-20
+            if step * moves[n] < 0 and 2 * abs(step) > abs(moves[n]):
+                limits[n] = abs(moves[n]) / 2  # The steps would circle.
+            moves[n] = move = min(max(step, -limits[n], -x), limits[n], last - x)
+            growth, moving[left] = per_a * (ua - a * ax * move), n
+            out[0, n], out[1, n], out[2, n], out[3, n] = max(a + growth, a / 5), x + move, variance, bias
+            out[4, n], out[5, n] = -variance * coupling, uo - ao * per_a * ua - coupling * step
+            out[6, n] = max(oo - ao * per_a * ao - variance * coupling**2, 1e-6 * oo) + 1e-20
+            left += (move**2 >= min(_SETTLED**2 * variance, 0.5)) | (abs(growth) >= out[0, n] / 20)
     return out

@@ -140,8 +140,7 @@ class Sensor:
             return
         pulses = max(self.exposure_ms * 1e6 / self.period_ns, self.readouts)
         per_pulse = self.totals[pixels] / self.kept[pixels] / pulses
-        busy = np.flatnonzero(per_pulse > _SLIGHT_PILE_UP)
-        if len(busy):
+        if len(busy := np.flatnonzero(per_pulse > _SLIGHT_PILE_UP)):
             part, rate = counts[busy], per_pulse[busy, None]
             before = (np.cumsum(part, axis=1) - part / 2) / self.totals[pixels[busy], None]
             chance = -np.expm1(-rate)

@@ -92,9 +92,8 @@ class SingleFit:
         spot = pixels.swamped & (error > _WORST_HOT_ERROR * pixels.nearby_ns)
         # A pixel that outshines its neighbours with a decay as slow as the window is long is hot.
         slowest = np.maximum(_FLAT_SPAN * instrument.binning.span_ns, _FLAT_RATIO * pixels.nearby_ns)
-        spot |= (
-            pixels.outshines & (np.where(pixels.bright, lifetime, mean) > slowest) & (counts > _FLAT_COUNTS)
-        )
+        slow = np.where(pixels.bright, lifetime, mean) > slowest
+        spot |= pixels.outshines & slow & (counts > _FLAT_COUNTS)
         self.usable = pixels.lit & ~spot & (error > 0)
 
 

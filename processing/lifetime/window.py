@@ -62,21 +62,20 @@ def live_span(pooled: np.ndarray) -> tuple[int, int]:
 def _dead_at_start(counts: np.ndarray, empty: int, rising: bool) -> int:
     """How many bins are dead at the start of ``counts``, of which the first ``empty`` hold nothing."""
     reach = max(8, (len(counts) - empty) // 8)
-    inside = counts[empty : empty + reach]
-    level = min(
-        inside[: len(inside) // 2 + 1].mean(), inside[len(inside) // 2 :].mean(), inside[:8].mean() + 0.5
-    )
+    inside, peak = counts[empty : empty + reach], counts.max()
+    half, outer = len(inside) // 2, counts[: empty + reach + 6].tolist()
+    level = min(inside[: half + 1].mean(), inside[half:].mean(), inside[:8].mean() + 0.5)
     if empty and level * min(empty, reach) < _DEAD_COUNTS:
         return 0
     # Look for the innermost bin that falls short of the trend of those beyond it.
     for fading in range(min(max(1, len(counts) // 32), len(counts) - empty - 7), 0, -1):
         at = empty + fading
-        near, far = sum(counts[at : at + 3].tolist()) / 3, sum(counts[at + 3 : at + 6].tolist()) / 3
+        near, far = sum(outer[at : at + 3]) / 3, sum(outer[at + 3 : at + 6]) / 3
         # The foot of the pulse falls short of what follows too, but is not fading.
-        if rising and (far > 1.2 * near + 3 * math.sqrt(near) or near > 0.3 * counts.max()):
+        if rising and (far > 1.2 * near + 3 * math.sqrt(near) or near > 0.3 * peak):
             continue
         expected = near * min(1.0, near / max(far, 1))
-        if counts[at - 1] < _FADED * expected - 4 * math.sqrt(expected):
+        if outer[at - 1] < _FADED * expected - 4 * math.sqrt(expected):
             return at
     return empty
 
