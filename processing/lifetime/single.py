@@ -104,7 +104,7 @@ def _charged(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
     pixels nearby with one count, which are the likeliest to be as dim (Robbins 1956).
     """
     counts, level, expected = pixels.survey.counts, pixels.background.level, pixels.expected
-    empty, single = pixels.alive & (counts <= 0), (counts > 0) & (counts < 1.5)
+    empty, single = pixels.sensor.working & (counts <= 0), (counts > 0) & (counts < 1.5)
     singles, owed, empties = (pixels.around.total(image, FAR) for image in (single, level * empty, empty))
     dimmer = np.where(single, np.minimum(expected, 2 * singles / (empties + 1e-3)), expected)
     return level + single * owed / np.maximum(singles, 1), dimmer
