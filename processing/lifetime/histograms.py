@@ -34,7 +34,7 @@ def gather(counts: np.ndarray, pixels: np.ndarray, clocks: np.ndarray, geometry:
     whole, cut, live = np.empty(size + 1, np.uint32), np.empty(size + 1, _F), np.empty(size + 1, _F)
     alive, stretch, drift = table[0], table[1], table[2]
     for n in range(len(pixels)):
-        accumulate(counts, pixels[n], running)
+        accumulate(counts, pixels[n], running)  # type: ignore[call-arg]  # numba adds the first
         pixel, total = np.uint64(pixels[n]), running[bins - bins % LANES]
         for k in range(np.uint64(bins - bins % LANES), np.uint64(bins)):
             running[k + one] = total = total + counts[pixel, k]
