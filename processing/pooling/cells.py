@@ -20,32 +20,38 @@ def tile_shape(field: tuple[int, int]) -> tuple[int, int]:
 
 
 @kernel
-def add(
-    cells: np.ndarray,
-    places: np.ndarray,
-    value: np.ndarray,
-    std: np.ndarray,
-    trust: np.ndarray,
-    edge: np.ndarray,
-) -> None:
-    """Add each known sample to its cell, if it lies between the origin and the field's far ``edge``."""
+def weigh(sums: np.ndarray, value: np.ndarray, std: np.ndarray, trust: np.ndarray) -> None:
+    """Add each known sample's w and w·value to its pixel of ``sums``, which is (2, row, column)."""
+    for i in range(len(value)):
+        weights, values = sums[WEIGHT, i], sums[VALUE, i]
+        for j in range(len(weights)):
+            weight = trust[i, j] / (std[i, j] * std[i, j])
+            weighted = weight * value[i, j]
+            known = np.isfinite(weighted)
+            weights[j] += weight if known else np.float32(0)
+            values[j] += weighted if known else np.float32(0)
+
+
+@kernel
+def add(cells: np.ndarray, places: np.ndarray, sums: np.ndarray, edge: np.ndarray) -> None:
+    """Add each pixel's ``sums`` to its cell, if it lies between the origin and the field's far ``edge``."""
     flat, height, width = cells.ravel(), edge[0], edge[1]
     stride, limit = np.int32(cells.shape[1]), np.float32(-CELL / 2)
-    index, weights = np.empty(value.shape[1], np.int32), np.empty(value.shape[1], np.float32)
-    for i in range(len(value)):
-        ys, xs = places[0, i], places[1, i]
+    index = np.empty(sums.shape[2], np.int32)
+    for i in range(sums.shape[1]):
+        ys, xs, weights, values = places[0, i], places[1, i], sums[WEIGHT, i], sums[VALUE, i]
         for j in range(len(index)):  # apart from the adding, so that it is vectorised
-            y, x, weight = ys[j], xs[j], trust[i, j] / (std[i, j] * std[i, j])
-            known = (limit < y) & (y < height) & (limit < x) & (x < width) & np.isfinite(weight * value[i, j])
+            y, x = ys[j], xs[j]
+            inside = (limit < y) & (y < height) & (limit < x) & (x < width)
             cell = np.int32(y * _PER_PITCH + _HALF) * stride + np.int32(x * _PER_PITCH + _HALF)
-            index[j], weights[j] = 4 * cell if known else -1, weight
+            index[j] = 4 * cell if inside else -1
         for j in range(len(index)):
             if index[j] >= 0:
-                at, weight = np.uint32(index[j]), weights[j]
+                at, weight, value, y, x = np.uint32(index[j]), weights[j], values[j], ys[j], xs[j]
                 flat[at + WEIGHT] += weight
-                flat[at + VALUE] += weight * value[i, j]
-                flat[at + Y] += weight * ys[j]
-                flat[at + X] += weight * xs[j]
+                flat[at + VALUE] += value
+                flat[at + Y] += weight * y
+                flat[at + X] += weight * x
 
 
 @kernel

@@ -12,10 +12,11 @@ import numpy as np
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.processing.pooling import cells, changes, shots
+from flimfuse.processing.pooling.batches import Shot, batched, places_of, sums_of
 from flimfuse.processing.pooling.snapshot import Snapshot, describe, sensor_axes
 from flimfuse.processing.pooling.staleness import Mismatch
 from flimfuse.registration import tracking
-from flimfuse.registration.displacement import carry, composed, inverted
+from flimfuse.registration.displacement import composed, inverted
 from flimfuse.registration.homography import aligned
 from flimfuse.registration.layout import field_shape
 
@@ -70,9 +71,9 @@ class Window:
         paths = {self._own: np.zeros_like(self.frame.flows[0])}
         paths |= dict(self._paths(-1, mismatch)) | dict(self._paths(1, mismatch))
         counts = np.bincount(self._ages[list(paths)], minlength=self._tiles[0])
-        keep, points = mismatch.keep(counts, now), []
+        keep, batches, points = mismatch.keep(counts, now), batched(self._shots(paths)), []
         for index in range(len(self.frame.value)):
-            sums = self._added(paths, index)
+            sums = self._added(batches, index)
             if index == 0:  # the lifetime decides for every map
                 keep *= changes.unchanged(sums, keep, now)
             points.append(
@@ -92,17 +93,22 @@ class Window:
                 return
             yield n, path
 
-    def _added(self, paths: dict[int, np.ndarray], index: int) -> np.ndarray:
-        """One map's cells, as (age, y, x, sum)."""
-        ages, down, across = self._tiles
-        sums = np.zeros((ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
-        (rows, columns), drift = sensor_axes(self._registration), self._drifts[self._own]
+    def _shots(self, paths: dict[int, np.ndarray]) -> Iterator[Shot]:
+        """Every shot of the frames on these paths, with its way to the output grid."""
+        drift = self._drifts[self._own]
+        drifted = drift.any()
         for n, path in paths.items():
-            frame, path = self._frames[n], path - drift if drift.any() else path
-            for shot, (dy, dx) in enumerate(frame.moves + self._drifts[n]):
-                places = carry(rows + dy, columns + dx, composed(frame.flows[shot], path) if shot else path)
-                value, std = frame.value[index, shot], frame.std[index, shot]
-                cells.add(sums[self._ages[n]], places, value, std, frame.trust[shot], self._edge)
+            frame, path = self._frames[n], path - drift if drifted else path
+            for shot, move in enumerate(frame.moves + self._drifts[n]):
+                flow = composed(frame.flows[shot], path) if shot else path
+                yield Shot(frame, shot, self._ages[n], move, flow)
+
+    def _added(self, batches: list[list[Shot]], index: int) -> np.ndarray:
+        """One map's cells, as (age, y, x, sum)."""
+        (ages, down, across), axes = self._tiles, sensor_axes(self._registration)
+        sums = np.zeros((ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
+        for batch in batches:
+            cells.add(sums[batch[0].age], places_of(batch, *axes), sums_of(batch, index), self._edge)
         return sums
 
 
