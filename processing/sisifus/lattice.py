@@ -38,7 +38,7 @@ class Lattice:
 
     def at_samples(self, plane: np.ndarray) -> np.ndarray:
         """The value of each sample's node."""
-        return _taken(plane.ravel(), self.nodes)
+        return plane.take(self.nodes, mode="wrap")
 
     def window(self, plane: np.ndarray, width: float, out: np.ndarray | None = None) -> np.ndarray:
         """``plane`` summed under a Gaussian of height 1 whose σ is ``width`` spacings."""
@@ -83,14 +83,6 @@ def sums_by(index: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np
     for i in range(len(index)):
         totals[np.uint64(index[i])] += values[i]
     return totals.reshape(shape)
-
-
-@kernel
-def _taken(flat: np.ndarray, index: np.ndarray) -> np.ndarray:
-    values = np.empty(len(index), flat.dtype)
-    for i in range(len(index)):
-        values[i] = flat[np.uint64(index[i])]
-    return values
 
 
 @kernel
