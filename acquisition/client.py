@@ -10,12 +10,22 @@ import zmq
 
 from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.messages import Acquire, Command, Mark, Message, Move, Place, Refusal, RunStatus, Status
+from flimfuse.core.messages import (
+    Acquire,
+    Command,
+    Mark,
+    Message,
+    Move,
+    Refusal,
+    RunStatus,
+    StagePlace,
+    Status,
+)
 from flimfuse.core.plan import Plan
 from flimfuse.core.sockets import connected
 from flimfuse.core.wire import decode, encode
 
-_Answer = TypeVar("_Answer", Status, Place)
+_Answer = TypeVar("_Answer", Status, StagePlace)
 _CONNECT_S = 3.0
 _STATUS_TRIES = 6  # a dropped connection loses a request, and only this one is safe to repeat
 
@@ -66,9 +76,11 @@ class Client:
         z: float | None = None,
         *,
         relative: bool = False,
-    ) -> Place:
+    ) -> StagePlace:
         """Move the stage and the focus, in µm, and return where they are. With no axis given, only ask."""
-        return self._exchange(Move.checked({"x": x, "y": y, "z": z, "relative": relative}, "The move"), Place)
+        return self._exchange(
+            Move.checked({"x": x, "y": y, "z": z, "relative": relative}, "The move"), StagePlace
+        )
 
     def shutdown(self) -> Status:
         """End the recording, and the daemon."""

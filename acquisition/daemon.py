@@ -18,7 +18,18 @@ from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import Arrays
-from flimfuse.core.messages import Acquire, Command, Done, Mark, Message, Move, Place, Ready, Refusal, Status
+from flimfuse.core.messages import (
+    Acquire,
+    Command,
+    Done,
+    Mark,
+    Message,
+    Move,
+    Ready,
+    Refusal,
+    StagePlace,
+    Status,
+)
 from flimfuse.core.settings import Recipe
 from flimfuse.core.wire import decode
 from flimfuse.storage.run.space import free_gb
@@ -105,14 +116,14 @@ class Daemon:
             raise FlimfuseError("Nothing is being recorded.")
         return recorder
 
-    def _move(self, move: Move) -> Place:
+    def _move(self, move: Move) -> StagePlace:
         """A preview is for finding a place, but any other run owns the stage."""
         if (move.x, move.y, move.z) != (None, None, None):
             if any(session.recording and not session.preview for session in self._sessions):
                 raise FlimfuseError("A run is being recorded. Stop it before moving the stage.")
             move_by_hand(self._rig, move)
         x, y, z = self._rig.microscope.position()
-        return Place(x=x, y=y, z=z)
+        return StagePlace(x=x, y=y, z=z)
 
     def _acquire(self, request: Acquire) -> None:
         if recorder := self._recorder():

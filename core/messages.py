@@ -37,7 +37,7 @@ class Move(Model):
     relative: bool = False
 
 
-class Place(Model):
+class StagePlace(Model):
     """The answer to a move, in µm. An axis that the rig lacks is None."""
 
     kind: Literal["place"] = "place"
@@ -149,6 +149,6 @@ class Done(Model):
 
 
 Message = Annotated[
-    Acquire | Command | Mark | Move | Place | Refusal | Status | Ready | Ping | Setup | Work | Done,
+    Acquire | Command | Mark | Move | StagePlace | Refusal | Status | Ready | Ping | Setup | Work | Done,
     Field(discriminator="kind"),
 ]

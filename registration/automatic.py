@@ -38,7 +38,7 @@ def find_registration(camera: ArrayLike, photons: ArrayLike, layout: str) -> Reg
     Raises FlimfuseError if the sample has too little detail, matches nowhere, or matches in several places.
     """
     pyramid = camera_pyramid(camera)
-    sensor = Sensor(checked_image(photons, "SPAD image"), layout)
+    sensor = PhotonImage(checked_image(photons, "SPAD image"), layout)
     coarse = min(sensor.shape) / (2 * RADIUS)
     guesses = candidates(_compressed(sensor.smoothed(0.7)), _compressed(pyramid[0][0]), _CANDIDATES)
     fits = sorted(
@@ -103,7 +103,7 @@ def _compressed(image: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(image - low, 0), dtype=np.float32)
 
 
-class Sensor:
+class PhotonImage:
     """The SPAD image as samples on the square grid."""
 
     def __init__(self, photons: np.ndarray, layout: str) -> None:

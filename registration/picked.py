@@ -7,7 +7,7 @@ from flimfuse.core.checks import checked_image
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.threads import one_blas_thread
-from flimfuse.registration.automatic import MIN_AGREEMENT, Fit, Sensor, camera_pyramid
+from flimfuse.registration.automatic import MIN_AGREEMENT, Fit, PhotonImage, camera_pyramid
 
 MAX_MISS_PITCH = 0.8
 """The most that the points may be off, rms over the field. With the match's error, it stays under a pitch."""
@@ -22,7 +22,7 @@ def confirmed(picked: Registration, camera: ArrayLike, photons: ArrayLike) -> Re
 
     Raises FlimfuseError unless the pictures match there, closely enough to show that the points are right.
     """
-    sensor, pyramid = Sensor(checked_image(photons, "SPAD image"), picked.layout), camera_pyramid(camera)
+    sensor, pyramid = PhotonImage(checked_image(photons, "SPAD image"), picked.layout), camera_pyramid(camera)
     start = best = Fit(np.array(picked.matrix), 0.0, np.inf)
     for blur in _BLURS_PITCH:
         best = sensor.fit(pyramid, best.matrix, blur, 6)

@@ -10,6 +10,7 @@ from flimfuse.processing.lifetime.instrument import SHARED, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.priors import usual_prior
 from flimfuse.processing.lifetime.shared import SharedFit, fit_shared
+from flimfuse.processing.lifetime.weights import SLOWEST
 
 SLIGHT_MISFIT = 1e-5  # deviance per count, at which the decays are off by 0.3%
 _EVIDENCE = 10.0  # the deviance that a richer model must save, beyond 2 for each value that it adds
@@ -52,6 +53,8 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
         richer = fit(_spread(best.instrument, min(max(count + 1, _SPECTRUM * (groups.kinds > 1)), most)))
         if richer.deviance > best.deviance - price * richer.dispersion:
             break
+        if richer.poor and _mimics_steady_light(richer) and not _mimics_steady_light(best):
+            break  # What no decays fit, such as a reflection, must not decide between that and background.
         best = richer
     logs = best.instrument.values[SHARED:]
     slow = np.count_nonzero(logs[model.fewest :] > math.log(_SLOW * start.binning.period_ns))
@@ -60,6 +63,10 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
         if stray.deviance < (best.deviance + price * best.dispersion * slow if slow else best.deviance / 4):
             best = stray
     return pixels.under(best.instrument), best.poor
+
+
+def _mimics_steady_light(fit: SharedFit) -> bool:
+    return bool(fit.instrument.components_ns.max() > SLOWEST * fit.instrument.binning.span_ns)
 
 
 def _spread(like: Instrument, count: int) -> np.ndarray:

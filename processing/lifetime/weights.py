@@ -24,7 +24,7 @@ _UNSEEN, _EXACT = 300.0, 1e7  # the same for lifetimes that the image is not kno
 _KNOWN = 6  # times that for the image's own components, whose bias every region would share
 _SHORTER, _LONGER = 8.0, 1.6  # the range around the expected lifetime, as factors
 _MARGIN = 1.2  # by which it reaches beyond a lifetime that is known to be there
-_SLOWEST = 0.45  # of the window: a slower decay is told from steady light only at a great cost in noise
+SLOWEST = 0.45  # of the window: a slower decay is told from steady light only at a great cost in noise
 _LEAST_FRACTION = 0.01  # of the image's photons, for a component to widen the range
 _LEAST_LEAK = 0.004  # of a decay into steady light, through uneven bins and a response that is not exact
 _DELAYS = np.array([0, -1.7, 1.7])  # in units of the skew, which these three stand for
@@ -111,12 +111,12 @@ def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     lifetimes, known = instrument.binning.lifetimes_ns, instrument.fractions >= _LEAST_FRACTION
     shortest, longest = instrument.components_ns[known].min() / _MARGIN, longest_ns(instrument)
     present = (shortest <= lifetimes) & (lifetimes <= longest)
-    return present, lifetimes <= max(_SLOWEST * instrument.binning.span_ns, longest)
+    return present, lifetimes <= max(SLOWEST * instrument.binning.span_ns, longest)
 
 
 def _importance(instrument: Instrument, expected: np.ndarray) -> np.ndarray:
     """Each lifetime's share of Λ, for each expected one. Those next to it or to a component get more."""
-    lifetimes, slowest = instrument.binning.lifetimes_ns, _SLOWEST * instrument.binning.span_ns
+    lifetimes, slowest = instrument.binning.lifetimes_ns, SLOWEST * instrument.binning.span_ns
     upper = np.maximum(_LONGER * expected, longest_ns(instrument)).clip(None, slowest)
     lower = np.maximum(expected / _SHORTER, instrument.edge_ns).clip(None, expected / _LONGER)
     near = (expected / _MARGIN <= lifetimes) & (lifetimes <= _MARGIN * expected)

@@ -42,5 +42,5 @@ def test_a_damaged_frame_record_does_not_shift_the_key_frames(tmp_path):
     whole = flimfuse.process_run(path)[13].lifetime
     journal.write_bytes(before.replace(b'"kind":"frame","index":1,', b'"kind":"frame","index":?,'))
     run = flimfuse.process_run(path)
-    assert len(run) == 13
-    np.testing.assert_array_equal(run[-1].lifetime, whole)
+    assert [frame.index for frame in run.frames] == list(range(14))  # made again from its exposures
+    np.testing.assert_array_equal(run[13].lifetime, whole)

@@ -19,7 +19,7 @@ def started_demo(folder, *options):
     """The demo, once its daemon and worker are both running."""
     command = [sys.executable, "-m", "flimfuse", "demo", "--out", "my run.ome.zarr", "--no-viewer", *options]
     demo = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    until(lambda: (folder / "my run.ome.zarr/lifetime/0/c").exists() or demo.poll() is not None, 280)
+    until(lambda: any((folder / "my run.ome.zarr/lifetime/0").glob("c.*")) or demo.poll() is not None, 280)
     children = psutil.Process(demo.pid).children(recursive=True)
     assert {"daemon", "worker"} <= {word for child in children for word in child.cmdline()}
     return demo, children

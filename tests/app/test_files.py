@@ -1,5 +1,6 @@
 """`flimfuse upsample`, `fit` and `process` on users' files."""
 
+import re
 import shlex
 import shutil
 
@@ -139,7 +140,7 @@ def test_the_real_pair_gives_the_same_image_from_files_and_replayed_as_the_readm
     assert direct.lifetime.shape == (608, 304)
     assert np.isfinite(direct.lifetime).all()
     assert 1.8 < np.median(direct.lifetime) < 2.5
-    np.testing.assert_array_equal(replayed[1].lifetime, direct.lifetime)
+    np.testing.assert_allclose(replayed[0].lifetime, direct.lifetime, rtol=2**-11)  # a stream's are rounded
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,10 @@ def test_every_real_cube_fits_from_the_command_line(folder, data_file, name, opt
     )
     with tifffile.TiffFile("fit.tif") as file:
         assert 'Name="lifetime_std"' in file.ome_metadata
-        assert low < np.nanmedian(file.asarray()[0]) < high
+        names = re.findall(r'<Channel [^>]*Name="([^"]+)"', file.ome_metadata)
+        maps = dict(zip(names, file.asarray(), strict=True))
+    lit = np.isfinite(maps["lifetime"])  # the median of faint pixels' photon sums means nothing
+    assert low < np.average(maps["lifetime"][lit], weights=maps["photons"][lit]) < high
     assert (folder / "fit.png").exists()
 
 

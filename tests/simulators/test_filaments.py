@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flimfuse.core import images
 from flimfuse.core.images import camera_view
 from flimfuse.simulators import filaments
 from flimfuse.simulators.filaments import draw_filaments
@@ -24,7 +25,7 @@ def single(seed=0, **style):
 
 
 def test_the_examples_run():
-    assert doctest.testmod(filaments) == (0, 3)
+    assert [doctest.testmod(module) for module in (filaments, images)] == [(0, 2), (0, 1)]
 
 
 @pytest.mark.parametrize("width", [2.0, 6.0])

@@ -21,6 +21,7 @@ import flimfuse
 from flimfuse.processing.analysis.regions import drawn_regions
 from flimfuse.registration.homography import transform
 from flimfuse.registration.layout import to_pitches
+from flimfuse.runs.inspection import Inspection
 from flimfuse.simulators.rig import SimulatedRig
 from flimfuse.simulators.scenes import make_scene
 
@@ -95,7 +96,7 @@ def test_preview_record_measure_stop_and_reopen(page, viewer, tmp_path):
         [region.corners[0], region.corners[2]], [[47.5, 63.5], [143.5, 127.5]], atol=0.5
     )
     mask = region.mask(run[-1].lifetime.shape)
-    mean = np.average(run[-1].lifetime[mask], weights=run[-1].intensity[mask].clip(0))
+    mean = Inspection(run[-1]).means([mask])[0].lifetime
     with viewer(run.path) as address:
         page.goto(address)
         expect(page.locator("#stage")).to_have_attribute("data-frame", str(len(run) - 1))

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
-from flimfuse.processing.analysis.cells.motion import Motion
+from flimfuse.processing.analysis.cells.motion import CellMotion
 from flimfuse.processing.analysis.cells.segmentation import scaled
 from flimfuse.processing.analysis.cells.shapes import Shapes
 
@@ -26,7 +26,7 @@ class Carrier:
         shapes, inside = Shapes.of(labels), np.flatnonzero(labels)
         self._diameter, self._centres = shapes.typical_diameter, shapes.centre
         self._owner, self._places = labels.take(inside), np.divmod(inside, labels.shape[1])
-        self._motion, self._shifts = Motion(self._diameter), np.zeros_like(shapes.centre)
+        self._motion, self._shifts = CellMotion(self._diameter), np.zeros_like(shapes.centre)
         small = scaled(picture, self._diameter)
         self._scale = np.divide(small.shape, picture.shape)
         coarse = cv2.resize(labels, small.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)

@@ -10,7 +10,7 @@ from flimfuse.registration.flow import optical_flow
 _DIAMETER = 2.5 * NODE  # of a cell in the thumbnail, so that it has nodes of the flow to itself
 
 
-class Motion:
+class CellMotion:
     """Follows the pictures of one position, whose cells are about ``diameter`` pixels across."""
 
     def __init__(self, diameter: float) -> None:

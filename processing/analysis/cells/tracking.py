@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from flimfuse.processing.analysis.cells.motion import Motion
+from flimfuse.processing.analysis.cells.motion import CellMotion
 from flimfuse.processing.analysis.cells.objects import Objects
 from flimfuse.processing.analysis.cells.tracks import Track
 
@@ -26,7 +26,7 @@ class Tracker:
     """The cells of one position. New ones take the next of ``numbers``."""
 
     def __init__(self, diameter: float, numbers: Iterator[int]) -> None:
-        self._motion, self._numbers = Motion(diameter), numbers
+        self._motion, self._numbers = CellMotion(diameter), numbers
         self._tracks: list[Track] = []
 
     def follow(self, labels: np.ndarray, light: np.ndarray, mend: bool) -> tuple[np.ndarray, list[Track]]:
