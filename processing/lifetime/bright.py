@@ -4,7 +4,7 @@ import numpy as np
 
 from flimfuse.processing.lifetime.binning import LOG_STEP
 from flimfuse.processing.lifetime.neighbours import NEAR, belief
-from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.pixels import GAUSSIAN_PHOTONS, Pixels
 from flimfuse.processing.lifetime.scoring import OwnFit, fit_own
 from flimfuse.processing.lifetime.skew import shows_delay
 
@@ -45,7 +45,8 @@ def fit_bright(pixels: Pixels) -> tuple[np.ndarray, OwnFit, np.ndarray, np.ndarr
         sigmas, squares = (fit.row - nearby) / np.sqrt(fit.variance), np.zeros_like(delays)
         squares[chosen] = np.minimum(sigmas**2, _MOST_SIGMAS**2)
         scatter = np.maximum(pixels.around.mean(squares, 1, pixels.bright, NEAR)[chosen], _CHANCE_SCATTER)
-        rows[chosen] += np.maximum(belief(sigmas), 1 - _CHANCE_SCATTER / scatter) * (fit.row - nearby)
+        believed = np.maximum(belief(sigmas), 1 - _CHANCE_SCATTER / scatter) * (photons > GAUSSIAN_PHOTONS)
+        rows[chosen] += believed * (fit.row - nearby)
     return chosen, fit, rows, delays, variance
 
 

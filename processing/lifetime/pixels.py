@@ -15,7 +15,9 @@ from flimfuse.processing.lifetime.scoring import own_background
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.weights import survey_weights
 
-_BRIGHT = 60  # photons, as if free of background, from which a pixel's own likelihood is nearly Gaussian
+_BRIGHT = 16  # photons, as if free of background, from which a pixel's own fit is unbiased and less noisy
+_BRISK = 0.22  # of the window: a slower decay tells less with each photon, and needs more of them
+GAUSSIAN_PHOTONS = 60  # with fewer, a pixel's own decay is too skewed to judge it or to set its weight
 _PRIOR_PHOTONS = 60  # that a neighbourhood must hold to count as much as the wider one around it
 _ROOT_REACH = 1.25  # 2.5 σ of a count's root, within which a pixel is taken to be as bright as its neighbours
 _DEAD_COUNTS = 7  # expected of a pixel that shows none: chance does that to one in 1,000
@@ -63,9 +65,10 @@ class Pixels:
         self.alive = sensor.working & ((counts > 0) | (nearby < _DEAD_COUNTS))
         self.outshines = counts > _OUTSHINING * np.maximum(nearby - self.steady, 0)
         self.swamped = self.background.hot & self.outshines & (3 * self.steady > counts)
-        self.bright = np.maximum(self.photons, 0) ** 2 > _BRIGHT * (counts + 4 * self.background.own_variance)
         self.nearby_ns = self.local_mean(self.lifetimes, self.photons, instrument.mean_ns)
         self.nearby_ns.clip(*instrument.binning.lifetimes_ns[[2, -8]].tolist(), out=self.nearby_ns)
+        enough = _BRIGHT * np.maximum(self.nearby_ns / (_BRISK * instrument.binning.span_ns), 1) ** 2
+        self.bright = np.maximum(self.photons, 0) ** 2 > enough * (counts + 4 * self.background.own_variance)
 
     def under(self, instrument: Instrument) -> "Pixels":
         """The same counts under an instrument with the same bins."""
@@ -98,5 +101,9 @@ class Pixels:
         faint = shows_decay(self.trust * (excess < 2 * (noise + _DEAD_COUNTS)), FAR)
         near = (excess > noise) & (shows_decay(self.trust, FAR) | shows_decay(self.trust, 3))
         alone = (excess > noise) & (contrast > _DECAY_SIGMAS * np.sqrt(counts))
-        flat = self.bright & self.outshines & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
+        flat = (
+            (self.photons > GAUSSIAN_PHOTONS)
+            & self.outshines
+            & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
+        )
         return self.sensor.working & (counts > 0) & (alone | ((near | faint) & ~self.swamped & ~flat))

@@ -20,7 +20,7 @@ from flimfuse.processing.lifetime.weights import LEAST_RATIO, RATIO_STEP, ROW_ST
 
 _LEAST_SIGNAL = 0.1  # of its expected counts, that a pixel is credited with, so that its weight is positive
 _WORST_HOT_ERROR = 0.3  # relative; a hot pixel that is known less well would show as a spot
-_FLAT_SPAN = 0.85  # of the window: a slower decay looks flat
+_FLAT_SPAN = 0.7  # of the window: a slower decay looks flat
 _FLAT_RATIO = 1.4  # times its neighbours' lifetime, from which such a pixel is unlike them
 _FLAT_COUNTS = 120  # with fewer, noise alone gives such values
 _OWN_NOISE = 0.25  # photons' worth of the expected variance that is mixed into a pixel's measured one

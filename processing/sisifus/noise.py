@@ -16,8 +16,6 @@ RESCALING = 0.3, 0.05, 3.0  # bounds on 1 + β·value: at the neighbours' value,
 OWN_SCATTER = 0.7  # the share of a sample's squared distance from its neighbours that is its own noise
 STEEPEST = -1.5  # the variance falls as 1 / light for shot noise, and a little faster over a background
 LEAST_EXCESS = 0.1  # of the better samples' noise variance, which is not known any better than that
-DARKEST = 0.02  # of all the samples' precision, so that little is lost if they were sound after all
-SPREAD = 1.0  # of all the samples: one with less noise than this has a signal, whatever the camera shows
 FAR = 12.0  # a squared residual counts for at most this many variances
 
 
@@ -30,23 +28,12 @@ def noise_variance(samples: Samples, brightness: np.ndarray, prior: np.ndarray |
     if samples.std is None:
         return _from_scatter(samples, light, samples.values - prior)
     std = (samples.std * (1 / samples.units[1])).clip(1 / RANGE, RANGE).astype(np.float32)
-    variance = _without_own_value(samples, std, light) ** 2
-    return variance / _signal_share(variance, brightness) ** 2
+    return _without_own_value(samples, std, light) ** 2
 
 
 def excess_variance(residual: np.ndarray, noise: np.ndarray) -> float:
     """The variance v that residuals show beyond their noise: Σ (r² − noise − v) / (noise + v)² = 0."""
     return _excess(residual, noise, LEAST_EXCESS * quantiles(noise, 0.25)[0])
-
-
-def _signal_share(variance: np.ndarray, brightness: np.ndarray) -> np.ndarray:
-    """Less than 1 for a faint sample where the camera is darkest: its light over that at the ``DARKEST``.
-
-    Its photons are mostly background. In a narrow gap no fit can know that, so it reads long.
-    """
-    weight, some = 1 / variance, scattered(len(variance), ENOUGH)
-    dim = np.quantile(brightness[some], DARKEST, weights=weight[some], method="inverted_cdf")
-    return np.minimum(np.maximum(np.exp(brightness - dim), SPREAD**2 * weight), 1)
 
 
 def _without_own_value(samples: Samples, std: np.ndarray, light: np.ndarray) -> np.ndarray:
