@@ -26,12 +26,12 @@ def sightings(frames: list[StoredFrame], stacks: Stacks, channel: str) -> list[S
     marked = defaultdict[int, dict[int, list[Sighting]]](lambda: defaultdict(list))
     for frame in frames:
         if channel_name(frame) == channel:
-            site, z = stacks.site_of(frame.record.index), stacks.place_of(frame.record.index).z
+            site, z = stacks.place_of(frame.record.index).position, stacks.place_of(frame.record.index).z
             found.append(Sighting(frame, (site, z)))
             marked[site][z].append(found[-1])
     for frame in frames:
         place = stacks.place_of(frame.record.index)
-        if depths := marked[stacks.site_of(frame.record.index)]:
+        if depths := marked[stacks.place_of(frame.record.index).position]:
             series = depths[min(depths, key=lambda z: abs(z - place.z))]
             after = bisect_right(series, place.time, key=lambda s: stacks.place_of(s.frame.record.index).time)
             series[max(after - 1, 0)].served.append(frame)

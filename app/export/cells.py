@@ -66,7 +66,7 @@ def trace_cells(
     _check_options(out, labels, tracked, nuclei, diameter)
     if not (opened.results and (frames := [frame for frame in opened if frame.processed])):
         raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
-    stacks, channel = Stacks(opened.frames), known_channel(frames, channel, besides=nuclei)
+    stacks, channel = Stacks(opened), known_channel(frames, channel, besides=nuclei)
     plan = sightings(frames, stacks, channel if nuclei is None else known_channel(frames, nuclei))
     drawn = CellFigures(opened, plan, out) if figures else None
     with ExitStack() as files:

@@ -36,7 +36,7 @@ td:last-child { overflow-wrap: anywhere }
 def write_report(request: Export, path: Path) -> None:
     frame = request.frames[-1]
     plate = plate_of(request, frame)
-    regions = request.regions_at(Stacks(request.run.frames), frame)
+    regions = request.regions_at(Stacks(request.run), frame)
     plate.outline(region.corners for region in regions)
     info, results = request.run.info, request.results
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
@@ -64,7 +64,7 @@ def _regions(request: Export, frame: StoredFrame, regions: tuple[Region, ...]) -
     rows = region_rows(Inspection(frame), regions)
     header = ["", *(name.replace("_", " ") for name in rows[0])]
     table = _table(header, ([number + 1, *row.values()] for number, row in enumerate(rows)))
-    series = [frame.run[i] for i in Stacks(frame.run.frames).through(frame.record.index)]
+    series = [frame.run[i] for i in Stacks(frame.run).through(frame.record.index)]
     series = [other for other in series[:: math.ceil(len(series) / _POINTS_IN_TIME)] if other.processed]
     if len(series) < 2 or request.frame is not None or not has_lifetime(request.results):
         return table

@@ -56,7 +56,7 @@ class Export:
 
     def regions_at(self, stacks: Stacks, frame: StoredFrame) -> tuple[Region, ...]:
         """Those that belong to a frame's position, or to all."""
-        site = stacks.site_of(frame.record.index)
+        site = stacks.place_of(frame.record.index).position
         return tuple(region for region in self.regions if region.position in (None, site))
 
     def each(self, frames: list[StoredFrame]) -> Iterator[StoredFrame]:

@@ -1,40 +1,55 @@
-"""A run's frames by stage position, z and time."""
+"""A run's frames by position, depth, time and channel, for the exports and the viewer alike."""
 
+from bisect import insort
 from typing import NamedTuple
 
+from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Frame
-
-_AXES = "pgczt"  # position, tile, channel, depth and time point, as in a frame's step
 
 
 class Place(NamedTuple):
-    """Each counted from 0. A tile of a grid, or a channel, is a position of its own."""
+    """Each counted from 0. A tile of a grid is a position of its own."""
 
     position: int
     z: int
     time: int
+    channel: int = 0
+
+
+class _Step(NamedTuple):
+    """The axes of a frame's step, and its ``turn`` among the frames that the plan takes there."""
+
+    p: int
+    g: int
+    c: int
+    z: int
+    t: int
+    turn: int
 
 
 class Stacks:
-    """Places each frame by its step in the plan and its turn in that step, so a lost frame moves no other."""
+    """Places each frame by its step in the plan and its turn in that step, so a lost frame moves no other.
 
-    def __init__(self, frames: list[Frame]) -> None:
-        self._steps: dict[int, tuple[int, ...]] = {}
-        self._frames: dict[tuple[int, ...], int] = {}
+    In a run without steps, a frame's number is its time point.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._steps: dict[int, _Step] = {}
+        self._frames: dict[_Step, int] = {}
+        self._firsts: dict[tuple[int, ...], int] = {}
         self._series: dict[tuple[int, ...], list[int]] = {}
-        self._lengths = [1] * (len(_AXES) + 1)
-        self._latest = 0, 0
-        self.take_in(frames)
+        self._names: dict[tuple[str, int], str | None] = {}
+        self._lengths, self._latest = _Step(1, 1, 1, 1, 1, 1), (0, 0)
+        self.take_in()
 
-    def take_in(self, frames: list[Frame]) -> None:
-        """Add those of a growing run's frames that are new."""
-        for frame in frames[len(self) :]:
-            step = tuple(frame.step.get(axis, 0) for axis in _AXES)
-            turn = frame.index - self._frames.get((*step, 0), frame.index) if frame.step else frame.index
-            self._steps[frame.index], self._frames[*step, turn] = (*step, turn), frame.index
-            self._series.setdefault(step[:-1], []).append(frame.index)
-            self._lengths = [max(n, i + 1) for n, i in zip(self._lengths, (*step, turn), strict=True)]
-            self._latest = max(self._latest, (step[-1], turn))
+    def take_in(self) -> None:
+        """Add the frames that a growing run has gained."""
+        frames = self._run.frames
+        in_order = not self._steps or frames[len(self) - 1].index == next(reversed(self._steps))
+        for frame in frames[len(self) :] if in_order else frames:  # a damaged record may have been mended
+            if frame.index not in self._steps:
+                self._add(frame)
 
     def __len__(self) -> int:
         return len(self._steps)
@@ -44,26 +59,65 @@ class Stacks:
 
     @property
     def sizes(self) -> Place:
-        positions, tiles, channels, depth, _, turns = self._lengths
-        times = self._latest[0] * turns + self._latest[1] + 1
-        return Place(positions * tiles * channels, depth, times) if self._steps else Place(0, 0, 0)
+        n, (t, turn) = self._lengths, self._latest
+        return Place(n.p * n.g, n.z, t * n.turn + turn + 1, n.c) if self._steps else Place(0, 0, 0, 0)
+
+    @property
+    def positions(self) -> list[str]:
+        return [self.position_name(position) for position in range(self.sizes.position)]
+
+    @property
+    def channels(self) -> list[str]:
+        return [self.channel_name(channel) for channel in range(self.sizes.channel)]
+
+    def position_name(self, position: int) -> str:
+        """Its name in the plan, or else its number. A tile adds its own number to that name."""
+        p, tile = divmod(position, self._lengths.g)
+        if not (name := self._names.get(("p", p))):
+            return str(position)
+        return f"{name} tile {tile}" if self._lengths.g > 1 else name
+
+    def channel_name(self, channel: int) -> str:
+        """Its name in the plan, or else its number; empty in a run without channels."""
+        return self._names.get(("c", channel)) or (str(channel) if self._lengths.c > 1 else "")
+
+    def position_title(self, position: int) -> str:
+        name = self.position_name(position)
+        return name if self._names.get(("p", position // self._lengths.g)) else f"Position {name}"
+
+    def caption(self, index: int) -> str:
+        """What tells a frame from others of its time, such as "control, GFP, z 2 (1.5 µm)"."""
+        record, place, sizes = self._run[index].record, self.place_of(index), self.sizes
+        z_um = record.stage_um[2]
+        parts = (
+            self.position_title(place.position) if record.position or sizes.position > 1 else "",
+            record.channel or (f"channel {place.channel}" if sizes.channel > 1 else ""),
+            f"z {place.z}" + ("" if z_um is None else f" ({round(z_um, 3):g} µm)") if sizes.z > 1 else "",
+        )
+        return ", ".join(filter(None, parts))
 
     def place_of(self, index: int) -> Place:
-        p, g, c, z, t, turn = self._steps[index]
-        _, tiles, channels, _, _, turns = self._lengths
-        return Place((p * tiles + g) * channels + c, z, t * turns + turn)
-
-    def site_of(self, index: int) -> int:
-        """The frame's stage position or tile, counted from 0, whatever its channel."""
-        position, tile, *_ = self._steps[index]
-        return position * self._lengths[1] + tile
+        step, n = self._steps[index], self._lengths
+        return Place(step.p * n.g + step.g, step.z, step.t * n.turn + step.turn, step.c)
 
     def frame_at(self, place: Place) -> int | None:
         """None where a frame has not been taken, or is lost."""
-        _, tiles, channels, _, _, turns = self._lengths
-        tile, channel = divmod(place.position, channels)
-        return self._frames.get((*divmod(tile, tiles), channel, place.z, *divmod(place.time, turns)))
+        (p, g), (t, turn) = divmod(place.position, self._lengths.g), divmod(place.time, self._lengths.turn)
+        return self._frames.get(_Step(p, g, place.channel, place.z, t, turn))
 
     def through(self, index: int) -> list[int]:
-        """The frames at the same position and z as this one, in order of time."""
-        return self._series[self._steps[index][: _AXES.index("t")]]
+        """The frames at the same position, z and channel as this one, in order of time."""
+        return self._series[self._steps[index][:4]]
+
+    def _add(self, frame: Frame) -> None:
+        p, g, c, z, t = axes = tuple(frame.step.get(axis, 0) for axis in "pgczt")
+        turn = frame.index
+        if frame.step:
+            first = self._firsts[axes] = min(self._firsts.get(axes, frame.index), frame.index)
+            turn += self._run.dropped_before(frame) - first
+        step = _Step(p, g, c, z, t, turn)
+        self._lengths = _Step(*(max(n, i + 1) for n, i in zip(self._lengths, step, strict=True)))
+        self._latest = max(self._latest, (t, turn))
+        self._names |= {("p", p): frame.position, ("c", c): frame.channel}
+        insort(self._series.setdefault(step[:4], []), frame.index)
+        self._steps[frame.index], self._frames[step] = step, frame.index

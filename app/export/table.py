@@ -47,7 +47,7 @@ def write_table(request: Export, path: Path) -> None:
     """One line for each frame and each region at its position."""
     from flimfuse.runs.inspection import Inspection
 
-    stacks = Stacks(request.run.frames)
+    stacks = Stacks(request.run)
     frames = [f for f in request.frames if not request.regions or request.regions_at(stacks, f)]
     if not frames:
         raise FlimfuseError("The regions belong to other positions than those of these frames.")
@@ -57,7 +57,7 @@ def write_table(request: Export, path: Path) -> None:
                 frame.record.index,
                 region_rows(Inspection(frame), request.regions_at(stacks, frame)),
             )
-            when = {"frame": index, "time_s": frame.time_s, "position": stacks.site_of(index)}
+            when = {"frame": index, "time_s": frame.time_s, "position": stacks.place_of(index).position}
             when |= {"z": stacks.place_of(index).z}
             figures = {name: [row[name] for row in rows] for name in rows[0]}
             about = {"simulated": int(request.run.info.simulated), "channel": frame.channel or ""}

@@ -67,14 +67,15 @@ def _by_position(request: Export) -> list[list[list[StoredFrame | None]]]:
     """Frames as [position][time][z]."""
     if request.frame is not None:
         return [[[request.frames[0]]]]
-    stacks = Stacks(request.run.frames)
+    stacks = Stacks(request.run)
 
     def frame_at(place: Place) -> StoredFrame | None:
         return None if (index := stacks.frame_at(place)) is None else request.run[index]
 
-    positions, depth, times = stacks.sizes
+    positions, depth, times, channels = stacks.sizes
     return [
-        [[frame_at(Place(p, z, t)) for z in range(depth)] for t in range(times)] for p in range(positions)
+        [[frame_at(Place(p, z, t, c)) for z in range(depth)] for t in range(times)]
+        for p, c in np.ndindex(positions, channels)
     ]
 
 

@@ -121,7 +121,9 @@ def _picture(shown: Shown, wanted: Wanted) -> Response:
     frame = shown.frame(index)
     facts = picture.facts | {"frame": index, "layer": picture.layer, "shape": picture.shape}
     facts |= {"place": shown.stacks.place_of(index)._asdict(), "time_s": frame.time_s}
-    facts |= {"site": shown.stacks.site_of(index) if frame.record.step.keys() & {"p", "g"} else None}
+    facts |= {
+        "site": shown.stacks.place_of(index).position if frame.record.step.keys() & {"p", "g"} else None
+    }
     facts |= {"processed": frame.processed, "quality": frame.quality, "stage_um": frame.record.stage_um}
     kind = "image/png" if wanted.lossless else "image/jpeg"
     return Response(picture.encoded(wanted.lossless), headers={"X-Facts": json.dumps(facts)}, media_type=kind)

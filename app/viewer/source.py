@@ -24,7 +24,7 @@ class Shown:
 
     def __init__(self, path: Path) -> None:
         self.run = open_run(path.expanduser().absolute())
-        self.stacks = Stacks(self.run.frames)
+        self.stacks = Stacks(self.run)
         self.key = str(self.run.path)
         self.analysing = threading.Lock()
         self.means: dict[tuple, Any] = {}
@@ -34,7 +34,7 @@ class Shown:
     def refresh(self) -> None:
         with self._lock:
             self.run.refresh()
-            self.stacks.take_in(self.run.frames)
+            self.stacks.take_in()
 
     def __len__(self) -> int:
         return len(self.stacks)

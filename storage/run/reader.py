@@ -14,6 +14,7 @@ from flimfuse.registration.fusion import interleave
 from flimfuse.storage.run.folder import RunFolder
 from flimfuse.storage.run.places import SUMS
 from flimfuse.storage.run.records import (
+    Burst,
     Dropped,
     Ended,
     Event,
@@ -51,6 +52,8 @@ class Run(RunFolder, Sequence["StoredFrame"]):
         self._wanted = results
         self._by_number: dict[int, Frame] = {}
         self._outcomes: dict[tuple[int, int], Result | Failure] = {}
+        self._step = frozenset[tuple[str, int]]()
+        self._drops: dict[frozenset, list[tuple[int, int]]] = {}
         super().__init__(path)
         self.exposures = {name: [] for name in self.info.streams} | self.exposures
         if results is not None and self.results is None:
@@ -70,8 +73,11 @@ class Run(RunFolder, Sequence["StoredFrame"]):
                 self._outcomes[key] = record  # failing to mend one image does not lose the others
         elif isinstance(record, Removed):
             self._outcomes = {key: outcome for key, outcome in self._outcomes.items() if key[0] != record.set}
+        elif isinstance(record, Burst):
+            self._step = frozenset(record.step.items())
         elif isinstance(record, Dropped):
             self.dropped.append(record)
+            self._drops.setdefault(self._step, []).append((self.lengths["frames"], record.count))
         elif isinstance(record, Event):
             self.events.append(record)
         elif isinstance(record, Ended):
@@ -85,6 +91,11 @@ class Run(RunFolder, Sequence["StoredFrame"]):
     def outcome(self, frame: Frame, results: ResultSet | None) -> Result | Failure | None:
         """What became of a frame in one set of results; None while it waits."""
         return self._outcomes.get((results.number, frame.index)) if results else None
+
+    def dropped_before(self, frame: Frame) -> int:
+        """How many frames of its step in the plan were dropped before this one."""
+        drops = self._drops.get(frozenset(frame.step.items()), ())
+        return sum(count for following, count in drops if following <= frame.index)
 
     def unfinished(self) -> list[Frame]:
         """The frames whose result is absent, failed or damaged. It reads every file of the set."""

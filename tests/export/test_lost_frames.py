@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from small_runs import small_run
+from small_runs import STREAMS, small_run
 
 import flimfuse
+from flimfuse.acquisition.framing import Framer
+from flimfuse.core.job import Calibrations
 from flimfuse.export.stacks import Place, Stacks
 from flimfuse.storage.run import pyramids
 from flimfuse.storage.run.journal import JOURNAL
-from flimfuse.storage.run.records import Frame
+from flimfuse.storage.run.records import Burst, BurstEnd, Exposure
+from flimfuse.storage.run.writer import RunWriter
 from flimfuse.viewer.source import Shown
 
 
@@ -41,11 +44,30 @@ def test_the_other_frames_keep_their_numbers(tmp_path, monkeypatch):
     np.testing.assert_array_equal(zarr.open(run.path / "lifetime/1")[:], [*map(pyramids.halved, lifetimes)])
 
 
-def test_frames_are_placed_by_their_step():
-    steps = [{"t": t, "p": p, "z": z} for t in range(2) for p in range(3) for z in range(2)]
-    del steps[2:5]  # all of the second position's first visit, and a plane of the third's
-    stacks = Stacks([Frame(index=i, shots=(), step=step) for i, step in enumerate(steps)])
-    assert (stacks.sizes, stacks.frame_at(Place(1, 0, 0))) == (Place(3, 2, 2), None)
-    for i, step in enumerate(steps):
-        assert stacks.place_of(i) == Place(step["p"], step["z"], step["t"])
-        assert stacks.frame_at(stacks.place_of(i)) == i
+def test_frames_are_placed_by_their_step_and_turn_whichever_are_dropped(tmp_path):
+    """Two frames at each step. The camera loses a third of its exposures, and the real framer pairs them."""
+    rng, framer, places = np.random.default_rng(1), Framer(), []
+    with RunWriter.create(tmp_path / "run", Calibrations(), simulated=True, streams=STREAMS) as writer:
+        growing = Stacks(run := flimfuse.open_run(writer.path))
+        for number, (t, p, c, z) in enumerate(np.ndindex(2, 3, 2, 2)):
+            about = {
+                "step": {"t": t, "p": p, "c": c, "z": z},
+                "position": "abc"[p],
+                "stage_um": (0, 0, z / 2),
+            }
+            records = [Burst(number=number, interval_s=0.1, pair_by="counter", triggers=2, **about)]
+            for turn in range(2):
+                kept = rng.random() > 1 / 3 and (t, p) != (0, 1)
+                places += [Place(p, z, 2 * t + turn, c)] * kept
+                about = {"index": 2 * number + turn, "burst": number, "counter": turn, "time_s": turn / 10}
+                records += [Exposure(detector=name, **about) for name in ("spad", "camera")[: 1 + kept]]
+            for record in (*records, BurstEnd(triggers=2)):
+                writer.commit(record, *framer.feed(record))
+            run.refresh()
+            growing.take_in()
+    for stacks in (growing, Stacks(flimfuse.open_run(run.path))):
+        assert [stacks.place_of(frame.index) for frame in run.frames] == places
+        assert [stacks.frame_at(place) for place in places] == list(range(len(places)))
+        assert (stacks.sizes, stacks.frame_at(Place(1, 0, 0))) == (Place(3, 2, 4, 2), None)
+        assert (stacks.positions, stacks.channels) == (["a", "b", "c"], ["0", "1"])
+        assert stacks.caption(len(places) - 1) == "c, channel 1, z 1 (0.5 µm)"
