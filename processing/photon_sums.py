@@ -3,13 +3,14 @@
 The planes are the photons, and then three for each map: its value, its error from photon noise, and the
 error that it shares with the other samples. The first map is the intensity-weighted mean lifetime. A run
 stores them after the sample's offset (y, x) in pixels from its place on the sensor, which is small and so
-survives rounding.
+survives rounding, and before the number of frames that the picture pools there.
 """
 
 import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.processing.lifetime import LifetimeFit
+from flimfuse.processing.pooling.cells import CELL, TILE
 from flimfuse.registration.layout import sample_positions
 
 
@@ -22,14 +23,28 @@ def region_planes(fit: LifetimeFit, maps: tuple[str, ...]) -> np.ndarray:
     return np.dstack(planes)
 
 
-def to_stored(planes: np.ndarray, positions: np.ndarray, registration: Registration) -> np.ndarray:
-    offsets = positions - _places(registration, len(planes))
-    return np.concatenate([offsets, planes], axis=-1, dtype=np.float32)
+def to_stored(
+    planes: np.ndarray, positions: np.ndarray, registration: Registration, pooled: np.ndarray | None
+) -> np.ndarray:
+    """``pooled`` is a coarse image of the field, of how many frames are pooled; None for the frame alone."""
+    offsets, frames = positions - _places(registration, len(planes)), np.ones((*planes.shape[:2], 1))
+    if pooled is not None:
+        y, x = (
+            (positions[..., axis] / (CELL * TILE * pitch)).astype(np.intp).clip(0, pooled.shape[axis] - 1)
+            for axis, pitch in enumerate(registration.factor)
+        )
+        frames = np.rint(pooled)[y, x, None]
+    return np.concatenate([offsets, planes, frames], axis=-1, dtype=np.float32)
 
 
 def from_stored(sums: np.ndarray, registration: Registration) -> tuple[np.ndarray, np.ndarray]:
     """The planes and the positions."""
-    return sums[..., 2:], sums[..., :2] + _places(registration, len(sums))
+    return sums[..., 2 : sums.shape[-1] // 3 * 3], sums[..., :2] + _places(registration, len(sums))
+
+
+def frames_pooled(sums: np.ndarray) -> np.ndarray:
+    """At each sample; NaN if the stored sums do not say."""
+    return sums[..., -1] if sums.shape[-1] % 3 else np.full(sums.shape[:2], np.nan, np.float32)
 
 
 def _places(registration: Registration, rows: int) -> np.ndarray:

@@ -31,6 +31,7 @@ class PlacedMaps:
     ``sums`` are then None too, and otherwise each sample's ``region_planes``. ``quality`` has the drift and
     the shots' moves. ``pooled`` has each map's samples together with those of the neighbouring frames, and
     ``shared`` their usual error through the background and the response, which pooling does not lessen.
+    ``counts`` is then a coarse image of how many frames are pooled.
     """
 
     guide: np.ndarray
@@ -41,6 +42,7 @@ class PlacedMaps:
     quality: dict[str, float] = field(default_factory=dict)
     pooled: dict[str, pooling.MapPoints] = field(default_factory=dict)
     shared: dict[str, float] = field(default_factory=dict)
+    counts: np.ndarray | None = None
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -135,7 +137,8 @@ def upsample_job(
     """SiSIFUS from the photons of the job's window, guided by its shots' own pictures or by these."""
     pictures = pictures or [pair.intensity for pair in job.pairs]
     samples = _placed(measured(job, recipe), recipe, pictures, pool=len(job.window) > 1)
-    sums = None if samples.sums is None else to_stored(samples.sums, samples.positions, job.registration)
+    sums = samples.sums
+    sums = None if sums is None else to_stored(sums, samples.positions, job.registration, samples.counts)
     return replace(upsample_samples(samples, recipe, progress), sums=sums)
 
 
@@ -151,7 +154,7 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
         return PlacedMaps(pictures[0], arrays["positions"], maps, photons)
     frames = [pooling.Snapshot.within(made.arrays) for made in job.window.values()]
     window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
-    quality, pooled, shared = window.quality() | {"pooled_frames": 1.0}, {}, {}
+    quality, pooled, shared, counts = window.quality() | {"pooled_frames": 1.0}, {}, {}, None
     if pool and "photons" in arrays and np.isfinite(maps["lifetime"][0]).any():
         points, counts = window.pool(job.pairs[0].intensity)
         if counts.max() > 1:  # else the frame's own lattice serves better than a list
@@ -159,7 +162,7 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
             errors = np.mean([made.arrays["shared"] for made in job.window.values()], axis=0)
             shared = dict(zip(maps, errors.tolist(), strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)
-    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared)
+    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared, counts)
 
 
 def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:

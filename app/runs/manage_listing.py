@@ -57,7 +57,7 @@ def _summary(path: Path) -> RunSummary:
     return RunSummary(
         path,
         size_mb(path),
-        _state(run),
+        run_state(run),
         created,
         len(run),
         max(times_s) - min(times_s),
@@ -66,7 +66,7 @@ def _summary(path: Path) -> RunSummary:
     )
 
 
-def _state(run: Run) -> str:
+def run_state(run: Run) -> str:
     """The first of these that holds."""
     if run.journal.damaged:
         return "damaged"
