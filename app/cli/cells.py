@@ -19,7 +19,8 @@ def cells(
         bool, typer.Option("--tracked", help="The labels' numbers already stay with their cells.")
     ] = False,
     channel: Annotated[
-        str | None, typer.Option(help="The channel to outline cells in. By default, the first.")
+        str | None,
+        typer.Option(help="The channel to outline cells in. By default, the first with lifetimes."),
     ] = None,
     nuclei: Annotated[
         str | None, typer.Option(help="A channel of nuclei, around which the cells are grown.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.cell_plan import Sighting, channel_name
+from flimfuse.export.cell_plan import Sighting, channel_of
 from flimfuse.processing.analysis.cells.carrying import Carrier
 from flimfuse.processing.analysis.cells.growing import grow_cells
 from flimfuse.processing.analysis.cells.segmentation import WORKING_DIAMETER, Outlines, find_cells
@@ -62,7 +62,7 @@ class FoundOutlines:
     If the sightings are of nuclei, cells are grown around them in the channel ``grown_in``.
     """
 
-    def __init__(self, diameter: float, shape: tuple[int, int], grown_in: str | None) -> None:
+    def __init__(self, diameter: float, shape: tuple[int, int], grown_in: int | None) -> None:
         self._diameter, self._shape, self._grown_in, numbers = diameter, shape, grown_in, count(1)
         self._trackers = defaultdict[tuple, Tracker](
             lambda: Tracker(min(diameter, WORKING_DIAMETER), numbers)
@@ -73,7 +73,7 @@ class FoundOutlines:
 
     def follow(self, sighting: Sighting, found: Outlines) -> Finish:
         labels, tracks = self._trackers[sighting.series].follow(found.labels, found.light, mend=True)
-        body = next((frame for frame in sighting.served if channel_name(frame) == self._grown_in), None)
+        body = next((frame for frame in sighting.served if channel_of(frame) == self._grown_in), None)
 
         def finish() -> NumberedCells:
             cells = (

@@ -1,28 +1,22 @@
 """From a run to a trace for every cell: outline, follow, measure and write, a few frames at a time."""
 
-import math
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.parallel import in_parallel
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export.cell_figures import CellFigures
 from flimfuse.export.cell_outlines import FoundOutlines, GivenOutlines, Outliner
-from flimfuse.export.cell_plan import Sighting, channel_name, known_channel, position_name, sightings
+from flimfuse.export.cell_plan import check_diameter, chosen_channels, judged_diameter, sightings
 from flimfuse.export.cell_rows import measured_cells
-from flimfuse.export.columns import csv_table
+from flimfuse.export.columns import csv_table, frame_columns
+from flimfuse.export.request import marks_of
 from flimfuse.export.stacks import Stacks
-from flimfuse.processing.analysis.cells.size import SMALLEST_DIAMETER, cell_diameter
 from flimfuse.storage.disk import drafting, refuse_existing
 from flimfuse.storage.label_files import open_labels
 from flimfuse.storage.run.labels import LabelWriter
 from flimfuse.storage.run.reader import open_run
-
-_FRAMES_FOR_SIZE = 3
 
 
 @dataclass(frozen=True)
@@ -48,8 +42,8 @@ def trace_cells(
     *,
     labels: str | Path | None = None,
     tracked: bool = False,
-    channel: str | None = None,
-    nuclei: str | None = None,
+    channel: int | str | None = None,
+    nuclei: int | str | None = None,
     diameter: float | None = None,
     results: str | None = None,
     figures: bool = True,
@@ -58,32 +52,29 @@ def trace_cells(
     """Write a table with a row for each cell in each frame to ``out``, a new ``.csv``, and figures beside it.
 
     Cells of about ``diameter`` pixels are found in the pictures of ``channel``; by default the size is judged
-    from them, and the channel is the first. With a channel of ``nuclei``, those are found and followed, and
-    the cells grown around them. ``labels`` names label images to use instead, whose numbers are ``tracked``
-    if they already stay with the cells. ``results`` names an earlier set.
+    from them, and the channel is the first with lifetimes. With a channel of ``nuclei``, those are found and
+    followed, and the cells grown around them. ``labels`` names label images to use instead, whose numbers
+    are ``tracked`` if they already stay with the cells. ``results`` names an earlier set.
     """
     out, opened = Path(out).expanduser(), open_run(run, results)
     _check_options(out, labels, tracked, nuclei, diameter)
     if not (opened.results and (frames := [frame for frame in opened if frame.processed])):
         raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
-    stacks, channel = Stacks(opened), known_channel(frames, channel, besides=nuclei)
-    plan = sightings(frames, stacks, channel if nuclei is None else known_channel(frames, nuclei))
-    drawn = CellFigures(opened, plan, out) if figures else None
+    stacks, marks = Stacks(opened), marks_of(opened)
+    outlined, grown_in = chosen_channels(opened, stacks, channel, nuclei)
+    plan = sightings(frames, stacks, outlined)
+    drawn = CellFigures(opened, stacks, plan, out) if figures else None
     with ExitStack() as files:
         outline: Outliner
         if labels is None:
-            diameter = diameter or _judged_diameter(plan)
-            outline = FoundOutlines(diameter, opened.results.shape, None if nuclei is None else channel)
+            diameter = diameter or judged_diameter([sighting.frame for sighting in plan])
+            outline = FoundOutlines(diameter, opened.results.shape, grown_in)
         else:
             outline = GivenOutlines(files.enter_context(open_labels(labels)), plan, tracked)
         table = files.enter_context(csv_table(files.enter_context(drafting(out, ".csv"))))
         store, seen = files.enter_context(closing(LabelWriter(opened, opened.results))), set[tuple]()
         for sighting, cells, frame, columns in measured_cells(plan, outline, store, progress):
-            when = {"frame": frame.record.index, "time_s": frame.time_s, "position": position_name(frame)}
-            where = {"channel": channel_name(frame), "z": stacks.place_of(frame.record.index).z}
-            table.add(
-                when | where | columns | {"simulated": int(opened.info.simulated)}, len(columns["cell"])
-            )
+            table.add(frame_columns(frame, stacks, marks, columns), len(columns["cell"]))
             seen.update((sighting.series, number) for number in columns["cell"].tolist())
             if drawn:
                 drawn.add(sighting, cells, frame, columns)
@@ -95,21 +86,13 @@ def trace_cells(
 
 
 def _check_options(
-    out: Path, labels: object, tracked: bool, nuclei: str | None, diameter: float | None
+    out: Path, labels: object, tracked: bool, nuclei: int | str | None, diameter: float | None
 ) -> None:
     if out.suffix.lower() != ".csv":
         raise FlimfuseError(f"The table's name must end with .csv, and {out} does not.")
     refuse_existing(out)
-    if diameter is not None and not SMALLEST_DIAMETER <= diameter < math.inf:
-        raise FlimfuseError(f"A cell's diameter is at least {SMALLEST_DIAMETER:g} pixels, not {diameter:g}.")
+    check_diameter(diameter)
     if labels is not None and (nuclei, diameter) != (None, None):
         raise FlimfuseError("A diameter and nuclei are for finding cells, and labels are given.")
     if labels is None and tracked:
         raise FlimfuseError("Only given labels can be tracked already.")
-
-
-def _judged_diameter(plan: list[Sighting]) -> float:
-    spread = np.unique(np.linspace(0, len(plan) - 1, _FRAMES_FOR_SIZE).astype(int))
-    if not (sizes := [d for d in in_parallel(lambda n: cell_diameter(plan[n].frame.intensity), spread) if d]):
-        raise FlimfuseError("No cells stand out in the pictures. Give their diameter, a channel or labels.")
-    return sorted(sizes)[(len(sizes) - 1) // 2]

@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flimfuse.export.request import pixel_size_um, unit_of
+from flimfuse.export.request import last_mark, pixel_size_um
+from flimfuse.export.stacks import Stacks
+from flimfuse.export.view import unit_of
 from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
+from flimfuse.storage.run.reader import StoredFrame
 
 if TYPE_CHECKING:
     from flimfuse.runs.inspection import Inspection
@@ -18,8 +21,22 @@ if TYPE_CHECKING:
 Columns = dict[str, np.ndarray]
 
 
+def frame_columns(
+    frame: StoredFrame, stacks: Stacks, marks: list[tuple[float, str]], figures: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A frame's figures, amid the columns that say which frame it is."""
+    place, (since_s, mark) = stacks.place_of(frame.record.index), last_mark(marks, frame.time_s)
+    when = {"frame": frame.record.index, "time_s": frame.time_s}
+    where = {"position": stacks.position_name(place.position), "z": place.z}
+    about = {"simulated": int(frame.run.info.simulated), "channel": stacks.channel_name(place.channel)}
+    return {**when, **where, **figures, **about, "mark": mark, "since_mark_s": since_s}
+
+
 def label_columns(inspection: "Inspection", labels: np.ndarray, count: int) -> Columns:
-    """The figures of labels 1 to ``count``. A run without lifetimes has only those up to the intensity."""
+    """The figures of labels 1 to ``count``. A run without lifetimes has only those up to the intensity.
+
+    In a camera-only channel, the others are unknown.
+    """
     light, pictures = inspection.intensity, inspection.pictures
     known = labels * (np.isfinite(light) & np.isfinite(pictures.get("lifetime", light)))
     pixels, pixel_um = Shapes.of(known, count).area, pixel_size_um(inspection.results.registrations[0])

@@ -1,14 +1,18 @@
 """Exporting a run in the form that a file's name asks for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
-from flimfuse.export import pictures, report, table, tiff
+from flimfuse.export import movies, pictures, report, table, tiff
+from flimfuse.export.previews import held_still, is_preview
 from flimfuse.export.request import Export
-from flimfuse.plotting.painting import colour_map
-from flimfuse.processing.analysis.regions import drawn_regions, read_regions
+from flimfuse.export.stacks import number_of
+from flimfuse.export.view import View, unit_of
+from flimfuse.processing.analysis.regions import Region, read_regions
 from flimfuse.storage.disk import drafting, refuse_existing
 from flimfuse.storage.run.reader import open_run
 
@@ -17,8 +21,8 @@ FORMS: dict[str, Callable[[Export, Path], None]] = {
     ".phasor.ome.tif": tiff.write_phasors,
     ".tif": tiff.write_images,
     ".png": pictures.write_png,
-    ".mp4": pictures.write_movie,
-    ".avi": pictures.write_movie,
+    ".mp4": movies.write_movie,
+    ".avi": movies.write_movie,
     ".csv": table.write_table,
     ".html": report.write_report,
 }
@@ -28,21 +32,19 @@ def export_run(
     run: str | Path,
     out: str | Path,
     *,
-    frame: int | None = None,
     results: str | None = None,
-    regions: str | Path | None = None,
-    regions_at: int | None = None,
+    regions: str | Path | Iterable[Region] | None = None,
+    regions_at: int | str | None = None,
     low_ns: float | None = None,
     high_ns: float | None = None,
-    colours: str = "viridis",
-    fps: float = 10.0,
     progress: Progress = silent,
+    **options: Any,
 ) -> None:
     """Write a run's results to ``out``, which must be new and appears only once it is whole.
 
-    Its ending picks one of ``FORMS``. ``frame`` exports that frame alone, and ``results`` names an earlier
-    set. ``regions`` is a ``regions.json`` or ImageJ's ROIs, to use in place of the run's own, and
-    ``regions_at`` the position that they all belong to. ``low_ns`` and ``high_ns`` fix the colour bar.
+    Its ending picks one of ``FORMS``, and the ``options`` are those of a ``View``. ``results`` names an
+    earlier set. ``regions`` may be a ``regions.json`` or ImageJ's ROIs, and ``regions_at`` is the position
+    that they all belong to. ``low_ns`` and ``high_ns`` are ``low`` and ``high`` for a map in nanoseconds.
     """
     out = Path(out).expanduser()
     name = out.name.lower().replace(".tiff", ".tif")
@@ -50,13 +52,17 @@ def export_run(
     if ending is None:
         raise FlimfuseError(f"{out} names no form of export. End it with one of {', '.join(FORMS)}.")
     refuse_existing(out)
-    colour_map(colours)
+    options["regions"] = read_regions(Path(regions)) if isinstance(regions, str | Path) else regions
+    view = View.checked(options, "Options")
+    if (view.low is not None and low_ns is not None) or (view.high is not None and high_ns is not None):
+        raise FlimfuseError("Give each end of the colour bar once: with ns in its name, or without.")
     opened = open_run(run, results)
-    if opened.results is None:
-        raise FlimfuseError(f"{run} holds raw data only. {opened.info.withheld or ''}".strip())
-    outlines = read_regions(Path(regions)) if regions else drawn_regions(opened.path)
-    if regions_at is not None:
-        outlines = tuple(region.changed(position=regions_at) for region in outlines)
-    request = Export(opened, opened.results, frame, outlines, low_ns, high_ns, colours, fps, progress)
-    with drafting(out, ending) as draft:
-        FORMS[ending](request, draft)
+    with held_still(opened) if is_preview(opened) else nullcontext((opened, 0)) as (still, first):
+        request = Export(still, view.changed(low=low_ns, high=high_ns), progress, first)
+        if (low_ns, high_ns) != (None, None) and not unit_of(request.map):
+            raise FlimfuseError(f"The map {request.map} has no lifetimes in ns. Use --low and --high.")
+        if regions_at is not None:
+            position = number_of(regions_at, request.stacks.positions, "position")
+            request.regions = tuple(region.changed(position=position) for region in request.regions)
+        with drafting(out, ending) as draft:
+            FORMS[ending](request, draft)

@@ -1,57 +1,63 @@
-"""The lifetime picture, or else the intensity, with its colour bar and scale bar, as a PNG or a movie."""
+"""A frame as the view shows it: its map with a colour bar and scale bar, its regions and its caption."""
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.request import Export, has_lifetime
-from flimfuse.plotting.plate import Plate
-from flimfuse.storage.disk import write_file
+from flimfuse.export.request import Export, last_mark
+from flimfuse.export.view import map_label
+from flimfuse.plotting.painting import Limits, rising
+from flimfuse.plotting.plate import Plate, usual_limits
 from flimfuse.storage.run.reader import StoredFrame
 
 _PRINT_DPI = 300
+_FRAMES_FOR_LIMITS = 7  # odd, so as not to fall in with two positions that take turns
 
 
-def plate_of(request: Export, frame: StoredFrame, plate: Plate | None = None) -> Plate:
-    """A frame with its time, on a new plate or under the colour bar of this one."""
-    images = frame.intensity, frame.lifetime if has_lifetime(request.results) else None
-    if plate:
-        plate.show(*images)
-    else:
-        limits = request.low_ns, request.high_ns
-        plate = Plate(*images, request.grid, request.run.info.simulated, request.colours, limits)
-    plate.clock.set_text(f"{frame.time_s:.2f} s" if len(frame.run) > 1 else "")
-    return plate
+class Plates:
+    """A plate for each channel. Its colour bar suits all those of ``frames`` that are of the channel."""
+
+    def __init__(self, request: Export, frames: list[StoredFrame]) -> None:
+        self._request, self._frames = request, frames
+        self._plates: dict[int, Plate] = {}
+
+    def of(self, frame: StoredFrame) -> Plate:
+        """The plate of the frame's channel, which shows this frame until it is asked for another."""
+        request, view, images = self._request, self._request.view, self._images(frame)
+        if plate := self._plates.get(channel := self._channel(frame)):
+            plate.show(*images)
+        else:
+            look = view.colours, self._limits(frame), map_label(request.map), view.shading
+            plate = self._plates[channel] = Plate(*images, request.grid, request.run.info.simulated, *look)
+        since_s, mark = last_mark(request.marks, frame.time_s)
+        plate.caption(
+            f"{frame.time_s:.2f} s" if len(frame.run) > 1 else "",
+            request.stacks.caption(frame.record.index),
+            mark and f"{since_s:.1f} s after {mark}",
+        )
+        plate.outline((r.name, r.corners) for r in (request.regions_at(frame) if view.outline else ()))
+        return plate
+
+    def _channel(self, frame: StoredFrame) -> int:
+        return self._request.stacks.place_of(frame.record.index).channel
+
+    def _images(self, frame: StoredFrame) -> tuple[np.ndarray, np.ndarray | None]:
+        name = self._request.map_of(frame)
+        return frame.intensity, None if name == "intensity" else frame.image(name)
+
+    def _limits(self, frame: StoredFrame) -> Limits:
+        """The view's range is that of its map, which a camera-only channel may not have."""
+        request, view = self._request, self._request.view
+        low, high = (view.low, view.high) if request.map_of(frame) == request.map else (None, None)
+        if low is None or high is None:
+            frames = [other for other in self._frames if self._channel(other) == self._channel(frame)]
+            spread = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_FOR_LIMITS).round().astype(int))
+            images = (self._images(frames[number]) for number in spread)
+            ends = [usual_limits(*two) for two in images if two[1] is None or np.isfinite(two[1]).any()]
+            lows, highs = zip(*ends or [(0.0, 1.0)], strict=True)
+            low, high = min(lows) if low is None else low, max(highs) if high is None else high
+        return rising(low, high)
 
 
 def write_png(request: Export, path: Path) -> None:
-    plate_of(request, request.frames[-1]).save(path, _PRINT_DPI)
-
-
-def write_movie(request: Export, path: Path) -> None:
-    """Every frame in the order it was taken, under the colour bar of the middle one."""
-    if not 0.1 <= request.fps <= 240:
-        raise FlimfuseError(f"A movie has 0.1 to 240 frames a second, not {request.fps:g}.")
-    frames = request.frames
-    plate = plate_of(request, frames[len(frames) // 2])
-    plate.figure.set_dpi(float(np.clip(plate.pixels_per_inch, 150, 400)))
-    drawn = plate.filming()
-    height, width = (length // 2 * 2 for length in drawn().shape[:2])  # codecs need even sizes
-    codec = cv2.VideoWriter.fourcc(*("mp4v" if path.suffix == ".mp4" else "MJPG"))
-    movie = cv2.VideoWriter(str(path), codec, request.fps, (width, height))
-    try:
-        if not movie.isOpened():
-            write_file(path, bytes(2**20))  # OpenCV gives no cause, so let a full disk name itself
-            raise FlimfuseError(f"This build of OpenCV cannot write {path.suffix} movies. Try .mp4 or .avi.")
-        for frame in request.each(frames):
-            plate_of(request, frame, plate)
-            movie.write(cv2.cvtColor(drawn()[:height, :width], cv2.COLOR_RGBA2BGR))
-    finally:
-        movie.release()
-    written = cv2.VideoCapture(str(path))  # the writer reports no errors
-    count = written.get(cv2.CAP_PROP_FRAME_COUNT)
-    written.release()
-    if count != len(frames):
-        raise FlimfuseError("The movie came out incomplete. Is the disk full?")
+    Plates(request, [request.shown]).of(request.shown).save(path, _PRINT_DPI)

@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from flimfuse.export.pictures import plate_of
+from flimfuse.export.pictures import Plates
 from flimfuse.export.request import Export, has_lifetime
-from flimfuse.export.stacks import Stacks
 from flimfuse.export.table import region_rows
+from flimfuse.export.view import map_label
 from flimfuse.plotting.calibration import spad_figure
 from flimfuse.plotting.figures import courses_figure
-from flimfuse.processing.analysis.regions import Region
 from flimfuse.storage.run.reader import StoredFrame
 from flimfuse.storage.run.records import Failure
 
-_POINTS_IN_TIME = 200
+_POINTS_IN_TIME, _MOST_PICTURES = 200, 12
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2rem; border-bottom: 1px solid #d5d9de } img { max-width: 100% }
@@ -29,28 +28,34 @@ table { border-collapse: collapse; font-size: 13px; margin: 1rem 0 }
 tr:nth-child(even) { background: #f3f5f7 }
 td, th { padding: .2rem .7rem; text-align: left; vertical-align: top }
 [role=note] { padding: .5rem .8rem; background: #fdf1d3 }
-td:last-child { overflow-wrap: anywhere }
+td:last-child { overflow-wrap: anywhere } .wide { overflow-x: auto } .wide td { overflow-wrap: normal }
 """
 
 
 def write_report(request: Export, path: Path) -> None:
-    frame = request.frames[-1]
-    plate = plate_of(request, frame)
-    regions = request.regions_at(Stacks(request.run), frame)
-    plate.outline(region.corners for region in regions)
-    info, results = request.run.info, request.results
+    """The last frame in view at each position and channel, with its regions over time."""
+    info, results, stacks = request.run.info, request.results, request.stacks
+    latest = {(place.position, place.channel): frame for frame, place in request.placed}
+    shown = [latest[where] for where in sorted(latest)[:_MOST_PICTURES]]
+    plates, sections = Plates(request, shown), {}
+    for frame in shown:
+        heading = ": ".join(filter(None, (f"Frame {frame.record.index}", stacks.caption(frame.record.index))))
+        sections[heading] = _picture(plates.of(frame).figure, "The result", 150) + _regions(request, frame)
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
-    sections = {
-        f"Frame {frame.record.index}": _picture(plate.figure, "The result", 150),
-        "Regions": _regions(request, frame, regions),
+    events = [[event.time_s, event.what, event.text] for event in request.run.events]
+    sections |= {"Marks and events": _table(["time s", "event", "text"], events)} if events else {}
+    sections |= {
         "Frames": _facts(_accounts(request)),
         "Quality": _quality(request),
         "Calibration": _calibration(request),
         "Processing": _facts(made),
         "Settings": _facts(info.model_dump(mode="json", exclude_none=True)),
     }
-    body = f'<p role="note">{escape(results.caveat)}</p>\n' if results.caveat else ""
-    body += "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items())
+    more = f"These are the first {len(shown)} of {len(latest)} positions and channels." * (
+        len(latest) > len(shown)
+    )
+    body = "".join(f'<p role="note">{escape(note)}</p>\n' for note in (results.caveat, more) if note)
+    body += "".join(f"<h2>{escape(name)}</h2>\n{content}\n" for name, content in sections.items())
     title = escape(request.title)
     head = f'<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
     path.write_text(
@@ -58,27 +63,32 @@ def write_report(request: Export, path: Path) -> None:
     )
 
 
-def _regions(request: Export, frame: StoredFrame, regions: tuple[Region, ...]) -> str:
+def _regions(request: Export, frame: StoredFrame) -> str:
+    """Their table, and the course of the map that is shown."""
     from flimfuse.runs.inspection import Inspection
 
+    regions, name = request.regions_at(frame), request.map_of(frame).removesuffix("_std")
     rows = region_rows(Inspection(frame), regions)
-    header = ["", *(name.replace("_", " ") for name in rows[0])]
+    header = ["", *(column.replace("_", " ") for column in rows[0])]
     table = _table(header, ([number + 1, *row.values()] for number, row in enumerate(rows)))
-    series = [frame.run[i] for i in Stacks(frame.run).through(frame.record.index)]
-    series = [other for other in series[:: math.ceil(len(series) / _POINTS_IN_TIME)] if other.processed]
-    if len(series) < 2 or request.frame is not None or not has_lifetime(request.results):
+    table, series = f'<div class="wide">{table}</div>', request.through(frame)
+    if len(series) < 2 or not has_lifetime(request.results) or frame.record.camera_only:
         return table
-    shape = frame.lifetime.shape
+    name = name if name in request.results.recipe.upsampled else "lifetime"
+    series, shape = series[:: math.ceil(len(series) / _POINTS_IN_TIME)], request.results.shape
     masks = [region.mask(shape) for region in regions] or [np.ones(shape, bool)]
-    means = [Inspection(other).means(masks) for other in request.each(series)]
+    means = [Inspection(other).means(masks, name) for other in request.each(series)]
     courses = np.array([[(mean.lifetime, mean.lifetime_std) for mean in row] for row in means])
-    figure = courses_figure([other.time_s for other in series], courses)
-    return table + _picture(figure, "Mean lifetimes over time")
+    times_s, names = [other.time_s for other in series], [str(row["region"]) for row in rows]
+    figure = courses_figure(times_s, courses, names, map_label(name), request.marks)
+    return table + _picture(figure, f"{map_label(name)} over time")
 
 
 def _accounts(request: Export) -> dict[str, Any]:
     run = request.run
     return {
+        "positions": ", ".join(request.stacks.positions),
+        "channels": ", ".join(request.stacks.channels) or None,
         "stored": len(run),
         "processed": sum(frame.processed for frame in run),
         "failed": sum(isinstance(run.outcome(frame, request.results), Failure) for frame in run.frames),

@@ -3,8 +3,11 @@
 from bisect import insort
 from typing import NamedTuple
 
+from flimfuse.core.errors import FlimfuseError
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Frame
+
+_NAMES_LISTED = 30
 
 
 class Place(NamedTuple):
@@ -121,3 +124,18 @@ class Stacks:
         self._names |= {("p", p): frame.position, ("c", c): frame.channel}
         insort(self._series.setdefault(step[:4], []), frame.index)
         self._steps[frame.index], self._frames[step] = step, frame.index
+
+
+def number_of(wanted: int | str, names: list[str], axis: str) -> int:
+    """The place along an axis that a name or a number stands for. Text is a name before it is a number."""
+    if isinstance(wanted, str):
+        spelt = wanted.strip()
+        for same in (str, str.casefold):
+            if len(found := [n for n, name in enumerate(names) if same(name) == same(spelt)]) > 1:
+                raise FlimfuseError(f"Several have the name {spelt!r}. Give the {axis} by number: {found}.")
+            if found:
+                return found[0]
+    if (text := str(wanted).strip()) in map(str, range(len(names))):
+        return int(text)
+    known = ", ".join(names[:_NAMES_LISTED]) + ", …" * (len(names) > _NAMES_LISTED)
+    raise FlimfuseError(f"The run has no {axis} {wanted!r}. It has: {known or 'none'}.")

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.columns import csv_table, label_columns
+from flimfuse.export.columns import csv_table, frame_columns, label_columns
 from flimfuse.export.request import Export
-from flimfuse.export.stacks import Stacks
 from flimfuse.processing.analysis.regions import Region, label_layers
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ def region_rows(inspection: "Inspection", regions: tuple[Region, ...]) -> list[R
 
 
 def _pooled(inspection: "Inspection", mask: np.ndarray) -> Row:
-    pooled = inspection.decay(inspection.within(mask))
+    pooled = inspection.decay(inspection.within(mask)) if inspection.pictures else None
     return {
         "pooled_counts": round(pooled.counts.sum()) if pooled else 0,
         "pooled_lifetime_ns": pooled.lifetime if pooled else math.nan,
@@ -47,18 +46,11 @@ def write_table(request: Export, path: Path) -> None:
     """One line for each frame and each region at its position."""
     from flimfuse.runs.inspection import Inspection
 
-    stacks = Stacks(request.run)
-    frames = [f for f in request.frames if not request.regions or request.regions_at(stacks, f)]
+    frames = [frame for frame in request.frames if not request.regions or request.regions_at(frame)]
     if not frames:
         raise FlimfuseError("The regions belong to other positions than those of these frames.")
     with csv_table(path) as table:
         for frame in request.each(frames):
-            index, rows = (
-                frame.record.index,
-                region_rows(Inspection(frame), request.regions_at(stacks, frame)),
-            )
-            when = {"frame": index, "time_s": frame.time_s, "position": stacks.place_of(index).position}
-            when |= {"z": stacks.place_of(index).z}
+            rows = region_rows(Inspection(frame), request.regions_at(frame))
             figures = {name: [row[name] for row in rows] for name in rows[0]}
-            about = {"simulated": int(request.run.info.simulated), "channel": frame.channel or ""}
-            table.add(when | figures | about, len(rows))
+            table.add(frame_columns(frame, request.stacks, request.marks, figures), len(rows))

@@ -1,7 +1,6 @@
 """Cells' traces by position, and their outlines."""
 
 import math
-import textwrap
 from dataclasses import dataclass, field
 
 import cv2
@@ -10,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from flimfuse.plotting.figures import draw_marks, time_unit
 from flimfuse.plotting.painting import stretched
 
 _MOST_COLUMNS, _PICTURE_SIDE = 4, 800
 _OUTLINE = (255, 200, 0)
-_TIME_UNITS = (3600, "h"), (60, "min"), (1, "s")
 
 
 @dataclass
@@ -33,7 +32,7 @@ def traces_figure(rows: dict[str, list[Traces]], marks: list[tuple[float, str]],
     figure = Figure(figsize=(max(4 * across, 6), 2.8 * down * len(rows) + 0.6), layout="constrained")
     grid = figure.subplots(down * len(rows), across, sharex=True, squeeze=False).reshape(len(rows), -1)
     end_s = max(traces.means[-1][0] for row in rows.values() for traces in row)
-    seconds, unit = next(pair for pair in _TIME_UNITS if end_s >= 5 * pair[0] or pair[0] == 1)
+    seconds, unit = time_unit(end_s)
     for panels, (quantity, row) in zip(grid, rows.items(), strict=True):
         limits = _limits(row)
         for number, (axes, traces) in enumerate(zip(panels, row, strict=False)):
@@ -57,13 +56,7 @@ def _draw(axes: Axes, traces: Traces, marks: list[tuple[float, str]], seconds: f
         time_s / seconds, mean - 1.96 * error, mean + 1.96 * error, color="0.2", alpha=0.2, lw=0
     )
     axes.plot(time_s / seconds, mean, "o" if len(mean) == 1 else "-", color="0.1")
-    for at_s, text in marks:
-        axes.axvline(at_s / seconds, color="0.3", linestyle="--", linewidth=0.8)
-        note = " " + textwrap.shorten(text, 40, placeholder="…")
-        place = axes.get_xaxis_transform()
-        axes.text(
-            at_s / seconds, 0.98, note, transform=place, va="top", size=8, parse_math=False, clip_on=True
-        )
+    draw_marks(axes, marks, seconds)
     axes.set_title(traces.title, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
 

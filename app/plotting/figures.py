@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from flimfuse.plotting.painting import colour_map, grey_limits
@@ -11,6 +12,10 @@ from flimfuse.storage.disk import writing
 
 if TYPE_CHECKING:
     from flimfuse.processing.evaluation import Evaluation
+
+_TIME_UNITS = (3600, "h"), (60, "min"), (1, "s")
+_MARK_LETTERS = 40
+_MOST_IN_LEGEND = 10  # the colours repeat from there
 
 
 def panels_figure(panels: dict[str, np.ndarray], title: str, width_um: float | None) -> Figure:
@@ -52,15 +57,43 @@ def comparison_figure(found: "Evaluation") -> Figure:
     return figure
 
 
-def courses_figure(times_s: list[float], courses: np.ndarray) -> Figure:
-    """Regions' lifetimes over time, from (time, region, value and standard error)."""
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    axes = figure.add_subplot(xlabel="Time (s)", ylabel="Mean lifetime (ns), 95% interval")
+def courses_figure(
+    times_s: list[float], courses: np.ndarray, names: list[str], label: str, marks: list[tuple[float, str]]
+) -> Figure:
+    """Regions' means of a map over time, from (time, region, value and standard error)."""
+    figure, (seconds, unit) = Figure(figsize=(8, 3), layout="constrained"), time_unit(times_s[-1])
+    axes = figure.add_subplot(xlabel=f"Time ({unit})", ylabel=f"{label}, 95% interval")
+    times = np.divide(times_s, seconds)
     for number, (value, error) in enumerate(courses.transpose(1, 2, 0)):
-        axes.plot(times_s, value, label=str(number + 1))
-        axes.fill_between(times_s, value - 1.96 * error, value + 1.96 * error, alpha=0.2)
-    figure.legend(loc="outside right upper", title="Region")
+        name = f"{number + 1}: {shortened(names[number], _MARK_LETTERS)}"
+        axes.plot(times, value, label=name if number < _MOST_IN_LEGEND else None)
+        axes.fill_between(times, value - 1.96 * error, value + 1.96 * error, alpha=0.2)
+    draw_marks(axes, marks, seconds)
+    for text in figure.legend(loc="outside right upper").get_texts():
+        text.set_parse_math(False)
     return figure
+
+
+def time_unit(end_s: float) -> tuple[int, str]:
+    """The seconds in the unit that suits an axis of this length, and its name."""
+    return next(pair for pair in _TIME_UNITS if end_s >= 5 * pair[0] or pair[0] == 1)
+
+
+def draw_marks(axes: Axes, marks: list[tuple[float, str]], seconds: float) -> None:
+    """On a time axis in units of so many ``seconds``. The texts step down, so neighbours stay legible."""
+    for number, (at_s, text) in enumerate(marks):
+        axes.axvline(at_s / seconds, color="0.3", linestyle="--", linewidth=0.8)
+        note, place = " " + shortened(text, _MARK_LETTERS), axes.get_xaxis_transform()
+        top = 0.98 - 0.07 * (number % 4)
+        axes.text(
+            at_s / seconds, top, note, transform=place, va="top", size=8, parse_math=False, clip_on=True
+        )
+
+
+def shortened(text: str, letters: int) -> str:
+    """A user's text as one line of at most so many letters."""
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    return line if len(line) <= letters else line[: letters - 1] + "…"
 
 
 def save_figure(figure: Figure, path: Path, dpi: int = 110) -> None:

@@ -62,6 +62,10 @@ def choose_limits(values: np.ndarray, weight: np.ndarray, low: float | None, hig
     if low is None or high is None:
         usual = _seen_limits(thinned(values), thinned(weight))
         low, high = usual[0] if low is None else low, usual[1] if high is None else high
+    return rising(low, high)
+
+
+def rising(low: float, high: float) -> Limits:
     if not -1e30 < low < high < 1e30:
         raise FlimfuseError(f"The colour bar must rise, but it would run from {low:g} to {high:g}.")
     return low, high

@@ -1,4 +1,4 @@
-"""The lifetime picture, or else the intensity, with its colour bar and scale bar."""
+"""A map, or else the intensity, with its colour bar and scale bar."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
@@ -16,8 +17,9 @@ from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 from flimfuse.core.geometry import Registration
-from flimfuse.plotting.figures import save_figure
+from flimfuse.plotting.figures import save_figure, shortened
 from flimfuse.plotting.painting import (
+    Limits,
     choose_limits,
     colour_map,
     display_weight,
@@ -27,34 +29,42 @@ from flimfuse.plotting.painting import (
 )
 
 _WIDTH_IN, _BAR_IN = 5.0, 0.9
+_LINE_LETTERS, _NAME_LETTERS = 48, 24  # as many as fit in a line of the caption, and on a region
 _LETTERING: dict[str, Any] = {
     "color": "white",
     "fontsize": 11,
+    "parse_math": False,
     "path_effects": [withStroke(linewidth=2, foreground="black")],
 }
+
+
+def usual_limits(intensity: np.ndarray, values: np.ndarray | None) -> Limits:
+    """The colour bar that suits a map, or without one the intensity."""
+    if values is None:
+        return grey_limits(intensity)
+    return choose_limits(values, display_weight(intensity), None, None)
 
 
 class Plate:
     """A figure whose colour bar suits these images, and which can then show others.
 
-    Colour is lifetime, brightness is intensity, and black is unknown.
+    Colour is the map's value, brightness with ``shading`` is intensity, and black is unknown.
     """
 
     def __init__(
         self,
         intensity: np.ndarray,
-        lifetime: np.ndarray | None,
+        values: np.ndarray | None,
         grid: Registration | None = None,
         simulated: bool = False,
         colours: str = "viridis",
-        limits_ns: tuple[float | None, float | None] = (None, None),
+        limits: Limits | None = None,
+        label: str = "Lifetime (ns)",
+        shading: bool = True,
     ) -> None:
-        self._colours = colours
-        self._limits = (
-            grey_limits(intensity)
-            if lifetime is None
-            else choose_limits(lifetime, display_weight(intensity), *limits_ns)
-        )
+        self._colours, self._shading = colours, shading
+        self._limits = limits or usual_limits(intensity, values)
+        self._outlines: list[Artist] = []
         rows, columns = intensity.shape
         tall = grid.factor[1] / grid.factor[0] if grid else 1
         width, height = np.multiply([columns, rows * tall], _WIDTH_IN / max(columns, rows * tall))
@@ -69,30 +79,38 @@ class Plate:
         self._image.set_extent((-0.5, columns - 0.5, rows - 0.5, -0.5))
         self.axes.autoscale(False)
         bar = self.figure.add_axes(((width + 0.1) / whole[0], 0.04, 0.16 / whole[0], 0.92))
-        scale, label = ("gray", "Intensity") if lifetime is None else (colour_map(colours), "Lifetime (ns)")
+        scale, label = ("gray", "Intensity") if values is None else (colour_map(colours), label)
         self.figure.colorbar(ScalarMappable(Normalize(*self._limits), scale), cax=bar, label=label)
         corner: dict[str, Any] = {"transform": self.axes.transAxes, "va": "top", **_LETTERING}
-        self.clock = self.axes.text(0.02, 0.975, "", **corner)
+        self._caption = self.axes.text(0.02, 0.975, "", clip_on=True, **corner)
         if simulated:
             self.axes.text(0.98, 0.975, "Simulated", ha="right", **corner)
         self._add_scale_bar(
             *(columns * grid.pixel_um, "µm") if grid and grid.pixel_um else (columns, "pixels")
         )
-        self.show(intensity, lifetime)
+        self.show(intensity, values)
 
-    def show(self, intensity: np.ndarray, lifetime: np.ndarray | None) -> None:
+    def show(self, intensity: np.ndarray, values: np.ndarray | None) -> None:
         self._image.set_data(
             cv2.merge([stretched(intensity, self._limits)] * 3)
-            if lifetime is None
-            else paint(lifetime, self._limits, self._colours, display_weight(intensity))
+            if values is None
+            else paint(
+                values, self._limits, self._colours, display_weight(intensity) if self._shading else None
+            )
         )
 
-    def outline(self, polygons: Iterable[ArrayLike]) -> None:
-        """Draw and number regions, given their (y, x) corners."""
-        for number, corners in enumerate(polygons):
+    def caption(self, *lines: str) -> None:
+        self._caption.set_text("\n".join(shortened(line, _LINE_LETTERS) for line in lines if line))
+
+    def outline(self, regions: Iterable[tuple[str, ArrayLike]]) -> None:
+        """Draw these regions, and no others, given their names and (y, x) corners."""
+        while self._outlines:
+            self._outlines.pop().remove()
+        for name, corners in regions:
             y, x = np.transpose(corners)
-            self.axes.fill(x, y, fill=False, color="white", linewidth=1)
-            self.axes.text(x.mean(), y.mean(), str(number + 1), clip_on=True, **_LETTERING)
+            self._outlines += self.axes.fill(x, y, fill=False, color="white", linewidth=1)
+            text, where = shortened(name, _NAME_LETTERS), {"ha": "center", "va": "center", "clip_on": True}
+            self._outlines.append(self.axes.text(x.mean(), y.mean(), text, **_LETTERING | where))
 
     def filming(self) -> Callable[[], np.ndarray]:
         """A function that gives the plate as it then stands, in RGBA bytes.

@@ -24,7 +24,7 @@ PHASOR = ("phasor_g", "phasor_s")
 
 @dataclass(frozen=True)
 class RegionMean:
-    """One region's item of the lifetime's ``RegionMeans``."""
+    """One region's item of ``RegionMeans``. For another map, ``lifetime`` is that map's value."""
 
     samples: int
     lifetime: float
@@ -44,6 +44,10 @@ class Inspection:
     def job(self) -> Job:
         if self.frame.run.info.streams.keys() == {"camera"}:
             raise FlimfuseError(f"{self.frame.run.path} comes from a camera alone, and has no lifetimes.")
+        if self.frame.record.camera_only:
+            raise FlimfuseError(
+                f"The channel {self.frame.channel} is the camera's alone, and has no lifetimes."
+            )
         return Jobs(self.frame.run, self.results).alone(self.frame.record)
 
     @cached_property
@@ -65,25 +69,29 @@ class Inspection:
     def intensity(self) -> np.ndarray:
         return self.frame.intensity
 
+    @property
+    def maps(self) -> list[str]:
+        """The run's maps, beginning with the lifetime; none from a camera alone."""
+        return list(takewhile(self.results.outputs.__contains__, self.results.recipe.upsampled))
+
     @cached_property
     def pictures(self) -> dict[str, np.ndarray]:
-        """The result's maps, beginning with the lifetime; none from a camera alone."""
-        names = takewhile(self.results.outputs.__contains__, self.results.recipe.upsampled)
-        return {name: self.frame.image(name) for name in names}
+        """This frame's maps; none in a camera-only channel."""
+        return {} if self.frame.record.camera_only else {name: self.frame.image(name) for name in self.maps}
 
     def label_means(self, labels: np.ndarray, count: int) -> dict[str, RegionMeans]:
         """Each map's means in the labels 1 to ``count`` of an image."""
         if not self.pictures:
-            return {}
+            return dict.fromkeys(self.maps, RegionMeans(np.zeros(count, int), *np.full((3, count), np.nan)))
         pitch = self.results.registrations[self.frame.record.registration].factor
         means = self.own_photons.means(labels, count, self.intensity, list(self.pictures.values()), pitch)
         return dict(zip(self.pictures, means, strict=True))
 
-    def means(self, masks: Iterable[np.ndarray]) -> list[RegionMean]:
-        """The lifetime in each mask of the image."""
+    def means(self, masks: Iterable[np.ndarray], name: str = "lifetime") -> list[RegionMean]:
+        """The lifetime, or another map, in each mask of the image."""
         found = dict[int, RegionMean]()
         for labels, members in label_layers(masks):
-            figures = (part.tolist() for part in self.label_means(labels, len(members))["lifetime"])
+            figures = (part.tolist() for part in self.label_means(labels, len(members))[name])
             found |= dict(zip(members, map(RegionMean, *figures), strict=True))
         return [found[number] for number in range(len(found))]
 
@@ -124,7 +132,7 @@ class Inspection:
     def phasor(self) -> tuple[np.ndarray, np.ndarray]:
         """The calibrated (g, s) at the laser's frequency: as stored, or else upsampled by ``live``."""
         recipe = self.results.recipe
-        if set(PHASOR) <= set(recipe.maps) and self.frame.processed:
+        if set(PHASOR) <= set(recipe.maps) and self.frame.processed and not self.frame.record.camera_only:
             return self.frame.image(PHASOR[0]), self.frame.image(PHASOR[1])
         if not isinstance(cube := self.job.pairs[0].spad, Cube) or cube.gate_ns is not None:
             raise FlimfuseError("Phasors need photon histograms, and this run has none.")

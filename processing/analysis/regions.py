@@ -14,6 +14,7 @@ from flimfuse.core.text import read_text
 from flimfuse.processing.analysis.rois import read_rois
 
 REGIONS_FILE = "regions.json"
+MOST_REGIONS = 1000
 
 Place = Annotated[float, Field(ge=-1e6, le=1e6)]
 
@@ -43,7 +44,7 @@ class Region(Model):
 class Regions(Model):
     """The content of a ``regions.json``."""
 
-    regions: tuple[Region, ...] = Field((), max_length=1000)
+    regions: tuple[Region, ...] = Field((), max_length=MOST_REGIONS)
 
 
 def label_layers(masks: Iterable[np.ndarray]) -> list[tuple[np.ndarray, list[int]]]:

@@ -126,6 +126,11 @@ class Frame(Model):
     gaps: tuple[str, ...] = ()
     pauses: int = 0
 
+    @property
+    def camera_only(self) -> bool:
+        """Whether it has nothing but the camera's exposures, and so no lifetimes."""
+        return all(shot.exposures.keys() == {"camera"} for shot in self.shots)
+
 
 class Dropped(Model):
     """``count`` frames in a row, from ``trigger`` on, without one whole pair.

@@ -140,7 +140,9 @@ def test_report_stands_alone_and_keeps_names_as_text(run, tmp_path):
     parser.feed((tmp_path / "cells.html").read_text("utf-8"))
     assert "script" not in dict(tags)
     sources = [dict(attributes)["src"] for tag, attributes in tags if tag == "img"]
-    assert [source[:15] for source in sources] == 3 * ["data:image/png;"]
+    assert [source[:15] for source in sources] == 5 * [
+        "data:image/png;"
+    ]  # two for each position, and the timing
     wanted = {
         *NAMES,
         "a&b µ.ome.zarr (simulated)",

@@ -55,4 +55,4 @@ def test_regions_belong_to_their_position_or_to_all(tmp_path):
     flimfuse.export_run(run, tmp_path / "box.csv", regions=tmp_path / "box.roi", regions_at=0)
     assert [(row["position"], row["pixels"]) for row in read_table(tmp_path / "box.csv")] == [("0", "50")]
     with pytest.raises(flimfuse.FlimfuseError, match="other positions"):
-        flimfuse.export_run(run, tmp_path / "none.csv", regions_at=2)
+        flimfuse.export_run(run, tmp_path / "none.csv", regions_at=1, frame=0)

@@ -1,8 +1,11 @@
 """The place, size and form of every object in a label image, in one pass."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
+from scipy.ndimage import find_objects
 
 _PIXEL_SPREAD = np.eye(2) / 12  # a pixel is a square, not a point
 
@@ -64,6 +67,15 @@ def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     np.not_equal(labels[:, 1:], labels[:, :-1], out=begins[:, 1:])
     starts = np.flatnonzero(begins)
     return starts, labels.take(starts)
+
+
+def polygons(labels: np.ndarray) -> Iterator[tuple[int, list[list[int]]]]:
+    """Each label, and the corners (y, x) of its largest part's outline, to within a pixel."""
+    for label, box in enumerate(find_objects(labels), start=1):
+        if box:
+            inside, corner = (labels[box] == label).view(np.uint8), (box[1].start, box[0].start)
+            parts = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=corner)[0]
+            yield label, cv2.approxPolyDP(max(parts, key=cv2.contourArea), 0.8, True)[:, 0, ::-1].tolist()
 
 
 def ellipse_distance(points: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
