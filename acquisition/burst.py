@@ -11,6 +11,7 @@ from flimfuse.acquisition.drain import Drain
 from flimfuse.acquisition.pairing import NAMES
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
+from flimfuse.acquisition.unrecorded import camera_needs, readings
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import ExposureLost, Request
 from flimfuse.storage.run.records import Blink, Burst, BurstEnd, Record
@@ -55,14 +56,17 @@ class BurstTaker:
 
     def take(self, burst: Burst, request: Request) -> None:
         """Record a burst. After a failure, what the detectors still hold is recorded before it is raised."""
-        detectors = self._rig.detectors.items()
+        detectors = (camera_needs(self._rig) if burst.camera_only else self._rig.detectors).items()
         self._drains = drains = [Drain(*item, burst, request, self._run, self._origin) for item in detectors]
         try:
             armed = all(self._attempt(drain, drain.start) for drain in drains)
             self._commit(self._as_armed(burst))
             if armed:
                 with ThreadPoolExecutor(len(drains), "record") as pool:
-                    jobs = [pool.submit(self._attempt, each, partial(self._empty, each)) for each in drains]
+                    jobs = [
+                        pool.submit(self._attempt, each, partial(self._empty, each, burst, request))
+                        for each in drains
+                    ]
                     if drains[0].measures_light:
                         self._blink_when_needed(jobs, burst.interval_s)
         finally:
@@ -108,8 +112,13 @@ class BurstTaker:
     def _should_stop(self) -> bool:
         return bool(self._errors) or self._interrupted()
 
-    def _empty(self, drain: Drain) -> None:
-        drain.run(self._commit, self._should_stop, self._rig.settings.acquisition.timeout_s)
+    def _empty(self, drain: Drain, burst: Burst, request: Request) -> None:
+        timeout_s = self._rig.settings.acquisition.timeout_s
+        if burst.camera_only and drain.name == "spad":
+            for _ in readings(drain.detector, request, self._should_stop, timeout_s):
+                pass
+            return
+        drain.run(self._commit, self._should_stop, timeout_s)
         silent = not (drain.reached or self._should_stop())
         self._empty_bursts[drain.name] = self._empty_bursts[drain.name] + 1 if silent else 0
         if self._empty_bursts[drain.name] >= _EMPTY_BURSTS:

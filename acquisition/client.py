@@ -13,19 +13,22 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import (
     Acquire,
     Command,
+    Controls,
     Mark,
+    MarkPosition,
     Message,
     Move,
     Refusal,
     RunStatus,
     StagePlace,
     Status,
+    Switch,
 )
 from flimfuse.core.plan import Plan
 from flimfuse.core.sockets import connected
 from flimfuse.core.wire import decode, encode
 
-_Answer = TypeVar("_Answer", Status, StagePlace)
+_Answer = TypeVar("_Answer", Status, StagePlace, Controls)
 _CONNECT_S = 3.0
 _STATUS_TRIES = 6  # a dropped connection loses a request, and only this one is safe to repeat
 
@@ -44,10 +47,11 @@ class Client:
     def acquire(self, frames: int | None = None, *, name: str | None = None, **plan: Any) -> RunStatus:
         """Start a run and return at once.
 
-        ``plan`` takes the fields of ``Plan``; ``sequence`` may be a useq object.
+        ``plan`` takes the fields of ``Plan``; ``sequence`` and ``channels`` may be useq objects.
         """
-        if hasattr(plan.get("sequence"), "model_dump"):
-            plan["sequence"] = plan["sequence"].model_dump(mode="json", exclude_unset=True)
+        plan["sequence"] = _plain(plan.get("sequence"))
+        if isinstance(plan.get("channels"), list | tuple):
+            plan["channels"] = [_plain(channel) for channel in plan["channels"]]
         return self._ask(Acquire(plan=Plan.checked({"frames": frames, **plan}, "The plan"), name=name)).runs[
             -1
         ]
@@ -55,9 +59,9 @@ class Client:
     def status(self) -> Status:
         return self._ask(Command(kind="status"))
 
-    def stop(self) -> Status:
+    def stop(self, *, keep_backlog: bool = False) -> Status:
         """End the recording. With none under way, let go of the runs that still wait for a worker."""
-        return self._ask(Command(kind="stop"))
+        return self._ask(Command(kind="stop-recording" if keep_backlog else "stop"))
 
     def pause(self) -> Status:
         return self._ask(Command(kind="pause"))
@@ -81,6 +85,22 @@ class Client:
         return self._exchange(
             Move.checked({"x": x, "y": y, "z": z, "relative": relative}, "The move"), StagePlace
         )
+
+    def controls(self) -> Controls:
+        """Where the microscope stands, its channels and autofocus, and the marked positions."""
+        return self._exchange(Command(kind="controls"), Controls)
+
+    def set_channel(self, channel: str) -> Controls:
+        """Switch channel, between runs. A preview begins again in the new one."""
+        return self._exchange(Switch.checked({"channel": channel}, "The channel"), Controls)
+
+    def mark_position(self, name: str | None = None) -> Controls:
+        """Remember where the stage and the focus stand, for plans that are ``marked``."""
+        return self._exchange(MarkPosition.checked({"name": name}, "The position"), Controls)
+
+    def forget_position(self, name: str | None = None) -> Controls:
+        """Forget a marked position or, with no name, all of them."""
+        return self._exchange(MarkPosition.checked({"name": name, "forget": True}, "The position"), Controls)
 
     def shutdown(self) -> Status:
         """End the recording, and the daemon."""
@@ -139,3 +159,7 @@ class Client:
                 reply.error if isinstance(reply, Refusal) else f"{self.address} is not a daemon."
             )
         return reply
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(mode="json", exclude_unset=True) if hasattr(value, "model_dump") else value

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import zmq
 
+from flimfuse.acquisition.controls import controls_of, mark_position
 from flimfuse.acquisition.dispatch import Dispatcher
 from flimfuse.acquisition.motion import move_by_hand
 from flimfuse.acquisition.recorder import Recorder
@@ -23,18 +24,23 @@ from flimfuse.core.messages import (
     Command,
     Done,
     Mark,
+    MarkPosition,
     Message,
     Move,
     Ready,
     Refusal,
     StagePlace,
     Status,
+    Switch,
 )
+from flimfuse.core.plan import Plan
 from flimfuse.core.settings import Recipe
 from flimfuse.core.wire import decode
 from flimfuse.storage.run.space import free_gb
 
 _CLOSED_RUNS_SHOWN = 10
+_PREVIEW_ENDS_S = 5.0
+"""How long a switch of channel waits for a preview to end, during which nobody else is answered."""
 log = logging.getLogger(__name__)
 
 
@@ -45,6 +51,7 @@ class Daemon:
         self._rig, self._socket, self._check_recipe = rig, socket, check_recipe
         self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s)
         self._sessions: list[Session] = []
+        self._latest = Plan()
         self._previews = tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True)
         self.shutting_down = threading.Event()
 
@@ -78,6 +85,7 @@ class Daemon:
         return Status(
             simulated=self._rig.simulated,
             workers=len(self._dispatcher.workers),
+            data_folder=str(self._rig.settings.data_folder.absolute()),
             free_gb=free_gb(self._rig.settings.data_folder),
             runs=tuple(session.status() for session in self._sessions),
         )
@@ -98,6 +106,12 @@ class Daemon:
             self._dispatcher.collect(peer, message, arrays)
         elif isinstance(message, Acquire):
             self._acquire(message)
+        elif isinstance(message, Switch | MarkPosition) or message.kind == "controls":
+            if isinstance(message, Switch):
+                self._switch(message.channel)
+            elif isinstance(message, MarkPosition):
+                mark_position(self._rig, message)
+            return controls_of(self._rig)
         elif isinstance(message, Command):
             self._obey(message.kind)
         elif isinstance(message, Mark):
@@ -116,11 +130,27 @@ class Daemon:
             raise FlimfuseError("Nothing is being recorded.")
         return recorder
 
+    def _refuse_during_a_run(self, doing: str) -> None:
+        """A preview is for finding a place, but any other run owns the microscope."""
+        if any(session.recording and not session.preview for session in self._sessions):
+            raise FlimfuseError(f"A run is being recorded. Stop it before {doing}.")
+
+    def _switch(self, name: str) -> None:
+        """A preview has one channel's calibrations, so another takes its place."""
+        self._refuse_during_a_run("switching channel")
+        channel = self._rig.channel(name)
+        if preview := self._recorder():
+            preview.stopping.set()
+            preview.join(_PREVIEW_ENDS_S)
+            if preview.is_alive():
+                raise FlimfuseError("The preview is still ending. Switch channel again in a moment.")
+        self._rig.presets.switch(channel)
+        if preview:
+            self._acquire(Acquire(plan=self._latest.changed(channels=(), camera_only=())))
+
     def _move(self, move: Move) -> StagePlace:
-        """A preview is for finding a place, but any other run owns the stage."""
         if (move.x, move.y, move.z) != (None, None, None):
-            if any(session.recording and not session.preview for session in self._sessions):
-                raise FlimfuseError("A run is being recorded. Stop it before moving the stage.")
+            self._refuse_during_a_run("moving the stage")
             move_by_hand(self._rig, move)
         x, y, z = self._rig.microscope.position()
         return StagePlace(x=x, y=y, z=z)
@@ -133,6 +163,7 @@ class Daemon:
         folder = Path(self._previews.name) if request.plan.preview else settings.data_folder
         recorder = Recorder(self._rig, request.plan, _run_path(folder, request.name))
         recorder.start()
+        self._latest = request.plan
         for session in filter(lambda session: session.preview, self._sessions):
             session.close_if_done()
             shutil.rmtree(session.writer.path, ignore_errors=True)
@@ -149,7 +180,7 @@ class Daemon:
         if command == "shutdown":
             self.shutting_down.set()
             self._socket.linger = 500  # for the reply
-        elif command == "stop" and recorder:
+        elif command in ("stop", "stop-recording") and recorder:
             recorder.stopping.set()
         elif command == "stop":  # let go of the backlog, which `flimfuse process` can then take
             for session in self._sessions:

@@ -35,10 +35,11 @@ class _Ticket:
 
 @dataclass
 class _Worker:
-    """``held`` are the frames of the last window that it was sent."""
+    """``held`` are the frames of the last window that it was sent, and ``channel`` whose calibrations."""
 
     credit: int
     session: Session | None = None
+    channel: int = 0
     held: tuple[int, ...] = ()
     tickets: dict[int, _Ticket] = field(default_factory=dict)
     busy_since: float = 0.0
@@ -117,11 +118,12 @@ class Dispatcher:
         ticket = worker.tickets[number]
         try:
             job, work, arrays = ticket.packed.result()
-            if worker.session is not ticket.session:
+            channel = ticket.task.link.frame.registration
+            if worker.session is not ticket.session or worker.channel != channel:
                 setup = Setup(recipe=ticket.session.recorder.recipe)
                 if not self._deliver(peer, setup, pack_groups(job.calibrations.to_arrays())):
                     return
-                worker.session, worker.held = ticket.session, ()
+                worker.session, worker.channel, worker.held = ticket.session, channel, ()
             if not self._deliver(peer, work, without_held(arrays, worker.held)):
                 return
         except Exception as error:  # whatever is wrong with one frame, the recording goes on

@@ -56,7 +56,8 @@ class Framer:
         return out
 
     def _add(self, slot: Slot, cause: str | None = None) -> None:
-        absent = [NAMES[name] for name in DETECTORS if name not in slot.exposures]
+        wanted = ("camera",) if self._burst.camera_only else DETECTORS
+        absent = [NAMES[name] for name in wanted if name not in slot.exposures]
         if slot.trigger >= (self._burst.triggers or math.inf) and (absent or self._burst.triggering):
             return  # a detector that missed triggers ran on beyond the plan
         self._skip_to(slot.trigger, None)
@@ -91,12 +92,15 @@ class Framer:
                 shots.setdefault(burst.number, (burst, []))[1].append(exposures)
         if shots:
             burst, pairs = next(iter(shots.values()))
+            cube = pairs[0].get("spad")
             self._out.append(
                 Frame(
                     index=self._frames,
                     shots=tuple(_shot(*shot) for shot in shots.values()),
-                    time_s=pairs[0]["spad" if pairs[0]["spad"].latest_s is None else "camera"].time_s,
+                    time_s=(cube if cube and cube.latest_s is None else pairs[0]["camera"]).time_s,
                     step=burst.step,
+                    channel=burst.channel,
+                    registration=burst.step.get("c", 0),
                     position=burst.position,
                     stage_um=burst.stage_um,
                     gaps=gaps,
@@ -149,6 +153,8 @@ def _indices(pairs: list[dict[str, Exposure]]) -> dict[str, tuple[int, ...]]:
 
 
 def _shot(burst: Burst, pairs: list[dict[str, Exposure]]) -> Shot:
+    if burst.camera_only:
+        return Shot(exposures={"camera": _indices(pairs)["camera"]})
     times = [pair["spad"].exposure_ms or 0.0 for pair in pairs]
     readouts = [pair["spad"].readouts or 0 for pair in pairs]
     return Shot(

@@ -52,7 +52,12 @@ class Jobs:
     def _job(self, frame: Frame, measure: bool, reconstruct: bool) -> Job:
         run, recipe = self._run, self._results.recipe
         pairs = [
-            Pair(picture, self._spad(shot) if measure else None, shot.shift, shot.camera_moved)
+            Pair(
+                picture,
+                self._spad(shot) if measure and not frame.camera_only else None,
+                shot.shift,
+                shot.camera_moved,
+            )
             for shot, picture in zip(
                 frame.shots, [] if run.camera_only else self._pictures(frame), strict=False
             )
@@ -61,7 +66,7 @@ class Jobs:
             np.stack([run.exposure("camera", index) for index in shot.exposures["camera"]])
             for shot in (frame.shots if reconstruct and recipe.traits.sharpens else ())
         )
-        calibrations = run.calibrations(self._results.calibration)
+        calibrations = run.calibrations(self._results.calibration).of_channel(frame.registration)
         calibrations = replace(
             calibrations,
             camera=calibrations.camera if recipe.traits.sharpens else None,  # large, and already applied

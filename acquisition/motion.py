@@ -59,8 +59,7 @@ class Motion:
     def go_to(self, step: Step) -> None:
         self.rest()
         if step.z_um is not None:
-            self._rig.microscope.move_z(step.z_um)
-            time.sleep(self._rig.settings.acquisition.settle_ms / 1000)
+            move_focus(self._rig, step.z_um)
         if step.xy_um != (None, None):
             here = self._stage.position()
             self._stage.move(
@@ -77,6 +76,11 @@ class Motion:
         home, self._home = self._home, None
         if home is not None:
             self._scanner.move(home)
+
+
+def move_focus(rig: Rig, z_um: float) -> None:
+    rig.microscope.move_z(z_um)
+    time.sleep(rig.settings.acquisition.settle_ms / 1000)
 
 
 def move_by_hand(rig: Rig, move: Move) -> None:

@@ -36,6 +36,8 @@ class Pairer:
     def add(self, exposure: Exposure) -> list[Slot]:
         """The triggers that this exposure settles."""
         self._waiting[exposure.detector].append(exposure)
+        if self._burst.camera_only:
+            return self.close()
         slots = []
         while all(self._waiting.values()):
             lead = self._place(self._waiting["spad"][0]) - self._place(self._waiting["camera"][0])

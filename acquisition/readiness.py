@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.checks import shape_text
 from flimfuse.core.decay import Response
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.geometry import Circumstances, Conditions, MoveCalibration, Registration
+from flimfuse.core.geometry import Channel, Circumstances, Conditions, MoveCalibration, Registration
 from flimfuse.core.job import Calibrations
 from flimfuse.core.settings import RigSettings
 from flimfuse.registration.camera_region import CAMERA_ROI, maps_under, region_in, registration_under
@@ -24,21 +25,36 @@ CAMERA_SHAPE = "camera shape"
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """Calibrations that come with the devices, and stand in for files that the calibration folder lacks."""
+    """Calibrations that come with the devices, and stand in for files that the calibration folder lacks.
+
+    ``channels`` has those of any channel, by name, whose timing and registration are not these.
+    """
 
     registration: Registration | None = None
     spad: SpadCalibration | None = None
     camera: CameraCalibration | None = None
     moves: tuple[MoveCalibration, ...] = ()
+    channels: dict[str, "BuiltIn"] = field(default_factory=dict)
+
+    def of_channel(self, channel: Channel | None) -> "BuiltIn":
+        return self.channels.get(channel.name, self) if channel else self
 
 
 @dataclass(frozen=True)
 class Readiness:
-    """The calibrations that hold. ``problems`` are by calibration step; with any, a run gets no results."""
+    """The calibrations that hold, with one registration for each channel or none at all.
 
-    registration: Registration | None
+    ``problems`` are by calibration step; with any, a run gets no results.
+    """
+
+    registrations: tuple[Registration, ...]
     calibrations: Calibrations
     problems: dict[str, str]
+
+    @property
+    def registration(self) -> Registration | None:
+        """The first channel's."""
+        return next(iter(self.registrations), None)
 
     @property
     def withheld(self) -> str | None:
@@ -53,13 +69,16 @@ def assess(settings: RigSettings, now: Circumstances, built_in: BuiltIn | None =
         try:
             return load(settings, now, built_in or BuiltIn())
         except FlimfuseError as error:
-            problems[step] = str(error)
+            if str(error) not in problems.get(step, ""):
+                problems[step] = f"{problems.get(step, '')} {error}".strip()
             return None
 
-    registration, timing = attempt("registration", _registration), attempt("timing", _timing)
-    spad, irf = timing or (None, None)
+    channels = now.channels or (None,)
+    grids = [attempt("registration", partial(_registration, channel)) for channel in channels]
+    first, *others = (attempt("timing", partial(_timing, channel)) or Calibrations() for channel in channels)
     files = read_method_files(settings.processing.files)
-    return Readiness(registration, Calibrations(spad, attempt("camera", _camera), irf, files), problems)
+    known = Calibrations(first.spad, attempt("camera", _camera), first.irf, files, dict(enumerate(others, 1)))
+    return Readiness(tuple(filter(None, grids)) if all(grids) else (), known, problems)
 
 
 def move_calibration(
@@ -79,7 +98,10 @@ def optical_conditions(now: Circumstances) -> Conditions:
     return (now.optics or {}) | {CAMERA_SHAPE: shape_text(now.camera_shape)}
 
 
-def _registration(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> Registration:
+def _registration(
+    channel: Channel | None, settings: RigSettings, now: Circumstances, built_in: BuiltIn
+) -> Registration:
+    """A channel without its own takes the rig's: filters shift the picture, which every frame corrects."""
     wanted, layout, sensor_shape = (
         settings.registration,
         settings.spad.layout,
@@ -91,8 +113,9 @@ def _registration(settings: RigSettings, now: Circumstances, built_in: BuiltIn) 
         found = from_points(*read_point_pairs(wanted.points), layout, sensor_shape)
     else:
         found = (
-            find_calibration(settings.calibration_folder, "registration", Registration)
-            or built_in.registration
+            find_calibration(settings.calibration_folder, "registration", Registration, channel)
+            or find_calibration(settings.calibration_folder, "registration", Registration)
+            or built_in.of_channel(channel).registration
         )
     if found is None:
         raise FlimfuseError("The detectors are not registered: run `flimfuse calibrate registration`.")
@@ -117,19 +140,27 @@ def check_registration(registration: Registration, layout: str, now: Circumstanc
 
 
 def _timing(
-    settings: RigSettings, now: Circumstances, built_in: BuiltIn
-) -> tuple[SpadCalibration | None, Response | None]:
+    channel: Channel | None, settings: RigSettings, now: Circumstances, built_in: BuiltIn
+) -> Calibrations:
+    """Never another channel's, whose laser has another delay and whose colour another response."""
     if not (now.bin_width_ns and now.period_ns):  # lifetimes that were fitted elsewhere
-        return None, None
-    spad = settings.spad
-    found = find_calibration(settings.calibration_folder, "timing", SpadCalibration) or built_in.spad
+        return Calibrations()
+    if channel and channel.camera_only:
+        return Calibrations()
+    found = (
+        find_calibration(settings.calibration_folder, "timing", SpadCalibration, channel)
+        or built_in.of_channel(channel).spad
+    )
     if found:
         found.check(now.spad_shape, now.bin_width_ns, now.period_ns, now.timing)
     elif not now.calibrated:
-        raise FlimfuseError("The SPAD array's timing is not calibrated: run `flimfuse calibrate timing`.")
-    if spad.irf:
-        return found, Response(*read_irf(spad.irf, now.bin_width_ns, spad.irf_bin_width_ns))
-    return found, None
+        which = f' For {channel.name}, add `--channel "{channel}"`.' if channel else ""
+        raise FlimfuseError(
+            f"The SPAD array's timing is not calibrated: run `flimfuse calibrate timing`.{which}"
+        )
+    path = (channel and settings.of_channel(channel.group, channel.name).irf) or settings.spad.irf
+    irf = Response(*read_irf(path, now.bin_width_ns, settings.spad.irf_bin_width_ns)) if path else None
+    return Calibrations(found, irf=irf)
 
 
 def _camera(settings: RigSettings, now: Circumstances, built_in: BuiltIn) -> CameraCalibration | None:

@@ -7,26 +7,23 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from flimfuse.acquisition.burst import BurstTaker
+from flimfuse.acquisition.channels import PlannedChannel
+from flimfuse.acquisition.experiment import Experiment
 from flimfuse.acquisition.framing import Framer
-from flimfuse.acquisition.motion import Motion
-from flimfuse.acquisition.readiness import assess, move_calibration
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
-from flimfuse.acquisition.steps import Step, plan_steps, with_field_size
-from flimfuse.acquisition.triggering import expected_triggering, is_running, pair_by, planned_request
+from flimfuse.acquisition.steps import Step
+from flimfuse.acquisition.triggering import expected_triggering, is_running, pair_by
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.plan import Plan
-from flimfuse.registration.layout import double_scan_shifts
+from flimfuse.drivers.autofocus import FocusLost
 from flimfuse.storage.run.reader import Run, open_run
-from flimfuse.storage.run.records import Blink, Burst, Dropped, Ended, Event, Frame, Record, Stream
+from flimfuse.storage.run.records import Blink, Burst, Dropped, Ended, Event, EventKind, Frame, Record
 from flimfuse.storage.run.space import check_reserve
-from flimfuse.storage.run.writer import RunWriter
 
 log = logging.getLogger(__name__)
 
@@ -39,28 +36,11 @@ class Recorder(threading.Thread):
 
     def __init__(self, rig: Rig, plan: Plan, path: Path, blinks: int = 0) -> None:
         super().__init__(name="recorder")
-        settings, spad = rig.settings, rig.spad.info
-        plan = with_field_size(plan, rig)
-        self._rig, self._plan = rig, plan
-        self._request, self._pair_by = planned_request(rig, plan), pair_by(rig)
-        self._triggering = (
-            expected_triggering(rig, self._request, plan.dark, blinks)
-            if self._pair_by == "evidence"
-            else None
-        )
-        if len(spad.shape) != 3 or not spad.bin_width_ns:
-            raise FlimfuseError("The SPAD driver must state a (y, x, bin) shape and a bin width.")
-        if spad.period_ns and not math.isclose(spad.period_ns, settings.laser.period_ns, rel_tol=0.005):
-            raise FlimfuseError(
-                f"The SPAD array measures a laser rate of {1000 / spad.period_ns:.4g} MHz, "
-                f"but laser.rate_mhz is {settings.laser.rate_mhz:g}."
-            )
-        double = double_scan_shifts(settings.spad.layout, (spad.shape[0], spad.shape[1]))
-        self._shifts = double if plan.double_scan else plan.shifts or ((0.0, 0.0),)
-        self._steps, self.planned = plan_steps(plan, rig)
-        self._motion = Motion(rig, self._shifts)
-        self.recipe = settings.processing.changed(preset=plan.preset)
-        self.writer = self._create(path)
+        self._experiment = experiment = Experiment(rig, plan)
+        self._rig, self._plan, self._motion, self._blinks = rig, experiment.plan, experiment.motion, blinks
+        self._channel: PlannedChannel | None = None
+        self.planned, self.recipe = experiment.frames, experiment.recipe
+        self.writer = experiment.create_run(path)
         self.frames: deque[tuple[Frame, float]] = deque()
         self.stored = self.dropped = self.pauses = 0
         self.recording_s = 0.0
@@ -91,7 +71,7 @@ class Recorder(threading.Thread):
             self.note("resume")
             self.paused.clear()
 
-    def note(self, what: Literal["mark", "pause", "resume"], text: str = "") -> None:
+    def note(self, what: EventKind, text: str = "") -> None:
         """Record an event, from any thread."""
         time_s = self._taker.clock_s()
         with self._framing:
@@ -107,39 +87,6 @@ class Recorder(threading.Thread):
             self.error = self.error or f"No frame was stored. {self.problem}"
         self._attempt(lambda: self._commit(Ended(error=self.error)))
 
-    def _create(self, path: Path) -> RunWriter:
-        rig, now, stage = self._rig, self._rig.circumstances(), None
-        ready = assess(rig.settings, now, rig.built_in)
-        with suppress(FlimfuseError):  # only stitching needs it
-            stage = move_calibration(rig.settings, now, rig.built_in, "stage")
-        check_reserve(path, rig.settings.daemon.reserve_gb)
-        camera, spad = rig.camera.info, rig.spad.info
-        timing = {
-            "bin_width_ns": spad.bin_width_ns,
-            "period_ns": rig.settings.laser.period_ns,
-            "start_ns": spad.start_ns,
-            "gate_ns": spad.gate_ns,
-        }
-        streams = {
-            "camera": Stream.checked({"shape": camera.shape, "dtype": camera.dtype}, "The camera"),
-            "spad": Stream.checked({"shape": spad.shape, "dtype": spad.dtype, **timing}, "The SPAD driver"),
-        }
-        steady = self._plan.sequence is None and len(self._shifts) * self._plan.sum == 1
-        writer = RunWriter.create(
-            path,
-            ready.calibrations,
-            simulated=rig.simulated,
-            streams=streams,
-            interval_s=1 / self._request.fps if steady else None,
-            settings=rig.settings.model_dump(mode="json") | {"plan": self._plan.model_dump(mode="json")},
-            circumstances=now,
-            stage=stage,
-            withheld=ready.withheld,
-        )
-        if ready.registration and not ready.withheld:
-            writer.begin_results(self.recipe, (ready.registration,))
-        return writer
-
     def _attempt(self, action: Callable[[], None]) -> None:
         try:
             action()
@@ -150,22 +97,45 @@ class Recorder(threading.Thread):
     def _follow_plan(self) -> None:
         """A step that a pause has made late puts off those after it, so that they keep their interval."""
         origin_s = 0.0
-        for step in self._steps:
-            origin_s = self._taker.clock_s() if step.restarts_clock else origin_s
-            if not self._wait(origin_s + step.due_s):
-                return
-            origin_s += min(self._paused_s, self._taker.clock_s() - origin_s - step.due_s)
-            self._paused_s = 0.0
-            self._motion.go_to(step)
-            goal = self.stored + self.dropped + (step.frames or math.inf)
-            while (left := goal - self.stored - self.dropped) > 0 and self._wait(0.0):
-                self._take(step, None if left == math.inf else int(left))
+        with self._experiment.focuser.in_charge(), self._rig.presets.restored():
+            for step in self._experiment.steps:
+                origin_s = self._taker.clock_s() if step.restarts_clock else origin_s
+                if not self._wait(origin_s + step.due_s):
+                    return
+                origin_s += min(self._paused_s, self._taker.clock_s() - origin_s - step.due_s)
+                self._paused_s = 0.0
+                channel = self._go_to(step)
+                goal = self.stored + self.dropped + (step.frames or math.inf)
+                while (left := goal - self.stored - self.dropped) > 0 and self._wait(0.0):
+                    self._take(step, channel, None if left == math.inf else int(left))
 
-    def _take(self, step: Step, frames: int | None) -> None:
+    def _go_to(self, step: Step) -> PlannedChannel:
+        """The step's place, channel and focus. A focus that is lost is noted, and the run goes on."""
+        channel, focuser = self._experiment.channels[step.index.get("c", 0)], self._experiment.focuser
+        if channel is not self._channel and channel.name and channel.channel:
+            self._rig.presets.switch(channel.channel)
+        self._channel = channel
+        self._motion.go_to(focuser.corrected(step))
+        try:
+            focuser.focus_if_due(step, channel.request, self.stopping.is_set)
+        except FocusLost as error:
+            self.problem = f"The autofocus failed{f' at {step.position}' if step.position else ''}. {error}"
+            log.warning("%s", self.problem)
+            self.note("focus-lost", self.problem)
+        return channel
+
+    @property
+    def _shifts(self) -> tuple[tuple[float, float], ...]:
+        """They fill in the SPAD array's gaps, so a camera-only channel has no use for them."""
+        return ((0.0, 0.0),) if self._channel and self._channel.camera_only else self._experiment.shifts
+
+    def _take(self, step: Step, channel: PlannedChannel, frames: int | None) -> None:
         """All the frames in one burst, or one frame in a burst for each shift."""
-        rig, plan, shots = self._rig, self._plan, len(self._shifts)
+        rig, plan, request, shots = self._rig, self._plan, channel.request, len(self._shifts)
         triggers = plan.sum if shots > 1 else frames and frames * plan.sum
-        before = self.stored + self.dropped
+        before, way = self.stored + self.dropped, pair_by(rig)
+        way = "time" if channel.camera_only and way == "evidence" else way  # it has nothing to be paired with
+        expected = expected_triggering(rig, request, plan.dark, self._blinks) if way == "evidence" else None
         for shot, shift in enumerate(self._shifts):
             if shot and self.stopping.is_set():
                 return
@@ -173,22 +143,23 @@ class Recorder(threading.Thread):
             rig.microscope.set_shutter(not plan.dark)
             burst = Burst(
                 number=next(self._bursts),
-                interval_s=1 / self._request.fps,
-                pair_by=self._pair_by,
+                interval_s=1 / request.fps,
+                pair_by=way,
                 triggers=triggers,
-                triggering=self._triggering
-                and self._triggering.changed(running=is_running(rig, self._request)),
+                triggering=expected and expected.changed(running=is_running(rig, request)),
                 sum=plan.sum,
                 shot=shot,
                 shots=shots,
                 shift=shift,
                 camera_moved=self._motion.camera_moves,
                 step=step.index,
+                channel=channel.name,
+                camera_only=channel.camera_only,
                 position=step.position,
                 pauses=self.pauses,
                 stage_um=rig.microscope.position(),
             )
-            self._taker.take(burst, replace(self._request, triggers=triggers))
+            self._taker.take(burst, replace(request, triggers=triggers))
         if self.stored + self.dropped == before and not self._interrupted() and frames is None:
             raise FlimfuseError("Both detectors ended their sequences without an exposure.")
 

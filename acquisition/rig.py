@@ -3,19 +3,31 @@
 from dataclasses import dataclass
 
 from flimfuse.acquisition.readiness import BuiltIn
-from flimfuse.core.geometry import Circumstances
+from flimfuse.core.geometry import Channel, Circumstances
 from flimfuse.core.settings import RigSettings
+from flimfuse.drivers.autofocus import HardwareAutofocus
 from flimfuse.drivers.microscope import Microscope
+from flimfuse.drivers.presets import Presets
 from flimfuse.drivers.protocol import Detector
 
 
 @dataclass(frozen=True)
 class Rig:
+    """Simulated and replayed detectors share a ``software_trigger`` in place of a wire."""
+
     settings: RigSettings
     microscope: Microscope
     camera: Detector
     spad: Detector
     built_in: BuiltIn
+    presets: Presets
+    autofocus: HardwareAutofocus | None = None
+    software_trigger: bool = False
+
+    def channel(self, text: str) -> Channel:
+        """A channel by its name, or by ``GROUP/NAME``, if the rig can take it."""
+        self.presets.check(channel := self.presets.named(text))
+        return self._as_listed(channel)
 
     @property
     def detectors(self) -> dict[str, Detector]:
@@ -32,6 +44,7 @@ class Rig:
     def circumstances(self) -> Circumstances:
         """As the devices stand now."""
         settings, spad, optics = self.settings, self.spad.info, self.microscope.conditions()
+        channel = self.presets.current()
         sensor = {name: value for name, value in optics.items() if name.startswith("camera")}
         return Circumstances(
             camera_shape=self.camera.info.shape,
@@ -43,4 +56,8 @@ class Rig:
             camera=sensor
             | {f"camera.properties.{name}": value for name, value in settings.camera.properties.items()},
             timing={"spad.sync_delay_ns": settings.spad.sync_delay_ns},
+            channels=(self._as_listed(channel),) if channel else (),
         )
+
+    def _as_listed(self, channel: Channel) -> Channel:
+        return channel.changed(camera_only=self.settings.of_channel(channel.group, channel.name).camera_only)

@@ -124,7 +124,8 @@ class Schedule:
     def _task_for(self, target: FrameLink) -> Task | None:
         if (target, True) in self._running:
             return None
-        window, gathered = target.window(self._reach) if self._measures else [], self._targets[target]
+        measures = self._measures and not target.frame.camera_only
+        window, gathered = target.window(self._reach) if measures else [], self._targets[target]
         gathered |= {
             link: self._measurements[link]
             for link in window

@@ -1,6 +1,7 @@
 """Reading a useq sequence. Whatever the rig could not follow to the letter is refused, by its name."""
 
 import copy
+import math
 from datetime import timedelta
 from typing import Any
 
@@ -10,8 +11,8 @@ from pydantic import ValidationError
 from flimfuse.acquisition.sequence_keys import refuse_unknown, refuse_unused
 from flimfuse.core.errors import FlimfuseError
 
-AXES = {"t": "time_plan", "p": "stage_positions", "g": "grid_plan", "z": "z_plan"}
-_FOLLOWED = {*AXES.values(), "axis_order", "metadata", "uid"}
+AXES = {"t": "time_plan", "p": "stage_positions", "g": "grid_plan", "c": "channels", "z": "z_plan"}
+_FOLLOWED = {*AXES.values(), "autofocus_plan", "axis_order", "metadata", "uid"}
 _MOST_PLACES = 100_000
 """Of tiles, or of depths. They are laid out before the run starts."""
 
@@ -39,6 +40,8 @@ def read_sequence(values: dict[str, Any]) -> useq.MDASequence:
         raise FlimfuseError(
             "Positions cannot have sequences or properties of their own. Take them as separate runs."
         )
+    if any(channel.camera for channel in sequence.channels):
+        raise FlimfuseError("A channel cannot have a camera of its own.")
     _check_ranges(sequence)
     return sequence
 
@@ -59,15 +62,22 @@ def parse_sequence(values: dict[str, Any]) -> useq.MDASequence:
 
 def count_steps(sequence: useq.MDASequence) -> int:
     """As many as it yields, which is not always what useq's own counts say. A grid needs its field size."""
-    steps = (1 + sum(phase.loops - 1 for phase in _phases(sequence))) * (len(sequence.stage_positions) or 1)
-    for name, places in (("grid_plan", sequence.grid_plan), ("z_plan", sequence.z_plan)):
-        if places is None:
-            continue
-        if (count := places.num_positions()) > _MOST_PLACES:
-            raise FlimfuseError(f"The sequence's {name} has {count:,} places; the limit is {_MOST_PLACES:,}.")
-        _require(count := sum(1 for _ in places), f"{name} has no place in it")
-        steps *= count
-    return steps
+    times = 1 + sum(phase.loops - 1 for phase in _phases(sequence))
+    tiles, depths = _count_places("grid_plan", sequence.grid_plan), _count_places("z_plan", sequence.z_plan)
+    at_one_place = sum(
+        math.ceil(times / channel.acquire_every) * (depths if channel.do_stack else 1)
+        for channel in sequence.channels
+    )
+    return (len(sequence.stage_positions) or 1) * tiles * (at_one_place or times * depths)
+
+
+def _count_places(name: str, places: Any) -> int:
+    if places is None:
+        return 1
+    if (count := places.num_positions()) > _MOST_PLACES:
+        raise FlimfuseError(f"The sequence's {name} has {count:,} places; the limit is {_MOST_PLACES:,}.")
+    _require(count := sum(1 for _ in places), f"{name} has no place in it")
+    return count
 
 
 def _phases(sequence: useq.MDASequence) -> list[Any]:
@@ -89,6 +99,8 @@ def _check_ranges(sequence: useq.MDASequence) -> None:
         _require(depths.get("top", 0) >= depths.get("bottom", 0), "z_plan.top lies below its bottom")
         _require(depths.get("range", 0) >= 0, "z_plan.range is negative")
         _require(depths.get("step", 1) > 0, "z_plan.step must be above 0; go_up sets the direction")
+    if focus := sequence.autofocus_plan:
+        _require(focus.axes and {*focus.axes} <= {*"tpgc"}, "autofocus_plan.axes must be among t, p, g and c")
     if grid := vars(sequence.grid_plan) if sequence.grid_plan else {}:
         _require(max(grid.get("overlap", [0])) < 100, "grid_plan.overlap must be under 100 per cent")
         for name in ("fov_width", "fov_height"):

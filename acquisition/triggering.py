@@ -19,11 +19,18 @@ _JOINS_S = 1.0
 """A detector that delivered within this time and two intervals is taken to be still at work."""
 
 
-def planned_request(rig: Rig, plan: Plan) -> Request:
-    """The rate and the exposure that a plan comes to on this rig."""
+def planned_request(rig: Rig, plan: Plan, channel_ms: float | None = None) -> Request:
+    """The rate and the exposure that a plan comes to on this rig.
+
+    A channel's own exposure lowers the rate to fit it, unless the plan or a foreign trigger fixes that.
+    """
     settings = rig.settings.acquisition
     fps = plan.fps or settings.fps
-    exposure_ms = plan.exposure_ms or settings.exposure_ms or _default_exposure_ms(rig, fps)
+    sets_pace = rig.software_trigger or (rig.spad.info.timed and settings.trigger != "external")
+    if channel_ms and sets_pace and not plan.fps:
+        readout_s = _readout_s(rig)
+        fps = min(fps, _MOST_BUSY / (channel_ms / 1000 + readout_s) if readout_s else 1000 / channel_ms)
+    exposure_ms = channel_ms or plan.exposure_ms or settings.exposure_ms or _default_exposure_ms(rig, fps)
     if exposure_ms > 1000.001 / fps:
         raise FlimfuseError(f"An exposure of {exposure_ms:g} ms does not fit {fps:g} frames a second.")
     return Request(None, fps, exposure_ms, wired=settings.trigger != "software")
@@ -37,8 +44,12 @@ def _default_exposure_ms(rig: Rig, fps: float) -> float:
     settings, self_paced = rig.settings, rig.camera.info.simulated
     if settings.acquisition.trigger == "camera" and not (settings.camera.rate_property or self_paced):
         return 1000 / fps
-    readout_s = max(detector.info.readout_s for detector in rig.detectors.values())
+    readout_s = _readout_s(rig)
     return 1000 * (max(_MOST_BUSY / fps - readout_s, _LEAST_EXPOSED / fps) if readout_s else 1 / fps)
+
+
+def _readout_s(rig: Rig) -> float:
+    return max(detector.info.readout_s for detector in rig.detectors.values())
 
 
 def latency_conditions(rig: Rig, request: Request) -> Conditions:

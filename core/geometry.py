@@ -47,11 +47,24 @@ class MoveCalibration(Model):
         return abs(a * d - b * c) ** -0.5
 
 
+class Channel(Model):
+    """A preset of a Micro-Manager group. It was ``chosen`` by a plan or by hand, or else found in place."""
+
+    group: str
+    name: str
+    camera_only: bool = False
+    chosen: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.group}/{self.name}"
+
+
 class Circumstances(Model):
     """The state of the detectors, which a calibration must have been made in to hold.
 
     Registrations and moves depend on ``optics``, the camera's maps on ``camera``, and the timing on
     ``timing``, the bins and the laser. A SPAD array that is ``calibrated`` needs no timing calibration.
+    Each of the ``channels`` has a timing and a registration of its own.
     """
 
     camera_shape: tuple[int, ...]
@@ -62,3 +75,8 @@ class Circumstances(Model):
     optics: Conditions | None = None
     camera: Conditions | None = None
     timing: Conditions | None = None
+    channels: tuple[Channel, ...] = ()
+
+    def channel_at(self, number: int) -> Channel | None:
+        """That of a frame's ``registration``; None on a rig that is in no channel."""
+        return self.channels[number] if self.channels else None

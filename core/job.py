@@ -4,7 +4,7 @@ A frame goes through it twice: it is measured, and then reconstructed from its o
 measurements.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,12 +19,21 @@ ArrayGroups = dict[str, Arrays]
 
 @dataclass(frozen=True, eq=False)
 class Calibrations:
-    """What is known about the sensors for a whole run. ``files`` are the arrays of the recipe's files."""
+    """What is known about the sensors for a whole run. ``files`` are the arrays of the recipe's files.
+
+    ``spad`` and ``irf`` are the first channel's, and ``channels`` has the others' by number.
+    """
 
     spad: SpadCalibration | None = None
     camera: CameraCalibration | None = None
     irf: Response | None = None
     files: dict[str, np.ndarray] = field(default_factory=dict)
+    channels: dict[int, "Calibrations"] = field(default_factory=dict)
+
+    def of_channel(self, number: int) -> "Calibrations":
+        """All that holds for a frame with this ``registration``."""
+        own = self.channels.get(number, Calibrations()) if number else self
+        return replace(self, spad=own.spad, irf=own.irf, channels={})
 
     def to_arrays(self) -> ArrayGroups:
         groups = {
@@ -32,15 +41,23 @@ class Calibrations:
         }
         if self.irf:
             groups["irf"] = {"weights": self.irf.weights, "step_ns": np.array([self.irf.step_ns])}
+        for number, own in self.channels.items():
+            groups |= {f"{name}-{number}": arrays for name, arrays in own.to_arrays().items()}
         return groups | ({"files": self.files} if self.files else {})
 
     @classmethod
     def from_arrays(cls, groups: ArrayGroups) -> "Calibrations":
+        channels: dict[int, ArrayGroups] = {}
+        for group, arrays in groups.items():
+            name, _, number = group.partition("-")
+            if number:
+                channels.setdefault(int(number), {})[name] = arrays
         return cls(
             SpadCalibration.from_arrays(groups["spad"]) if "spad" in groups else None,
             CameraCalibration.from_arrays(groups["camera"]) if "camera" in groups else None,
             Response(groups["irf"]["weights"], groups["irf"]["step_ns"].item()) if "irf" in groups else None,
             groups.get("files", {}),
+            {number: cls.from_arrays(own) for number, own in channels.items()},
         )
 
 
@@ -101,7 +118,7 @@ class Job:
     unbroken run of frames, by number and in order, among them its own under ``frame``.
 
     Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
-    calibration. A run from a camera alone has no ``pairs``.
+    calibration. A run from a camera alone has no ``pairs``, and a camera-only channel's have no ``spad``.
     """
 
     pairs: list[Pair]
@@ -116,7 +133,7 @@ class Job:
 
     @property
     def to_measure(self) -> bool:
-        return bool(self.pairs) and not self.window
+        return not self.window and any(pair.spad is not None for pair in self.pairs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from flimfuse.core.geometry import Registration
 from flimfuse.core.model import Model
-from flimfuse.core.plan import Plan
+from flimfuse.core.plan import Autofocus, Plan
 from flimfuse.core.settings import Recipe
 
 
@@ -17,7 +17,7 @@ class Acquire(Model):
 
 
 class Command(Model):
-    kind: Literal["status", "stop", "pause", "resume", "shutdown"]
+    kind: Literal["status", "stop", "pause", "resume", "shutdown", "stop-recording", "controls"]
 
 
 class Mark(Model):
@@ -44,6 +44,46 @@ class StagePlace(Model):
     x: float | None
     y: float | None
     z: float | None
+
+
+class Switch(Model):
+    """To a ``channel``: its name, or ``GROUP/NAME`` outside the rig's group of channels."""
+
+    kind: Literal["switch"] = "switch"
+    channel: str = Field(min_length=1, max_length=200)
+
+
+class MarkPosition(Model):
+    """Remember where the stage and the focus stand, or ``forget`` a position: all, if it has no name."""
+
+    kind: Literal["mark-position"] = "mark-position"
+    name: str | None = Field(None, min_length=1, max_length=200)
+    forget: bool = False
+
+
+class MarkedPosition(Model):
+    name: str
+    x: float | None = None
+    y: float | None = None
+    z: float | None = None
+
+
+class Controls(Model):
+    """Where the microscope stands, and what it offers. An axis that it lacks is None.
+
+    ``fps`` is the rig file's, and ``positions`` are those that have been marked.
+    """
+
+    kind: Literal["microscope"] = "microscope"
+    x: float | None
+    y: float | None
+    z: float | None
+    channel: str | None
+    channels: tuple[str, ...]
+    camera_only: tuple[str, ...]
+    autofocus: tuple[Autofocus, ...]
+    fps: float
+    positions: tuple[MarkedPosition, ...]
 
 
 class Refusal(Model):
@@ -84,6 +124,7 @@ class Status(Model):
     workers: int
     free_gb: float
     runs: tuple[RunStatus, ...]
+    data_folder: str | None = None
 
 
 class Ready(Model):
@@ -148,7 +189,6 @@ class Done(Model):
     error: str | None = Field(None, max_length=2000)
 
 
-Message = Annotated[
-    Acquire | Command | Mark | Move | StagePlace | Refusal | Status | Ready | Ping | Setup | Work | Done,
-    Field(discriminator="kind"),
-]
+_FromClient = Acquire | Command | Mark | Move | Switch | MarkPosition
+_ToClient = StagePlace | Controls | Refusal | Status
+Message = Annotated[_FromClient | _ToClient | Ready | Ping | Setup | Work | Done, Field(discriminator="kind")]

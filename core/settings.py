@@ -75,6 +75,24 @@ class SpadSettings(Model):
     options: dict[str, Any] = Field(default_factory=dict)
 
 
+class ChannelSettings(Model):
+    exposure_ms: Positive | None = None
+    camera_only: bool = False
+    dye_lifetime_ns: Positive | None = None
+    irf: RigPath | None = None
+
+
+class AutofocusSettings(Model):
+    range_um: Positive = 10.0
+    step_um: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _can_show_a_peak(self) -> Self:
+        if not 2 <= self.range_um / self.step_um <= 200:
+            raise ValueError("range_um must hold from 2 to 200 of step_um")
+        return self
+
+
 class RegistrationSettings(Model):
     factor: int = Field(4, ge=1, le=32)
     pitch_um: Positive | None = None
@@ -112,6 +130,7 @@ class SimulationSettings(Model):
     rotation_deg: float = 7.0
     mirrored: bool = False
     drift_px_s: float = 0.0
+    focus_drift_um_s: float = 0.0
     move_error: float = Field(0.0, gt=-1, lt=1)
     backlash_um: NotNegative = 0.0
     lost_share: float = Field(0.0, ge=0, lt=1)
@@ -129,6 +148,8 @@ class RigSettings(Model):
     spad: SpadSettings
     daemon: DaemonSettings = DaemonSettings()
     acquisition: AcquisitionSettings = AcquisitionSettings()
+    channels: dict[str, ChannelSettings] = Field(default_factory=dict)
+    autofocus: AutofocusSettings = AutofocusSettings()
     registration: RegistrationSettings = RegistrationSettings()
     scan: ScanSettings = ScanSettings()
     processing: Recipe = Recipe()
@@ -143,6 +164,9 @@ class RigSettings(Model):
                 "register a live camera with `flimfuse calibrate registration`"
             )
         return self
+
+    def of_channel(self, group: str, name: str) -> ChannelSettings:
+        return self.channels.get(f"{group}/{name}") or self.channels.get(name) or ChannelSettings()
 
 
 def load_settings(path: str | Path) -> RigSettings:

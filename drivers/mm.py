@@ -14,10 +14,19 @@ from pymmcore_plus.experimental.unicore import (  # noqa: E402
     CameraDevice,
     ShutterDevice,
     StageDevice,
+    StateDevice,
     UniMMCore,
     XYStageDevice,
 )
 
 logging.getLogger().setLevel(_root_level)
 
-__all__ = ["CMMCore", "CameraDevice", "ShutterDevice", "StageDevice", "UniMMCore", "XYStageDevice"]
+__all__ = [
+    "CMMCore",
+    "CameraDevice",
+    "ShutterDevice",
+    "StageDevice",
+    "StateDevice",
+    "UniMMCore",
+    "XYStageDevice",
+]

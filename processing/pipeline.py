@@ -115,6 +115,9 @@ def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcom
     A job that stands alone is measured first.
     """
     job = measured(job, recipe, progress)
+    if job.pairs and not job.window:  # a camera-only channel
+        picture = job.pairs[0].intensity
+        return Outcome(dict.fromkeys(recipe.outputs, np.full_like(picture, np.nan)) | {"intensity": picture})
     outcome = reconstruction_of(recipe).frame(job, recipe, recipe.options, progress)
     return (
         replace(outcome, quality=job.window[job.frame].quality | outcome.quality) if job.window else outcome

@@ -58,6 +58,8 @@ def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: i
             exposure_ms,
             lit,
             id(rig.specimen),
+            rig.channel,
+            rig.focus_um,
             *rig.stage_um.round(6),
             *rig.shifter_um.round(6),
         )

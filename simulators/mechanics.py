@@ -1,12 +1,19 @@
-"""The simulated rig's shutter, stage, focus drive and SPAD shifter, as Micro-Manager devices."""
+"""The simulated rig's shutter, stage, focus drive, filters and SPAD shifter, as Micro-Manager devices."""
+
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from flimfuse.drivers.autofocus import FocusLost
 from flimfuse.drivers.microscope import Microscope
-from flimfuse.drivers.mm import ShutterDevice, StageDevice, XYStageDevice
+from flimfuse.drivers.mm import ShutterDevice, StageDevice, StateDevice, XYStageDevice
+from flimfuse.drivers.presets import USUAL_GROUP
+from flimfuse.simulators.channels import CHANNELS
 from flimfuse.simulators.rig import SimulatedRig
 
 SHIFTER = "Shifter"
+_CAPTURE_UM = 20.0
+"""The autofocus finds the specimen from this far away."""
 
 
 class _Shutter(ShutterDevice):
@@ -48,23 +55,51 @@ class _Table(XYStageDevice):
 
 
 class _Focus(StageDevice):
-    """Keeps its position. The specimen looks the same at every depth."""
-
-    _z = 0.0
+    def __init__(self, rig: SimulatedRig) -> None:
+        super().__init__()
+        self._rig = rig
 
     def set_position_um(self, val: float) -> None:
-        self._z = val
+        self._rig.focus_um = val
 
     def get_position_um(self) -> float:
-        return self._z
+        return self._rig.focus_um
 
     def home(self) -> None:
-        self._z = 0.0
+        self._rig.focus_um = 0.0
 
     set_origin = home
 
     def stop(self) -> None:
         """Moves take no time."""
+
+
+class _Filters(StateDevice):
+    def __init__(self, rig: SimulatedRig) -> None:
+        super().__init__(dict(enumerate(CHANNELS)))
+        self._rig = rig
+
+    def get_state(self) -> int:
+        return list(CHANNELS).index(self._rig.channel)
+
+    def set_state(self, position: int) -> None:
+        self._rig.channel = list(CHANNELS)[position]
+
+
+class SimulatedAutofocus:
+    """Beside the core, which takes no autofocus device written in Python. Its offset is in µm."""
+
+    def __init__(self, microscope: Microscope, rig: SimulatedRig) -> None:
+        self._microscope, self._rig = microscope, rig
+
+    def focus(self, offset: float | None, offset_device: str | None) -> None:
+        depth_um = self._rig.specimen_depth_um()
+        if abs(depth_um - self._rig.focus_um) > _CAPTURE_UM:
+            raise FocusLost("The specimen is out of the device's range.")
+        self._microscope.move_z(depth_um + (offset or 0.0))
+
+    def released(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 def load_mechanics(microscope: Microscope, rig: SimulatedRig) -> None:
@@ -73,7 +108,8 @@ def load_mechanics(microscope: Microscope, rig: SimulatedRig) -> None:
         "Shutter": _Shutter(rig),
         "Stage": _Table(rig.stage_um, backlash_um),
         SHIFTER: _Table(rig.shifter_um, backlash_um),
-        "Focus": _Focus(),
+        "Focus": _Focus(rig),
+        "Filters": _Filters(rig),
     }
     for label, device in devices.items():
         core.loadPyDevice(label, device)
@@ -81,3 +117,5 @@ def load_mechanics(microscope: Microscope, rig: SimulatedRig) -> None:
     core.setShutterDevice("Shutter")
     core.setXYStageDevice("Stage")
     core.setFocusDevice("Focus")
+    for name in CHANNELS:
+        core.defineConfig(USUAL_GROUP, name, "Filters", "Label", name)

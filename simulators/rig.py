@@ -1,6 +1,7 @@
 """A whole simulated instrument: a specimen, the optics that show it to two detectors, and their noise."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import MoveCalibration, Registration
 from flimfuse.core.settings import RigSettings
-from flimfuse.registration.homography import transform
+from flimfuse.registration.homography import shifted, transform
 from flimfuse.registration.layout import field_shape, grid_shape, pixel_places
 from flimfuse.simulators.camera import CameraSensor
+from flimfuse.simulators.channels import CHANNELS, FIRST_CHANNEL
 from flimfuse.simulators.faults import SpadFaults, spad_response
 from flimfuse.simulators.scenes import Scene, make_scene, scene_from_images
 from flimfuse.simulators.spad import SpadArray
@@ -21,13 +23,15 @@ SIZES = {"small": ((48, 32), (512, 512)), "full": ((192, 128), (2048, 2048))}
 BINS, BIN_WIDTH_NS = 326, 0.0411
 SCENE_PX_PER_PITCH, CAMERA_PX_PER_PITCH, UM_PER_PITCH = 4, 4.9, 0.42
 DYE_LIFETIME_NS = 2.5
+_BLUR_PX_PER_UM, _BLUR_STEP_PX, _MOST_BLUR_PX = 1.0, 0.1, 24.0
+"""Defocus is a Gaussian blur of the scene, made anew for each step, up to a width that leaves no detail."""
 
 _SENSOR, _SPAD, _CAMERA = range(3)  # streams of random numbers
 _TRIGGERS_KEPT = 4096  # further than one detector can fall behind the other
 
 
 class SimulatedRig:
-    """Exposures are functions of the seed, their number and time, and where the stage and shifter stand."""
+    """Exposures are functions of the seed, their number and time, and the state of the microscope."""
 
     def __init__(self, settings: RigSettings) -> None:
         self.settings, self.layout = settings.simulation, settings.spad.layout
@@ -37,16 +41,28 @@ class SimulatedRig:
         self._field = np.array(field_shape(self.layout, self.sensor_shape))
         self._places = pixel_places(self.layout, self.sensor_shape)
         self.stage_um, self.shifter_um, self.lit = np.zeros(2), np.zeros(2), True
+        self.channel, self.focus_um, self._latest_s = FIRST_CHANNEL, 0.0, 0.0
+        self._blurred = lru_cache(2)(Specimen.blurred)
+        self._camera_places: dict[str, np.ndarray] = {}
         self._lit_at: dict[int, bool] = {}
         self.sample = self.specimen = self._make_specimen()
         shape, faulty = (*self.sensor_shape, BINS), self.settings.faults
-        self.array = SpadArray(
-            SpadFaults.draw(shape, self._rng(_SENSOR, 0)) if faulty else SpadFaults.none(shape),
-            spad_response(),
-            bin_width_ns=BIN_WIDTH_NS,
-            period_ns=settings.laser.period_ns,
-            readout_hz=self.settings.readout_hz if faulty else None,
-        )
+        faults = SpadFaults.draw(shape, self._rng(_SENSOR, 0)) if faulty else SpadFaults.none(shape)
+        pulse = spad_response()
+        self._arrays = {
+            name: SpadArray(
+                faults,
+                replace(pulse, start_ns=pulse.start_ns + channel.delay_ns),
+                bin_width_ns=BIN_WIDTH_NS,
+                period_ns=settings.laser.period_ns,
+                readout_hz=self.settings.readout_hz if faulty else None,
+            )
+            for name, channel in CHANNELS.items()
+        }
+
+    @property
+    def array(self) -> SpadArray:
+        return self._arrays[self.channel]
 
     @cached_property
     def sensor(self) -> CameraSensor:
@@ -63,6 +79,15 @@ class SimulatedRig:
         )
         centred[:2] += np.outer(np.multiply(self.camera_shape, [0.51, 0.49]), centred[2])
         return Registration(layout=self.layout, sensor_shape=self.sensor_shape, matrix=centred.tolist())
+
+    def registration_in(self, channel: str) -> Registration:
+        """``registration`` is the first channel's."""
+        matrix = shifted(CHANNELS[channel].shift_px) @ self.registration.matrix
+        return self.registration.changed(matrix=matrix.tolist())
+
+    def specimen_depth_um(self, time_s: float | None = None) -> float:
+        """Where the focus drive must stand at a time, by default that of the latest exposure."""
+        return self.settings.focus_drift_um_s * (self._latest_s if time_s is None else time_s)
 
     def move_calibration(self, mover: str) -> MoveCalibration:
         """What the stage or shifter would do without its ``move_error``."""
@@ -89,7 +114,8 @@ class SimulatedRig:
         )
 
     def frame(self, number: int, time_s: float, exposure_ms: float, lit: bool = True) -> np.ndarray:
-        electrons = self._view(self._camera_places, time_s).brightness
+        self._latest_s = time_s
+        electrons = self._view(self._places_on_camera(self.channel), time_s).brightness
         return self.sensor.expose(
             electrons * self.settings.camera_photons * self._dose(exposure_ms, lit),
             self._rng(_CAMERA, number),
@@ -114,7 +140,12 @@ class SimulatedRig:
 
     def _view(self, places: np.ndarray, time_s: float) -> Scene:
         y, x = -SCENE_PX_PER_PITCH * self._pitches(self.stage_um)
-        return self.specimen.view((places * SCENE_PX_PER_PITCH).astype(np.float32), time_s, (y, x))
+        blur_px = min(_BLUR_PX_PER_UM * abs(self.focus_um - self.specimen_depth_um(time_s)), _MOST_BLUR_PX)
+        steps = round(blur_px / _BLUR_STEP_PX)
+        specimen = self._blurred(self.specimen, steps * _BLUR_STEP_PX) if steps else self.specimen
+        seen = specimen.view((places * SCENE_PX_PER_PITCH).astype(np.float32), time_s, (y, x))
+        scale = CHANNELS[self.channel].lifetime_scale if self.specimen.scene is self.sample.scene else 1.0
+        return seen if scale == 1 else Scene(seen.light, seen.lifetimes * np.float32(scale))
 
     def _pitches(self, xy_um: np.ndarray) -> np.ndarray:
         return xy_um[::-1] / UM_PER_PITCH * (1 + self.settings.move_error)
@@ -125,10 +156,14 @@ class SimulatedRig:
     def _rng(self, stream: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, stream, number])
 
-    @cached_property
-    def _camera_places(self) -> np.ndarray:
-        pixels = np.moveaxis(np.indices(self.camera_shape), 0, -1)
-        return transform(np.linalg.inv(self.registration.matrix), pixels).astype(np.float32)
+    def _places_on_camera(self, channel: str) -> np.ndarray:
+        if channel not in self._camera_places:
+            pixels, matrix = (
+                np.moveaxis(np.indices(self.camera_shape), 0, -1),
+                self.registration_in(channel).matrix,
+            )
+            self._camera_places[channel] = transform(np.linalg.inv(matrix), pixels).astype(np.float32)
+        return self._camera_places[channel]
 
     def _make_specimen(self) -> Specimen:
         settings = self.settings

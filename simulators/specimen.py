@@ -1,6 +1,6 @@
 """A scene on a stage, as time passes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,6 +9,7 @@ from flimfuse.simulators.scenes import Scene
 
 _CRAWL_WAVELENGTH_PX = 300.0
 _CRAWL_AMPLITUDE_PX = 12.0
+_DARK = 1e-6  # of the mean brightness
 _RESPONSE, _RESPONSE_S = 0.7, 0.4  # the share of the light that a treatment moves, and how soon
 
 
@@ -25,6 +26,18 @@ class Specimen:
     motion_px_s: float = 0.0
     bleaching_per_s: float = 0.0
     treated_at_s: float | None = None
+
+    def blurred(self, sigma_px: float) -> "Specimen":
+        """Out of focus. Each layer keeps its light, and the mean lifetime of that light."""
+
+        def blur(layers: np.ndarray) -> np.ndarray:
+            return np.stack(
+                [cv2.GaussianBlur(layer, (0, 0), sigma_px, borderType=cv2.BORDER_REFLECT) for layer in layers]
+            )
+
+        light, lifetimes = blur(self.scene.light), self.scene.lifetimes.copy()
+        np.divide(blur(self.scene.light * lifetimes), light, out=lifetimes, where=light > _DARK)
+        return replace(self, scene=Scene(light, lifetimes))
 
     def view(
         self, points: np.ndarray, time_s: float = 0.0, shift_px: tuple[float, float] = (0.0, 0.0)

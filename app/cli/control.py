@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _FIRST_FRAME_S = 2.0
 
 
-def _client(connect: str, keys: Path | None) -> "Client":
+def client_at(connect: str, keys: Path | None) -> "Client":
     from flimfuse.acquisition.client import Client
 
     return Client(connect, keys)
@@ -53,26 +53,17 @@ def _begun(client: "Client", run: "RunStatus") -> "RunStatus":
     return run
 
 
-def _sequence(path: Path) -> dict:
-    import yaml
-
-    from flimfuse.core.text import read_text
-
-    try:
-        values = yaml.safe_load(read_text(path).expandtabs())  # JSON is YAML too
-    except yaml.YAMLError as error:
-        raise FlimfuseError(f"{path} is neither YAML nor JSON: {' '.join(str(error).split())}") from None
-    if not isinstance(values, dict):
-        raise FlimfuseError(f"{path} holds no useq sequence.")
-    return values
-
-
 def _at_positions(sequence: dict, path: Path) -> dict:
     from flimfuse.storage.formats.position_lists import read_positions
 
     if sequence.get("stage_positions"):
         raise FlimfuseError("Give either --positions or a sequence with stage_positions, not both.")
     return sequence | {"stage_positions": read_positions(path)}
+
+
+def _channel(text: str) -> dict:
+    name, equals, exposure_ms = text.partition("=")
+    return {"config": name} | ({"exposure": exposure_ms} if equals else {})
 
 
 def acquire(
@@ -95,6 +86,16 @@ def acquire(
     positions: Annotated[
         Path | None, typer.Option(help="A Micro-Manager position list, for the sequence's stage_positions.")
     ] = None,
+    marked: Annotated[bool, typer.Option("--marked", help="Visit the marked positions.")] = False,
+    channel: Annotated[
+        list[str] | None, typer.Option(help="A channel, as NAME or NAME=EXPOSURE_MS. Repeat for each.")
+    ] = None,
+    camera_only: Annotated[
+        list[str] | None, typer.Option(help="A channel of the plan that needs no lifetimes. Repeatable.")
+    ] = None,
+    autofocus: Annotated[
+        str | None, typer.Option(help="hardware or software, at each time point and position.")
+    ] = None,
     preset: Annotated[str | None, typer.Option(help="Upsampling: best, live or paper.")] = None,
     process: Annotated[bool, typer.Option(help="Make and store results now, or only record.")] = True,
     wait: Annotated[bool, typer.Option(help="Follow a run that has an end until it is done.")] = True,
@@ -105,7 +106,9 @@ def acquire(
 
     Example: flimfuse acquire --frames 100 --name cells.ome.zarr
     """
-    client, steps = _client(connect, keys), _sequence(sequence) if sequence else None
+    from flimfuse.storage.formats.position_lists import read_sequence_file
+
+    client, steps = client_at(connect, keys), read_sequence_file(sequence) if sequence else None
     run = client.acquire(
         frames,
         name=name,
@@ -115,6 +118,10 @@ def acquire(
         double_scan=double_scan,
         shifts=[text.split(",") for text in shift or ()],
         sequence=_at_positions(steps or {}, positions) if positions else steps,
+        marked=marked,
+        channels=[_channel(text) for text in channel or ()],
+        camera_only=camera_only or (),
+        autofocus=autofocus,
         preset=preset,
         process=process,
     )
@@ -144,7 +151,7 @@ def status(
 
     Example: flimfuse status --json
     """
-    report = _client(connect, keys).status()
+    report = client_at(connect, keys).status()
     if as_json:
         typer.echo(report.model_dump_json(exclude={"kind"}))
         return
@@ -161,7 +168,7 @@ def stop(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) ->
 
     Example: flimfuse stop
     """
-    client = _client(connect, keys)
+    client = client_at(connect, keys)
     recording = [run for run in client.status().runs if run.state in ("recording", "paused")]
     report = client.stop()
     for run in [client.wait(run, results=False) for run in recording] or report.runs[-1:]:
@@ -173,7 +180,7 @@ def pause(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) -
 
     Example: flimfuse pause
     """
-    _describe(_client(connect, keys).pause().runs[-1])
+    _describe(client_at(connect, keys).pause().runs[-1])
 
 
 def resume(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) -> None:
@@ -181,7 +188,7 @@ def resume(connect: shared.Connect = DEFAULT_ADDRESS, keys: shared.Keys = None) 
 
     Example: flimfuse resume
     """
-    _describe(_client(connect, keys).resume().runs[-1])
+    _describe(client_at(connect, keys).resume().runs[-1])
 
 
 def mark(
@@ -193,21 +200,4 @@ def mark(
 
     Example: flimfuse mark "drug added"
     """
-    _describe(_client(connect, keys).mark(text).runs[-1])
-
-
-def stage(
-    x: Annotated[float | None, typer.Option(help="Move the stage here, in micrometres.")] = None,
-    y: Annotated[float | None, typer.Option(help="The same along y.")] = None,
-    z: Annotated[float | None, typer.Option(help="Focus here.")] = None,
-    relative: Annotated[bool, typer.Option("--relative", help="Move by these amounts.")] = False,
-    connect: shared.Connect = DEFAULT_ADDRESS,
-    keys: shared.Keys = None,
-) -> None:
-    """Move the stage and the focus, and print where they are as a line for a plan's stage_positions.
-
-    Example: flimfuse stage --z 0.5 --relative
-    """
-    place = _client(connect, keys).move(x, y, z, relative=relative)
-    axes = place.model_dump(exclude={"kind"}, exclude_none=True)
-    typer.echo("{" + ", ".join(f"{axis}: {at:.3f}" for axis, at in axes.items()) + "}")
+    _describe(client_at(connect, keys).mark(text).runs[-1])

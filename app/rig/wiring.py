@@ -9,16 +9,19 @@ from flimfuse.acquisition.rig import Rig
 from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.geometry import Conditions
 from flimfuse.core.settings import RigSettings
+from flimfuse.drivers.autofocus import CoreAutofocus, HardwareAutofocus
 from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.paced import SoftwareTrigger
+from flimfuse.drivers.presets import Presets
 from flimfuse.drivers.protocol import Detector
 from flimfuse.drivers.python_camera import PythonCamera
 from flimfuse.drivers.registry import open_spad
 from flimfuse.drivers.replay import ReplaySpad, replay_camera
 from flimfuse.registration.camera_region import CAMERA_ROI, CameraRegion
+from flimfuse.simulators.channels import CHANNELS
 from flimfuse.simulators.devices import SimulatedSpad, simulated_camera
-from flimfuse.simulators.mechanics import load_mechanics
+from flimfuse.simulators.mechanics import SimulatedAutofocus, load_mechanics
 from flimfuse.simulators.rig import DYE_LIFETIME_NS, SimulatedRig
 
 
@@ -36,11 +39,14 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
     with ExitStack() as opened:
         microscope = Microscope()
         opened.callback(microscope.close)
+        autofocus: HardwareAutofocus | None = None
         if kinds[0] == "micro-manager":
             microscope.load(settings.camera)
+            autofocus = CoreAutofocus(microscope) if microscope.core.getAutoFocusDevice() else None
             camera = Camera(microscope, settings.camera)
         elif simulated and kinds[0] == "simulated":
             load_mechanics(microscope, simulated)
+            autofocus = SimulatedAutofocus(microscope, simulated)
             camera = PythonCamera(microscope, settings.camera, simulated_camera(settings, trigger, simulated))
         else:
             camera = PythonCamera(microscope, settings.camera, replay_camera(settings.camera.files, trigger))
@@ -56,7 +62,10 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
         )
         opened.callback(microscope.set_shutter, False)
         microscope.set_shutter(False)
-        yield Rig(settings, microscope, camera, spad, built_in)
+        rig = Rig(settings, microscope, camera, spad, built_in, Presets(microscope), autofocus, shared)
+        for name in settings.channels:  # a misspelt one would lose its settings without a word
+            rig.channel(name)
+        yield rig
 
 
 def _calibrated(rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
@@ -72,7 +81,17 @@ def _calibrated(rig: SimulatedRig, kinds: tuple[str, str]) -> BuiltIn:
             built_in, camera=camera, moves=(rig.move_calibration("stage"), rig.move_calibration("shifter"))
         )
     if kinds == ("simulated", "simulated"):
-        built_in = replace(built_in, registration=rig.registration.changed(conditions=whole))
+        assert built_in.spad
+        channels = {
+            name: BuiltIn(
+                rig.registration_in(name).changed(conditions=whole),
+                replace(built_in.spad, irf_start_ns=built_in.spad.irf_start_ns + channel.delay_ns),
+            )
+            for name, channel in CHANNELS.items()
+        }
+        built_in = replace(
+            built_in, registration=rig.registration.changed(conditions=whole), channels=channels
+        )
     return built_in
 
 

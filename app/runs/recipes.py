@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flimfuse.acquisition.readiness import assess
+from flimfuse.acquisition.readiness import Readiness, assess
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Circumstances, Registration
 from flimfuse.core.job import Calibrations
@@ -35,8 +35,8 @@ def begin_wanted(writer: RunWriter, run: Run, rig: RigSettings | None, changes: 
         if name in changes or name in changes.get("files", ())
     }
     if rig and run.info.circumstances:
-        registration, known = rig_calibrations(rig, run.info.circumstances)
-        grids: tuple[Registration, ...] = (registration,)
+        ready = _ready(rig, run.info.circumstances)
+        grids, known = ready.registrations, ready.calibrations
     elif rig:
         raise FlimfuseError(
             f"{run.path} was not recorded by a daemon. Run `flimfuse upsample --rig` on its files."
@@ -75,10 +75,15 @@ def checked_images(recipe: Recipe, streams: Mapping[str, Stream], exposures: int
 
 def rig_calibrations(rig: RigSettings, now: Circumstances) -> tuple[Registration, Calibrations]:
     """A rig's present calibrations, provided that they hold in these circumstances."""
+    ready = _ready(rig, now)
+    return ready.registrations[0], ready.calibrations
+
+
+def _ready(rig: RigSettings, now: Circumstances) -> Readiness:
     ready = assess(rig, now)
-    if ready.withheld or not ready.registration:
+    if ready.withheld:
         raise FlimfuseError(ready.withheld)
-    return ready.registration, ready.calibrations
+    return ready
 
 
 def _wanted_recipe(run: Run, rig: RigSettings | None, changes: dict[str, Any]) -> Recipe:
@@ -111,7 +116,7 @@ def _try_the_fit(run: Run, recipe: Recipe, calibrations: Calibrations) -> None:
                 cube = frame.cubes[0]
             except FlimfuseError:
                 continue  # damage fails its own frame
-            fit_cube(cube, calibrations, recipe)
+            fit_cube(cube, calibrations.of_channel(frame.record.registration), recipe)
             return
 
 

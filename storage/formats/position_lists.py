@@ -1,15 +1,28 @@
-"""The position lists (``.pos``) that Micro-Manager 2 and 1.4 save."""
+"""Plans in files: useq sequences, and the position lists (``.pos``) that Micro-Manager 2 and 1.4 save."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.text import read_text
 
 _Listed = tuple[str, list[list[float]]]
 """A position's label, and where each of its devices stands."""
+
+
+def read_sequence_file(path: Path) -> dict[str, Any]:
+    """A useq sequence in YAML or JSON, or one that visits a position list. The daemon checks it."""
+    try:
+        values = yaml.safe_load(read_text(path).expandtabs())  # JSON is YAML too
+    except yaml.YAMLError as error:
+        raise FlimfuseError(f"{path} is neither YAML nor JSON: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise FlimfuseError(f"{path} holds no useq sequence.")
+    return {"stage_positions": read_positions(path)} if values.keys() & {"map", "POSITIONS"} else values
 
 
 def read_positions(path: Path) -> list[dict[str, Any]]:

@@ -109,6 +109,8 @@ class RunFolder:
         stream = self.info.streams.get("spad")
         if not (stream and stream.bin_width_ns and stream.period_ns):
             raise FlimfuseError(f"{self.path} holds no photon counts.")
+        if "spad" not in shot.exposures:
+            raise FlimfuseError("This frame is of a camera-only channel, and has no photon counts.")
         counts = self._total(
             "spad", shot.exposures["spad"], np.uint64 if stream.dtype == "uint32" else np.uint32
         )

@@ -15,6 +15,7 @@ FORMAT_VERSION = 3
 StagePosition = tuple[float | None, float | None, float | None]
 NOWHERE: StagePosition = (None, None, None)
 PairBy = Literal["counter", "evidence", "time", "trigger-time"]
+EventKind = Literal["mark", "pause", "resume", "focus-lost"]
 
 
 def _as_spans(numbers: tuple[int, ...]) -> list[tuple[int, int]]:
@@ -34,7 +35,8 @@ FrameNumbers = Annotated[tuple[int, ...], BeforeValidator(_from_spans), PlainSer
 class Burst(Model):
     """Both detectors start counting triggers from zero, at one stage position, after so many ``pauses``.
 
-    ``triggers`` are planned. Pairing by ``evidence`` starts from what ``triggering`` says.
+    ``triggers`` are planned. Pairing by ``evidence`` starts from what ``triggering`` says. ``channel`` and
+    ``position`` are names in the plan. A ``camera_only`` burst stores no cubes.
     """
 
     kind: Literal["burst"] = "burst"
@@ -49,6 +51,8 @@ class Burst(Model):
     shift: tuple[float, float] = (0.0, 0.0)
     camera_moved: bool = False
     step: dict[str, int] = Field(default_factory=dict)
+    channel: str | None = None
+    camera_only: bool = False
     position: str | None = None
     stage_um: StagePosition = NOWHERE
     pauses: int = 0
@@ -111,7 +115,8 @@ class Shot(Model):
 class Frame(Model):
     """A row of the frame table. ``gaps`` gives the cause for each of its pairs that was lost.
 
-    ``channel`` and ``position`` are their names in the plan.
+    ``channel`` and ``position`` are their names in the plan. ``registration`` numbers its channel's
+    registration and timing calibration.
     """
 
     kind: Literal["frame"] = "frame"
@@ -147,10 +152,10 @@ class Dropped(Model):
 
 
 class Event(Model):
-    """Something that the experimenter did. A mark has a ``text``."""
+    """Something that the experimenter did, or an autofocus that failed. That and a mark have a ``text``."""
 
     kind: Literal["event"] = "event"
-    what: Literal["mark", "pause", "resume"]
+    what: EventKind
     time_s: float
     text: str = ""
 

@@ -20,6 +20,7 @@ from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.flimera import FlimeraFolder
 from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.mm import CameraDevice, ShutterDevice
+from flimfuse.drivers.presets import Presets
 
 FPS, TRIGGERS = 4, 16
 
@@ -98,7 +99,14 @@ def test_a_blink_tells_a_late_eztime_from_a_late_camera(tmp_path, source_late_s,
         microscope.core.initializeDevice(label)
     microscope.core.setCameraDevice("Camera")
     microscope.core.setShutterDevice("Shutter")
-    rig = Rig(settings, microscope, Camera(microscope, settings.camera), FlimeraFolder(settings), BuiltIn())
+    rig = Rig(
+        settings,
+        microscope,
+        Camera(microscope, settings.camera),
+        FlimeraFolder(settings),
+        BuiltIn(),
+        Presets(microscope),
+    )
     threading.Thread(target=eztime, args=(tmp_path, camera, shutter, slow_s), daemon=True).start()
     try:
         run = record(rig, Plan(frames=TRIGGERS), tmp_path / "run")
