@@ -11,6 +11,7 @@ from pathlib import Path
 
 import zmq
 
+from flimfuse.acquisition.bell import Bell
 from flimfuse.acquisition.controls import controls_of, mark_position
 from flimfuse.acquisition.dispatch import Dispatcher
 from flimfuse.acquisition.motion import move_by_hand
@@ -49,7 +50,8 @@ class Daemon:
 
     def __init__(self, rig: Rig, socket: zmq.Socket, check_recipe: Callable[[Recipe, int], None]) -> None:
         self._rig, self._socket, self._check_recipe = rig, socket, check_recipe
-        self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s)
+        self._bell = Bell(socket)
+        self._dispatcher = Dispatcher(socket, rig.settings.daemon.job_timeout_s, self._bell.ring)
         self._sessions: list[Session] = []
         self._latest = Plan()
         self._previews = tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True)
@@ -63,7 +65,7 @@ class Daemon:
         try:
             while not self.shutting_down.is_set():
                 active = [session for session in reversed(self._sessions) if not session.closed]
-                if self._socket.poll(3 if active else 100):
+                if self._bell.wait(25 if active else 100):
                     peer, *parts = self._socket.recv_multipart(copy=False)
                     self._answer(peer.bytes, parts)
                 for session in active:
@@ -79,6 +81,7 @@ class Daemon:
                 session.recorder.join()
                 session.wants_results = False
                 session.close_if_done()
+            self._bell.close()
             self._previews.cleanup()
 
     def status(self) -> Status:
@@ -170,7 +173,7 @@ class Daemon:
         self._sessions = [session for session in self._sessions if not session.preview]
         old = [session for session in self._sessions if session.closed][:-_CLOSED_RUNS_SHOWN]
         self._sessions = [session for session in self._sessions if session not in old]
-        self._sessions.append(Session(recorder, request.plan, settings.daemon.reserve_gb))
+        self._sessions.append(Session(recorder, request.plan, settings.daemon.reserve_gb, self._bell.ring))
         log.info("Recording %s", recorder.writer.path)
         if withheld := recorder.writer.info.withheld:
             log.warning("It will hold raw data only. %s", withheld)

@@ -6,7 +6,7 @@ Jobs are read, registered and packed on a thread of their own, so the control lo
 import itertools
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -15,9 +15,10 @@ import zmq
 from flimfuse.acquisition.schedule import Task
 from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.holdings import Holdings
 from flimfuse.core.job import Arrays, Job
-from flimfuse.core.job_wire import JOB_FORMAT, pack_groups, pack_job, without_held
-from flimfuse.core.messages import Done, Message, Ping, Ready, Setup, Work
+from flimfuse.core.job_wire import JOB_FORMAT, PackedJob, pack_groups, pack_job
+from flimfuse.core.messages import Done, Message, Ping, Ready, Setup
 from flimfuse.core.wire import encode
 
 _PING_S = 0.5
@@ -29,18 +30,18 @@ log = logging.getLogger(__name__)
 class _Ticket:
     session: Session
     task: Task
-    packed: Future[tuple[Job, Work, Arrays]]
+    packed: Future[tuple[Job, PackedJob]]
     sent: bool = False
 
 
 @dataclass
 class _Worker:
-    """``held`` are the frames of the last window that it was sent, and ``channel`` whose calibrations."""
+    """It has the calibrations of one ``channel`` of the ``session``."""
 
     credit: int
     session: Session | None = None
     channel: int = 0
-    held: tuple[int, ...] = ()
+    holdings: Holdings = field(default_factory=Holdings)
     tickets: dict[int, _Ticket] = field(default_factory=dict)
     busy_since: float = 0.0
 
@@ -48,8 +49,8 @@ class _Worker:
 class Dispatcher:
     """A worker never has more jobs than its credit, which bounds the memory at both ends."""
 
-    def __init__(self, socket: zmq.Socket, job_timeout_s: float | None) -> None:
-        self._socket, self._job_timeout_s = socket, job_timeout_s
+    def __init__(self, socket: zmq.Socket, job_timeout_s: float | None, wake: Callable[..., None]) -> None:
+        self._socket, self._job_timeout_s, self._wake = socket, job_timeout_s, wake
         self.workers: dict[bytes, _Worker] = {}
         self._tickets = itertools.count()
         self._packing = ThreadPoolExecutor(2, "pack")
@@ -98,9 +99,9 @@ class Dispatcher:
         for session in sessions:
             while (free := self._least_busy()) and (task := session.next_task()):
                 number = next(self._tickets)
-                free.tickets[number] = _Ticket(
-                    session, task, self._packing.submit(_pack, number, session, task)
-                )
+                packed = self._packing.submit(_pack, number, session, task)
+                packed.add_done_callback(self._wake)
+                free.tickets[number] = _Ticket(session, task, packed)
         for peer, worker in list(self.workers.items()):
             for number, ticket in list(worker.tickets.items()):
                 if not ticket.sent and ticket.packed.done() and peer in self.workers:
@@ -117,14 +118,16 @@ class Dispatcher:
     def _hand_over(self, peer: bytes, worker: _Worker, number: int) -> None:
         ticket = worker.tickets[number]
         try:
-            job, work, arrays = ticket.packed.result()
-            channel = ticket.task.link.frame.registration
-            if worker.session is not ticket.session or worker.channel != channel:
-                setup = Setup(recipe=ticket.session.recorder.recipe)
+            job, packed = ticket.packed.result()
+            channel, same_run = ticket.task.link.frame.registration, worker.session is ticket.session
+            if not (same_run and worker.channel == channel):
+                setup = Setup(recipe=ticket.session.recorder.recipe, same_run=same_run)
                 if not self._deliver(peer, setup, pack_groups(job.calibrations.to_arrays())):
                     return
-                worker.session, worker.channel, worker.held = ticket.session, channel, ()
-            if not self._deliver(peer, work, without_held(arrays, worker.held)):
+                worker.session, worker.channel = ticket.session, channel
+                worker.holdings = worker.holdings if same_run else Holdings()
+            work, arrays, holdings = packed.sent_to(worker.holdings)
+            if not self._deliver(peer, work, arrays):
                 return
         except Exception as error:  # whatever is wrong with one frame, the recording goes on
             del worker.tickets[number]
@@ -132,7 +135,7 @@ class Dispatcher:
             return
         if not any(other.sent for other in worker.tickets.values()):
             worker.busy_since = time.monotonic()
-        ticket.sent, worker.held = True, work.window or worker.held
+        ticket.sent, worker.holdings = True, holdings
         worker.tickets[number] = worker.tickets.pop(number)  # so that they are in the order sent
 
     def _deliver(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
@@ -149,6 +152,6 @@ class Dispatcher:
             ticket.session.retry(ticket.task, problem, charge=ticket is blamed)
 
 
-def _pack(number: int, session: Session, task: Task) -> tuple[Job, Work, Arrays]:
+def _pack(number: int, session: Session, task: Task) -> tuple[Job, PackedJob]:
     job = session.job(task)
-    return job, *pack_job(number, job)
+    return job, pack_job(number, job)

@@ -42,6 +42,7 @@ class Recorder(threading.Thread):
         self.planned, self.recipe = experiment.frames, experiment.recipe
         self.writer = experiment.create_run(path)
         self.frames: deque[tuple[Frame, float]] = deque()
+        self.on_frame: Callable[[], None] = lambda: None
         self.stored = self.dropped = self.pauses = 0
         self.recording_s = 0.0
         self.problem: str | None = None
@@ -197,6 +198,7 @@ class Recorder(threading.Thread):
                     self.stored += 1
                     self.problem = item.gaps[0] if item.gaps else self.problem
                     self.frames.append((item, time.monotonic()))
+                    self.on_frame()
             self.recording_s = self._taker.clock_s()
         if not self.stopping.is_set() and time.monotonic() - self._space_checked > 0.1:
             self._space_checked = time.monotonic()

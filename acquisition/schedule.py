@@ -15,7 +15,8 @@ from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
-_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**27, 2**25
+_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**29, 2**25
+_SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
 
@@ -43,8 +44,9 @@ class Schedule:
         self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
         self._newest = -1
+        most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
-            _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), _MEASUREMENT_BYTES)
+            _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
         )
         self._memories: LRUCache[FrameLink, ArrayGroups] = LRUCache(
             _MEMORY_BYTES, lambda memory: min(sum(map(_size, memory.values())) + 1000, _MEMORY_BYTES)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -33,7 +34,8 @@ class Session:
     A preview skips the frames that the workers have no time for.
     """
 
-    def __init__(self, recorder: Recorder, plan: Plan, reserve_gb: float) -> None:
+    def __init__(self, recorder: Recorder, plan: Plan, reserve_gb: float, wake: Callable[..., None]) -> None:
+        self._wake = recorder.on_frame = wake
         self.recorder, self.writer = recorder, recorder.writer
         self.wants_results = self._with_results = plan.process and bool(self.writer.result_sets)
         self.preview = plan.preview
@@ -183,6 +185,7 @@ class Session:
             return
         if self.wants_results and not task.link.settled:
             self._storing[task.link.frame.index] = self._store.submit(self._commit, task, outcome)
+            self._storing[task.link.frame.index].add_done_callback(self._wake)
         self._schedule.close(task)
 
     def _commit(self, task: Task, outcome: Outcome) -> float:

@@ -1,17 +1,33 @@
 """Jobs and their results as messages with named arrays."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from flimfuse.core.cube import Cube
+from flimfuse.core.holdings import Holdings
 from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job, Measurement, Outcome, Pair
 from flimfuse.core.messages import CubeHeader, Done, PairHeader, Work
+from flimfuse.core.packed_cube import PackedCube
 
 JOB_FORMAT = 2
-_MEMORY, _WINDOW, _SUMS = "memory/", "window/", "/sums"
+_MEMORY, _HELD, _SUMS = "memory/", "held/", "/sums"
+_SHARED_BYTES = 8192  # ZeroMQ receives into buffers of this size, and gives each larger part its own
+
+
+class PackedJob(NamedTuple):
+    """A job's message and ``arrays``, and the groups of arrays that a worker may have ``held`` on to."""
+
+    work: Work
+    arrays: Arrays
+    held: ArrayGroups
+
+    def sent_to(self, holdings: Holdings) -> tuple[Work, Arrays, Holdings]:
+        """The message for a worker with these holdings, and its holdings afterwards."""
+        spent = {_pictures(self.work.frame)} & self.held.keys() if self.work.window else ()
+        later, forget = holdings.after(self.held, spent)
+        arrays = self.arrays | pack_groups(holdings.missing(self.held), _HELD)
+        return self.work.model_copy(update={"forget": forget}), arrays, later
 
 
 def pack_groups(groups: ArrayGroups, prefix: str = "") -> Arrays:
@@ -24,22 +40,23 @@ def unpack_groups(arrays: Arrays, prefix: str = "") -> ArrayGroups:
     for path, array in arrays.items():
         if path.startswith(prefix):
             group, _, name = path.removeprefix(prefix).partition("/")
-            groups.setdefault(group, {})[name] = array.copy()  # small parts arrive unaligned
+            groups.setdefault(group, {})[name] = _own(array)
     return groups
 
 
-def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
+def pack_job(ticket: int, job: Job) -> PackedJob:
     arrays = {f"exposures/{i}": exposures for i, exposures in enumerate(job.exposures)}
     arrays |= {} if job.previous is None else {"previous": job.previous}
     arrays |= pack_groups(job.memory, _MEMORY)
-    arrays |= pack_groups({str(n): made.arrays for n, made in job.window.items()}, _WINDOW)
+    held = {_measurement(n): made.arrays for n, made in job.window.items()}
     pairs = []
     for i, pair in enumerate(job.pairs):
-        arrays[f"intensity/{i}"], cube = pair.intensity, None
-        if isinstance(pair.spad, Cube):  # a daemon records only photons
-            arrays[f"counts/{i}"] = _narrowed(pair.spad.counts)
-            timing: dict[str, Any] = {name: getattr(pair.spad, name) for name in CubeHeader.model_fields}
-            cube = CubeHeader(**timing | ({"exposure_ms": None} if math.isnan(timing["exposure_ms"]) else {}))
+        held.setdefault(_pictures(job.frame), {})[str(i)], cube = pair.intensity, None
+        if isinstance(packed := pair.spad, PackedCube):  # a daemon records only photons
+            arrays[f"counts/{i}"] = packed.chunk
+            unknown = {"exposure_ms": None} if math.isnan(packed.timing["exposure_ms"]) else {}
+            fields: dict[str, Any] = {"shape": packed.shape, "dtype": packed.dtype} | packed.timing | unknown
+            cube = CubeHeader(**fields)
         pairs.append(PairHeader(shift=pair.shift, camera_moved=pair.camera_moved, cube=cube))
     work = Work(
         ticket=ticket,
@@ -50,30 +67,24 @@ def pack_job(ticket: int, job: Job) -> tuple[Work, Arrays]:
         window=tuple(job.window),
         quality=_known(job.window[job.frame].quality) if job.window else {},
     )
-    return work, arrays
+    return PackedJob(work, arrays, held)
 
 
-def without_held(arrays: Arrays, held: Iterable[int]) -> Arrays:
-    """A worker keeps the measurements of its last window, so those of the frames ``held`` stay behind."""
-    known = tuple(f"{_WINDOW}{frame}/" for frame in held)
-    return {name: array for name, array in arrays.items() if not name.startswith(known)}
-
-
-def unpack_job(
-    work: Work, arrays: Arrays, calibrations: Calibrations, held: Mapping[int, Measurement]
-) -> Job:
-    sent = unpack_groups(arrays, _WINDOW)
+def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: ArrayGroups) -> Job:
+    """It brings ``held`` up to date."""
+    held |= unpack_groups(arrays, _HELD)
     window = {
-        n: Measurement(sent.get(str(n)) or held[n].arrays, work.quality if n == work.frame else {})
-        for n in work.window
+        n: Measurement(held[_measurement(n)], work.quality if n == work.frame else {}) for n in work.window
     }
     pairs = []
     for i, pair in enumerate(work.pairs):
         cube = None
-        if timing := pair.cube:
-            fields: dict[str, Any] = vars(timing) | {"exposure_ms": timing.exposure_ms or math.nan}
-            cube = Cube(arrays[f"counts/{i}"], **fields)
-        pairs.append(Pair(arrays[f"intensity/{i}"], cube, pair.shift, pair.camera_moved))
+        if header := pair.cube:
+            timing = vars(header) | {"exposure_ms": header.exposure_ms or math.nan}
+            cube = PackedCube(arrays[f"counts/{i}"], timing.pop("shape"), timing.pop("dtype"), timing)
+        pairs.append(Pair(held[_pictures(work.frame)][str(i)], cube, pair.shift, pair.camera_moved))
+    for name in work.forget:
+        del held[name]
     return Job(
         pairs,
         work.registration,
@@ -98,7 +109,7 @@ def pack_result(ticket: int, job: Job, result: Measurement | Outcome) -> tuple[D
 
 
 def unpack_measurement(done: Done, arrays: Arrays) -> Measurement:
-    own = {name: array.copy() for name, array in arrays.items() if not name.startswith(_MEMORY)}
+    own = {name: _own(array) for name, array in arrays.items() if not name.startswith(_MEMORY)}
     return Measurement(own, done.quality, unpack_groups(arrays, _MEMORY))
 
 
@@ -111,6 +122,14 @@ def _known(quality: dict[str, float]) -> dict[str, float]:
     return {name: value for name, value in quality.items() if math.isfinite(value)}
 
 
-def _narrowed(counts: np.ndarray) -> np.ndarray:
-    """In the smallest type that holds them, which at video rate is a byte."""
-    return counts if counts.itemsize == 1 else counts.astype(np.min_scalar_type(counts.max()), copy=False)
+def _own(array: np.ndarray) -> np.ndarray:
+    """Small parts arrive unaligned, in a buffer that they share."""
+    return array if array.nbytes > _SHARED_BYTES and array.flags.aligned else array.copy()
+
+
+def _measurement(frame: int) -> str:
+    return f"measurement {frame}"
+
+
+def _pictures(frame: int) -> str:
+    return f"pictures {frame}"

@@ -147,9 +147,12 @@ class Setup(Model):
 
     kind: Literal["setup"] = "setup"
     recipe: Recipe
+    same_run: bool = False  # so what it holds of earlier jobs stays
 
 
 class CubeHeader(Model):
+    shape: tuple[int, int, int]
+    dtype: str
     bin_width_ns: float
     period_ns: float
     exposure_ms: float | None
@@ -167,7 +170,7 @@ class PairHeader(Model):
 class Work(Model):
     """A frame to measure or, with the numbers of the frames in its ``window``, to reconstruct.
 
-    ``quality`` is that of its own measurement.
+    ``quality`` is that of its own measurement. The worker is to ``forget`` these held groups after it.
     """
 
     kind: Literal["work"] = "work"
@@ -178,6 +181,7 @@ class Work(Model):
     learn: bool
     window: tuple[int, ...]
     quality: dict[str, float]
+    forget: tuple[str, ...] = ()
 
 
 class Done(Model):

@@ -1,5 +1,7 @@
 """The perspective transform between the SPAD field and the camera."""
 
+from weakref import WeakKeyDictionary
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,9 @@ from flimfuse.registration.layout import field_shape, grid_shape, to_pitches
 
 MAX_RESIDUAL_PITCH = 1.5
 _SWAP = np.eye(3)[[1, 0, 2]]  # OpenCV counts (x, y)
+_on_grid: WeakKeyDictionary[CameraCalibration, dict[tuple, tuple[np.ndarray, np.ndarray]]] = (
+    WeakKeyDictionary()
+)
 
 
 def transform(matrix: ArrayLike, points: np.ndarray) -> np.ndarray:
@@ -125,7 +130,23 @@ def register(
 ) -> np.ndarray:
     """A camera frame on the output grid, as float32: NaN beyond the camera's view, in electrons if
     calibrated.
+
+    Resampling is linear, so the offset and the gain are resampled once and applied on the smaller grid.
+    Each pixel is then a weighted sum of counts over the same sum of gains.
     """
+    image = _resampled(frame, registration)
+    if calibration:
+        known = _on_grid.setdefault(calibration, {})
+        grid = registration.matrix, registration.factor, registration.aligned, image.shape
+        if grid not in known:
+            offset, gain = (_resampled(part, registration) for part in (calibration.offset, calibration.gain))
+            known[grid] = offset, 1 / gain
+        image -= known[grid][0]
+        image *= known[grid][1]
+    return image
+
+
+def _resampled(frame: np.ndarray, registration: Registration) -> np.ndarray:
     shape = grid_shape(registration)
     matrix = np.array(registration.matrix) / [*registration.factor, 1]
     outline = transform(matrix, corners(shape))
@@ -136,11 +157,7 @@ def register(
         raise FlimfuseError(
             f"The registration puts the SPAD field outside the {shape_text(frame.shape)} camera image."
         )
-    window = np.s_[low[0] : high[0], low[1] : high[1]]
-    image: np.ndarray = frame[window].astype(np.float32)
-    if calibration:
-        image -= calibration.offset[window]
-        image /= calibration.gain[window]
+    image: np.ndarray = frame[low[0] : high[0], low[1] : high[1]].astype(np.float32)
     if registration.aligned:
         return image
     if scale > 1.5:  # a coarser grid would alias, and waste the pixels between its own

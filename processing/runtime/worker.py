@@ -6,8 +6,9 @@ from pathlib import Path
 
 import zmq
 
+from flimfuse.core.codec import chunks
 from flimfuse.core.errors import FlimfuseError, describe
-from flimfuse.core.job import Arrays, Calibrations, Job, Measurement
+from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job
 from flimfuse.core.job_wire import JOB_FORMAT, pack_result, unpack_groups, unpack_job
 from flimfuse.core.messages import Done, Message, Ready, Refusal, Setup, Work
 from flimfuse.core.recipe import Recipe
@@ -27,7 +28,7 @@ def run_worker(address: str, keys: Path | None = None) -> None:
         set_up_process()
         log.info("Ready to work for %s", address)
         recipe, calibrations, greeted = Recipe(), Calibrations(), 0.0
-        held: dict[int, Measurement] = {}
+        held: ArrayGroups = {}
         ready = Ready(credit=CREDIT, job_format=JOB_FORMAT)
         while True:
             if not socket.poll(50):
@@ -37,9 +38,9 @@ def run_worker(address: str, keys: Path | None = None) -> None:
             message, arrays = decode(socket.recv_multipart(copy=False))
             if isinstance(message, Setup):
                 recipe, calibrations = message.recipe, Calibrations.from_arrays(unpack_groups(arrays))
+                held = held if message.same_run else {}
             elif isinstance(message, Work):
                 job = unpack_job(message, arrays, calibrations, held)
-                held = job.window or held
                 _send(socket, *_answer(message.ticket, job, recipe))
             elif isinstance(message, Refusal):
                 raise FlimfuseError(f"The daemon refused this worker: {message.error}")
@@ -48,12 +49,13 @@ def run_worker(address: str, keys: Path | None = None) -> None:
 def set_up_process() -> None:
     """Get ready for the first frame of a stream."""
     tune_for_streaming()
+    chunks.warm_up()
     warm_up()
 
 
 def _answer(ticket: int, job: Job, recipe: Recipe) -> tuple[Done, Arrays]:
     try:
-        return pack_result(ticket, job, work(job, recipe))
+        return pack_result(ticket, job, work(job.unpacked(), recipe))
     except Exception as error:  # one bad frame must not cost the others their worker
         problem = describe(error)
         log.warning("A frame failed: %s", problem)
