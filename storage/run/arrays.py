@@ -90,7 +90,7 @@ class Array:
             raise FlimfuseError(f"{path} is missing.") from None
         except OSError as error:
             raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
-        body, checksum = whole[:-4], whole[-4:].tobytes()
+        body, checksum = whole[: -chunks.CHECKSUM_BYTES], whole[-chunks.CHECKSUM_BYTES :].tobytes()
         if not chunks.is_sound(body, checksum, math.prod(self.chunk) * self.dtype.itemsize):
             raise FlimfuseError(f"{path} is damaged.")
         return body.data, checksum

@@ -7,6 +7,8 @@ import numpy as np
 
 from flimfuse.core.codec.chunks import LEVEL, holds
 
+CHECKSUM_BYTES = 4
+
 
 def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
     """The same in the words of an array's metadata."""
@@ -19,8 +21,8 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
 
 
 def checksum_of(body: np.ndarray) -> bytes:
-    """The four bytes that follow a chunk."""
-    return google_crc32c.value(body).to_bytes(4, "little")  # type: ignore[arg-type]
+    """The bytes that follow a chunk."""
+    return google_crc32c.value(body).to_bytes(CHECKSUM_BYTES, "little")  # type: ignore[arg-type]
 
 
 def is_sound(body: np.ndarray, checksum: bytes, size: int) -> bool:

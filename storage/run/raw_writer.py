@@ -23,6 +23,7 @@ from flimfuse.storage.disk import make_folder, refuse_existing, write_file, writ
 from flimfuse.storage.run import metadata, result_sets
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import write_calibrations
+from flimfuse.storage.run.chunks import CHECKSUM_BYTES
 from flimfuse.storage.run.folder import RunFolder
 from flimfuse.storage.run.journal import JOURNAL, JournalWriter, as_lines
 from flimfuse.storage.run.lock import take_lock
@@ -170,7 +171,7 @@ class RawWriter:
                     self._open[name] = room, array
             body = array.write(index, values[None])
         with self._growing:
-            self._bytes[name] += len(body)
+            self._bytes[name] += len(body) + CHECKSUM_BYTES
             self._files[name] += 1
         return body
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flimfuse import FlimfuseError
+from flimfuse.core.calibration import CameraCalibration
 from flimfuse.core.cube import Cube
 from flimfuse.registration.fusion import interleave
 from flimfuse.registration.homography import aligned, from_points, register, transform
@@ -54,6 +55,19 @@ def test_a_ramp_is_registered_to_its_closed_form(angle, scale, mirror):
     inside = (y > 6) & (y < 293) & (x > 6) & (x < 273)
     np.testing.assert_allclose(image[inside], (3 * y + x)[inside], atol=0.1)
     assert np.isnan(image[(y < -1) | (y > 300) | (x < -1) | (x > 280)]).all()
+
+
+def test_each_camera_pixel_s_offset_and_gain_are_taken_out():
+    rng, shape = np.random.default_rng(0), (1500, 1700)
+    camera = CameraCalibration(
+        offset=rng.uniform(50, 900, shape), gain=rng.uniform(1, 3, shape), read_noise=np.ones(shape)
+    )
+    registration = from_points(CAMERA, SPAD, "flimera", (192, 128))
+    for factor, electrons in ((4, 400), (4, 7), (1, 400)):
+        frame = (camera.offset + camera.gain * electrons).astype(np.float32)
+        image = register(frame, registration.changed(factor=(factor, factor)), camera)
+        assert np.isfinite(image).mean() > 0.9
+        np.testing.assert_allclose(image[np.isfinite(image)], electrons, rtol=1e-3)
 
 
 def test_two_shots_fuse_without_stripes_from_bleaching():
