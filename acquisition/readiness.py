@@ -159,7 +159,11 @@ def _timing(
             f"The SPAD array's timing is not calibrated: run `flimfuse calibrate timing`.{which}"
         )
     path = (channel and settings.of_channel(channel.group, channel.name).irf) or settings.spad.irf
-    irf = Response(*read_irf(path, now.bin_width_ns, settings.spad.irf_bin_width_ns)) if path else None
+    irf = (
+        Response(*read_irf(path, now.bin_width_ns, settings.spad.irf_bin_width_ns, now.spad_shape[-1]))
+        if path
+        else None
+    )
     return Calibrations(found, irf=irf)
 
 

@@ -78,7 +78,8 @@ class SpadFiles:
             return Calibrations()
         if said.lifetime_std:
             raise FlimfuseError("--lifetime-std goes with a lifetime map. A cube's errors come from its fit.")
-        irf = Response(*read_irf(said.irf, spad.bin_width_ns, said.irf_bin_width_ns)) if said.irf else None
+        bins = spad.bin_width_ns, said.irf_bin_width_ns, spad.counts.shape[-1]
+        irf = Response(*read_irf(said.irf, *bins)) if said.irf else None
         if said.dye_lifetime_ns:
             if irf is None:
                 raise FlimfuseError("--dye-lifetime-ns needs the dye's decay, as --irf.")

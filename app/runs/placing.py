@@ -15,16 +15,17 @@ from flimfuse.core.options.files import PairGeometry
 from flimfuse.registration.automatic import find_registration
 from flimfuse.registration.homography import aligned, from_points
 from flimfuse.registration.layout import FLIMERA_SHAPE
+from flimfuse.registration.picked import confirmed
 from flimfuse.runs.raw import Raw
 from flimfuse.storage.calibration_folder import load_calibration
 from flimfuse.storage.formats.text_files import read_point_pairs
 
 _FRAMES_TO_MATCH = 16
-"""So many of a stack's frames are added up for automatic registration, since one may be too dim."""
+"""So many of a stack's frames are added up to match the pictures, since one may be too dim."""
 
 
 def registration_of(frames: Iterable[Raw], geometry: PairGeometry, now: Circumstances) -> Registration:
-    """As the user says, or else aligned at a whole factor. Only ``auto`` reads the frames."""
+    """As the user says, or else aligned at a whole factor. Only ``auto`` and points read the frames."""
     how, layout = geometry.registration, geometry.layout
     sensor_shape, has_photons = (now.spad_shape[0], now.spad_shape[1]), len(now.spad_shape) == 3
     if how and how.lower().endswith(".json"):
@@ -44,14 +45,29 @@ def registration_of(frames: Iterable[Raw], geometry: PairGeometry, now: Circumst
         raise FlimfuseError(
             "A registration needs the sensor layout too: --layout flimera or --layout square."
         )
-    if how.lower() != "auto":
-        return from_points(*read_point_pairs(Path(how)), layout, sensor_shape)
-    picture, photons = np.zeros(now.camera_shape), np.zeros(sensor_shape)
-    for raw in islice(frames, _FRAMES_TO_MATCH):
-        if raw.camera is None or not isinstance(raw.spad, Cube):
+    if how.lower() == "auto":
+        if not has_photons:
             raise FlimfuseError(
                 "Automatic registration needs a cube of photon counts. For a lifetime map, give points."
             )
+        return find_registration(*_pictures(frames, now), layout)
+    picked = from_points(*read_point_pairs(Path(how)), layout, sensor_shape)
+    if not (has_photons and geometry.check_points):
+        return picked
+    pictures = _pictures(frames, now)
+    try:
+        return confirmed(picked, *pictures)
+    except FlimfuseError as error:
+        raise FlimfuseError(
+            f"{error} If they were checked on another sample, give --no-check-points."
+        ) from None
+
+
+def _pictures(frames: Iterable[Raw], now: Circumstances) -> tuple[np.ndarray, np.ndarray]:
+    """The camera's and the SPAD array's, of the first frames."""
+    picture, photons = np.zeros(now.camera_shape), np.zeros(now.spad_shape[:2])
+    for raw in islice(frames, _FRAMES_TO_MATCH):
+        assert raw.camera is not None and isinstance(raw.spad, Cube)
         picture += raw.camera[0]
         photons += raw.spad.counts.sum(axis=-1)
-    return find_registration(picture, photons, layout)
+    return picture, photons

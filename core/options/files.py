@@ -33,6 +33,7 @@ class PairGeometry(Model):
     registration: str | None = option(
         None, "'auto', 'aligned', a list of point pairs or a registration.json."
     )
+    check_points: bool = option(True, "Check picked points against the image and the cube.")
     layout: Annotated[Literal["flimera", "square"], AnyCase] | None = option(
         None, "The SPAD array's layout: flimera or square."
     )

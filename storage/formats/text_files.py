@@ -2,8 +2,10 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,14 +23,26 @@ _GROUPED = {
 }
 
 
-def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
+class Table(NamedTuple):
     """The columns of numbers, and their headings in lower case, which may be empty.
+
+    ``doubtful`` is the first line, just above the numbers or among them, that may be a row without its value.
+    """
+
+    numbers: np.ndarray
+    headings: list[str]
+    doubtful: int | None
+
+
+def read_table(path: Path) -> Table:
+    """The numbers of a text file.
 
     Tabs, semicolons, commas or spaces separate the columns.
     Titles above the numbers, comments, empty rows and columns of text are skipped.
     """
-    lines = dict(enumerate(_SPACER.sub("", read_text(path)).replace("−", "-").splitlines(), 1))
-    lines = {number: line for number, line in lines.items() if line.strip(' \t;,"\xa0')}
+    text = unicodedata.normalize("NFKC", _SPACER.sub("", read_text(path))).replace("−", "-")
+    lines = dict(enumerate(text.splitlines(), 1))
+    lines = {number: line for number, line in lines.items() if line.strip(' \t;,"')}
     separator = _separator([line.strip() for line in lines.values() if not _COMMENT.match(line)])
     rows = {number: _cells(line, separator) for number, line in lines.items()}
     numeric = {
@@ -39,10 +53,12 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
     columns = next((usual for usual, _ in Counter(numeric.values()).most_common() if usual), None)
     if columns is None:
         raise FlimfuseError(f"{path} holds no rows of numbers.")
+    width = Counter(_filled(rows[number]) for number in numeric).most_common(1)[0][0]
     first = next(
         number
         for number, found in numeric.items()
-        if 2 * len(set(found) & set(columns)) >= len(columns) or _MISSING.fullmatch(rows[number][0])
+        if (2 * len(set(found) & set(columns)) >= len(columns) and (width > 1 or _filled(rows[number]) == 1))
+        or _MISSING.fullmatch(rows[number][0])
     )
     body = [number for number in numeric if number >= first]
     for number in body:
@@ -56,7 +72,14 @@ def read_table(path: Path) -> tuple[np.ndarray, list[str]]:
         if number < first and all(cells[i : i + 1] not in ([], [""]) for i in columns)
     ]
     table = _numbers({number: [rows[number][i] for i in columns] for number in body}, path)
-    return table, [" ".join(cells[i] for cells in above[-2:]).lower() for i in columns]
+    headings = [" ".join(cells[i] for cells in above[-2:]).lower() for i in columns]
+    empty = (number for number in range(max(first - 1, 1), body[-1]) if number not in lines)
+    spoilt = numeric.get(first - 1) and _filled(rows[first - 1]) <= 2  # such as "about 5"
+    return Table(table, headings, first - 1 if spoilt else next(empty, None))
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
 
 
 def _numbers(rows: dict[int, list[str]], path: Path) -> np.ndarray:
@@ -96,27 +119,30 @@ def _separator(lines: list[str]) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return [
-        cell.strip()
-        for cell in next(csv.reader([line.lstrip("# ")], delimiter=separator, skipinitialspace=True))
-    ]
+    line = line.lstrip("# " if _COMMENT.match(line) else " ")
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
 def read_irf(
-    source: str | Path, bin_width_ns: float, irf_bin_width_ns: float | None = None
+    source: str | Path, bin_width_ns: float, irf_bin_width_ns: float | None = None, bins: int | None = None
 ) -> tuple[np.ndarray, float]:
     """An instrument response and the width of its bins, for data whose own bins are ``bin_width_ns`` wide.
 
     A text file has the counts alone, or times and counts. An array file has a decay, or a cube that is
-    summed.
+    summed. Without times, a line that may be a lost count is refused, unless there are ``bins`` counts.
     """
     path = split_source(source)[0]
     if path.suffix.lower() in OPENERS:
         values, dataset = load(source, {1, 3})
         weights = values.sum(axis=(0, 1), dtype=float) if dataset.rank == 3 else values.ravel().astype(float)
         return weights, irf_bin_width_ns or dataset.bin_width_ns or bin_width_ns
-    table, headings = read_table(path)
+    table, headings, doubtful = read_table(path)
     if 1 in table.shape and not _evenly_rising(table.ravel()):
+        if doubtful and len(table) not in (1, bins):
+            raise FlimfuseError(
+                f"{path}, line {doubtful}: is this a bin without its count? With no column of times, that "
+                "would move all later ones. Give the count, or delete the line."
+            )
         return table.ravel(), irf_bin_width_ns or bin_width_ns
     even = [column for column in range(table.shape[1]) if _evenly_rising(table[:, column])]
     if table.shape[1] != 2 or len(even) != 1:
@@ -141,7 +167,7 @@ def read_irf(
 
 def read_point_pairs(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Matching (y, x) points on the camera and on the SPAD array, from four columns with headings."""
-    table, headings = read_table(path)
+    table, headings, _ = read_table(path)
     names = [re.sub("col(umn)?", "x", re.sub("[^a-z]", "", name)).replace("row", "y") for name in headings]
     columns = [
         [i for i, name in enumerate(names) if re.search(f"{detector}{axis}|^{axis}{detector}", name)]

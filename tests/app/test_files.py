@@ -119,6 +119,14 @@ def test_raw_files_of_a_flimera_rig_are_registered_by_points_automatically_or_fr
         invoke("upsample", "frame.tif", "cube.npy", "--out", name, "--preset", "live", *options)
         error = flimfuse.open_run(name)[0].lifetime - rig.truth(rig.registration, 0.0).lifetime
         assert np.sqrt(np.mean(error**2)) < 0.25
+    np.savetxt(
+        "points.csv", np.hstack([np.roll(pairs[:, :2], 2, 0), spad]), header="camera_y camera_x spad_y spad_x"
+    )
+    wrong = "upsample", "frame.tif", "cube.npy", "--out", "wrong", "--preset", "live", *TIMING
+    wrong += "--registration", "points.csv", "--layout", "flimera"
+    assert "do not match" in str(CliRunner().invoke(app, wrong).exception)
+    invoke(*wrong, "--no-check-points")
+    assert flimfuse.open_run("wrong")[0].processed
     phase = 2 * np.pi / 12.5 * rig.truth(rig.registration, 0.0).lifetime
     assert np.median(np.abs(flimfuse.open_run("rig")[0].image("phasor_g") - 1 / (1 + phase**2))) < 0.03
 

@@ -50,6 +50,10 @@ def test_a_response_without_times_of_its_own_has_the_cubes_bins(tmp_path, text):
         ("time\n0.0\n0.05\n0.1", "one column of counts"),
         ("time,counts\n", "no rows"),
         ("NaN\n20\n3\n0", "line 1"),
+        ("#DIV/0!\n20\n3\n0", "line 1"),
+        ("about 1\n20\n3\n0", "line 1: is this a bin"),
+        ('counts\n""\n20\n3\n0', "line 2: is this a bin"),
+        ("1\n20\n\n0", "line 3: is this a bin"),
         ("5\n12,005\n3\n0", "line 2: 12,005 could be"),
         ("5\n12.005\n3\n0", "line 2: 12.005 could be"),
     ],
@@ -57,6 +61,11 @@ def test_a_response_without_times_of_its_own_has_the_cubes_bins(tmp_path, text):
 def test_a_doubtful_response_is_refused(tmp_path, text, words):
     with pytest.raises(FlimfuseError, match=words):
         read_irf(saved(tmp_path, text), 0.2)
+
+
+@pytest.mark.parametrize("top", ["\n", "IRF\n\n", "Channel 1\n", "80 MHz laser\n", "488 nm\n"])
+def test_no_line_above_a_single_column_moves_its_bins(tmp_path, top):
+    assert read_irf(saved(tmp_path, top + "\uff11\n20\n3\n0\n\n"), 0.2, bins=4)[0].tolist() == [1, 20, 3, 0]
 
 
 @pytest.mark.parametrize("separator", ["\t", ";"])
