@@ -28,7 +28,10 @@ Planes = tuple[np.ndarray, ...]
 def thumbnail(picture: np.ndarray, factor: tuple[int, int]) -> np.ndarray:
     """A picture on the output grid, with one pixel to a SPAD pitch."""
     size = max(picture.shape[1] // factor[1], 1), max(picture.shape[0] // factor[0], 1)
-    return cv2.resize(picture.astype(np.float32, copy=False), size, interpolation=cv2.INTER_AREA)
+    picture = picture.astype(np.float32, copy=False)
+    if picture.shape == (4 * size[1], 4 * size[0]):  # OpenCV halves twice in a third of the time
+        picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
 def optical_flow(source: np.ndarray, target: np.ndarray, expected: ArrayLike = (0.0, 0.0)) -> np.ndarray:

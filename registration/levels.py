@@ -17,11 +17,11 @@ _MEDIAN_CHI_SQUARE = 0.455
 
 def levels_of(picture: np.ndarray) -> np.ndarray:
     """The (dark, floor, mean, scale) that give a picture mean 0 and variance 1."""
-    dark, values = _ranked(some(picture), 0.01), picture[np.isfinite(picture)]
-    light = np.maximum(values - dark, 0) if len(values) else np.zeros(1)
-    floor = _FLOOR * float(light.mean()) + 1e-20
-    mean, spread = (figure.item() for figure in cv2.meanStdDev(np.sqrt(light + floor)))
-    return np.array([dark, floor, mean, 1 / (spread + _FLAT * mean)], np.float32)
+    dark = _ranked(some(picture), 0.01)
+    light, known = np.fmax(picture - np.float32(dark), np.float32(0)), np.isfinite(picture).view(np.uint8)
+    floor = _FLOOR * cv2.mean(light, known)[0] + 1e-20
+    mean, spread = (figure.item() for figure in cv2.meanStdDev(np.sqrt(light + floor), mask=known))
+    return np.array([dark, floor, mean, 1 / (spread + _FLAT * max(mean, floor**0.5))], np.float32)
 
 
 @kernel

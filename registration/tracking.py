@@ -1,5 +1,7 @@
 """How far samples lie from their places on a picture: drift between the detectors, or a shifter's error."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,18 +16,36 @@ _FEWEST, _SEARCHED, _REFINED = 100, 400, 2000  # samples: for any match, for the
 _LEAST_CORRELATION = 0.3  # six standard errors, for the samples of the search
 _CLEAR = 4  # standard errors
 _UNKNOWN = np.full(3, np.nan)
+_BLUR, _FEWEST_PIXELS = 0.3, 2  # of a softened picture: its σ in pitches, and its pixels to a pitch
 
 
-def softened(picture: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+class Soft(NamedTuple):
+    """A softened ``image``, whose pixels are ``step`` of the picture's apart, and ``pitch`` to a SPAD pitch."""
+
+    image: np.ndarray
+    pitch: np.ndarray
+    step: int
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Its light at (rows, columns, 2) places on the picture."""
+        return sample(self.image, points * np.float32(1 / self.step))
+
+
+def softened(picture: np.ndarray, pitch: np.ndarray) -> Soft:
     """A picture with about the noise that it would have at one pixel to a pitch."""
-    down, across = (cv2.getGaussianKernel(2 * round(0.6 * step) + 1, 0.3 * step) for step in pitch.tolist())
-    return cv2.sepFilter2D(picture, cv2.CV_32F, across, down)
+    image, step = picture.astype(np.float32, copy=False), 1
+    while pitch.min() >= 2 * step * _FEWEST_PIXELS:
+        image, step = cv2.pyrDown(image), 2 * step
+    done = _BLUR * _FEWEST_PIXELS * (step > 1)  # by the halving
+    down, across = np.sqrt(np.maximum((_BLUR * pitch / step) ** 2 - done**2, 0)).tolist()
+    if down or across:
+        size = 2 * round(2 * across) + 1, 2 * round(2 * down) + 1
+        image = cv2.GaussianBlur(image, size, across, sigmaY=down)
+    return Soft(image, (pitch / step).astype(np.float32), step)
 
 
 @one_blas_thread()
-def match(
-    values: np.ndarray, points: np.ndarray, soft: np.ndarray, pitch: np.ndarray, guess: ArrayLike = (0, 0)
-) -> np.ndarray:
+def match(values: np.ndarray, points: np.ndarray, picture: Soft, guess: ArrayLike = (0, 0)) -> np.ndarray:
     """The shift that makes samples agree with a softened picture, as (y, x, standard error) in pitches.
 
     It is NaN if they agree neither at the ``guess`` nor anywhere within ``REACH_PITCHES``.
@@ -33,7 +53,7 @@ def match(
     values, points = usable(values, points, _REFINED)
     if len(values) < _FEWEST:
         return _UNKNOWN
-    start = np.asarray(guess, float)
+    start, points, (soft, pitch, _) = np.asarray(guess, float), points / picture.step, picture
     if _best_step(values, points + start * pitch, soft, pitch, 1).any():
         start = _best_step(values, points, soft, pitch, REACH_PITCHES)
     if np.isnan(start).any():
@@ -64,7 +84,7 @@ def steadied(matches: np.ndarray) -> np.ndarray:
 
 def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
     """The shift (y, x) in pixels that makes samples agree with an image. Zero unless it is clear."""
-    return pitch * steadied(match(values, points, softened(image, pitch), pitch)[None])[0]
+    return pitch * steadied(match(values, points, softened(image, pitch))[None])[0]
 
 
 def _best_step(

@@ -4,14 +4,25 @@ A cell holds Σw, Σw·value, Σw·y and Σw·x, with w = trust/σ². The first 
 last two keep the centroid, so that a cell's point lies where its photons came from. Lengths are in pitches.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from flimfuse.registration.displacement import kernel
 
 CELL = 0.75  # finer cells cost the upsampler more points and gain little; no still pixel lies on an edge
 TILE = 4  # cells on a side of the squares that are kept or forgotten together
-WEIGHT, VALUE, Y, X = range(4)
+WEIGHT, VALUE, Y, X = (np.uint32(n) for n in range(4))
 _PER_PITCH, _HALF = np.float32(1 / CELL), np.float32(0.5)
+
+
+class Landed(NamedTuple):
+    """Samples of one ``age``: their ``sums`` Σw and Σw·value, ``places`` (y, x), and (cell, tile) indices."""
+
+    age: int
+    sums: np.ndarray
+    places: np.ndarray
+    indices: np.ndarray
 
 
 def tile_shape(field: tuple[int, int]) -> tuple[int, int]:
@@ -32,61 +43,63 @@ def weigh(sums: np.ndarray, value: np.ndarray, std: np.ndarray, trust: np.ndarra
             values[j] += weighted if known else np.float32(0)
 
 
-@kernel
-def add(cells: np.ndarray, places: np.ndarray, sums: np.ndarray, edge: np.ndarray) -> None:
-    """Add each pixel's ``sums`` to its cell, if it lies between the origin and the field's far ``edge``."""
-    flat, height, width = cells.ravel(), edge[0], edge[1]
-    stride, limit = np.int32(cells.shape[1]), np.float32(-CELL / 2)
-    index = np.empty(sums.shape[2], np.int32)
-    for i in range(sums.shape[1]):
-        ys, xs, weights, values = places[0, i], places[1, i], sums[WEIGHT, i], sums[VALUE, i]
-        for j in range(len(index)):  # apart from the adding, so that it is vectorised
-            y, x = ys[j], xs[j]
-            inside = (limit < y) & (y < height) & (limit < x) & (x < width)
-            cell = np.int32(y * _PER_PITCH + _HALF) * stride + np.int32(x * _PER_PITCH + _HALF)
-            index[j] = 4 * cell if inside else -1
-        for j in range(len(index)):
-            if index[j] >= 0:
-                at, weight, value, y, x = np.uint32(index[j]), weights[j], values[j], ys[j], xs[j]
-                flat[at + WEIGHT] += weight
-                flat[at + VALUE] += value
-                flat[at + Y] += weight * y
-                flat[at + X] += weight * x
+def landed(age: int, sums: np.ndarray, places: np.ndarray, edge: np.ndarray, across: int) -> Landed:
+    """Samples beyond the origin or the field's far ``edge`` lose their weight. A row has tiles ``across``."""
+    sums, places = sums.reshape(2, -1), places.reshape(2, -1)
+    return Landed(age, sums, places, _indices(sums, places, edge, across))
+
+
+def added(batches: list[Landed], keep: np.ndarray) -> np.ndarray:
+    """The cells, as (cell, sum), with each sample in the share that ``keep`` has for its (age, y, x)."""
+    cells = np.zeros((TILE**2 * keep[0].size, 4), np.float32)
+    for age, *samples in batches:
+        _add(cells.ravel(), keep[age].ravel(), *samples)
+    return cells
 
 
 @kernel
-def kept_band(cells: np.ndarray, keep: np.ndarray, band: int) -> np.ndarray:
-    """One row of tiles of ``cells`` (age, y, x, sum), with the ages added in their shares ``keep``."""
-    total = np.zeros((TILE, 4 * cells.shape[2]), np.float32)
-    shares = np.empty(total.shape[1], np.float32)
-    for age in range(len(cells)):
-        for k in range(len(shares)):
-            shares[k] = keep[age, band, np.uint32(k) // np.uint32(4 * TILE)]
-        for i in range(TILE):
-            row, into = cells[age, TILE * band + i].ravel(), total[i]
-            for k in range(len(shares)):
-                into[k] += shares[k] * row[k]
-    return total.reshape(-1, 4)
+def _indices(sums: np.ndarray, places: np.ndarray, edge: np.ndarray, across: int) -> np.ndarray:
+    indices, height, width = np.empty(places.shape, np.uint32), edge[0], edge[1]
+    tiles, limit, zero = np.uint32(across), np.float32(-CELL / 2), np.float32(0)
+    ys, xs, weights, values, cell, tile = places[0], places[1], sums[0], sums[1], indices[0], indices[1]
+    for n in range(len(ys)):
+        inside = (limit < ys[n]) & (ys[n] < height) & (limit < xs[n]) & (xs[n] < width)
+        y = np.uint32(np.int32(ys[n] * _PER_PITCH + _HALF if inside else zero))
+        x = np.uint32(np.int32(xs[n] * _PER_PITCH + _HALF if inside else zero))
+        cell[n] = np.uint32(4) * (y * np.uint32(TILE) * tiles + x)
+        tile[n] = y // np.uint32(TILE) * tiles + x // np.uint32(TILE)
+    for n in range(len(ys)):
+        inside = (limit < ys[n]) & (ys[n] < height) & (limit < xs[n]) & (xs[n] < width)
+        weights[n], values[n] = weights[n] if inside else zero, values[n] if inside else zero
+    return indices
 
 
 @kernel
-def points(
-    cells: np.ndarray, keep: np.ndarray, pitch: np.ndarray, last: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """The value, standard error and (y, x), from pixel 0 to ``last``, of each cell that keeps anything."""
-    most, count = cells.shape[1] * cells.shape[2], np.uint64(0)
-    value, std, place = (
-        np.empty(most, np.float32),
-        np.empty(most, np.float32),
-        np.empty((most, 2), np.float32),
-    )
-    for band in range(keep.shape[1]):
-        row = kept_band(cells, keep, band)
-        for j in range(len(row)):
-            variance = np.float32(1) / row[j, WEIGHT]
-            value[count], std[count] = row[j, VALUE] * variance, np.sqrt(variance)
-            for axis in range(2):
-                centroid = row[j, Y + axis] * variance * pitch[axis]
-                place[count, axis] = min(max(centroid, np.float32(0)), last[axis])
-            count += np.uint64(row[j, WEIGHT] > 0)
-    return value[:count], std[:count], place[:count]
+def _add(
+    cells: np.ndarray, keep: np.ndarray, sums: np.ndarray, places: np.ndarray, indices: np.ndarray
+) -> None:
+    for n in range(sums.shape[1]):
+        at, share = indices[0, n], keep[indices[1, n]]
+        weight, value, y, x = share * sums[0, n], share * sums[1, n], places[0, n], places[1, n]
+        cells[at + WEIGHT] += weight
+        cells[at + VALUE] += value
+        cells[at + Y] += weight * y
+        cells[at + X] += weight * x
+
+
+@kernel
+def points(cells: np.ndarray, pitch: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The value, standard error and (y, x), from pixel 0 to ``last``, of each cell that holds anything."""
+    held, count = np.empty(len(cells), np.uint32), np.uint64(0)
+    for n in range(len(cells)):
+        held[count] = n
+        count += np.uint64(cells[n, WEIGHT] > 0)
+    value, std = np.empty(count, np.float32), np.empty(count, np.float32)
+    place = np.empty((count, np.uint64(2)), np.float32)
+    for n in range(len(value)):
+        variance = np.float32(1) / cells[held[n], WEIGHT]
+        value[n], std[n] = cells[held[n], VALUE] * variance, np.sqrt(variance)
+        for axis in range(2):
+            centroid = cells[held[n], Y + axis] * variance * pitch[axis]
+            place[n, axis] = min(max(centroid, np.float32(0)), last[axis])
+    return value, std, place

@@ -6,14 +6,14 @@ moment are compared by
 
     z = (Σr₁/Σw₁ − Σr₂/Σw₂) / √(V₁/(Σw₁)² + V₂/(Σw₂)²)
 
-V is Σw, or the cells' own scatter where that is greater. The span of frames grows outwards from the present
+V is Σw, or the samples' own scatter where that is greater. The span of frames grows outwards from the present
 until it holds a significant z, and is then cut at the greatest.
 """
 
 import cv2
 import numpy as np
 
-from flimfuse.processing.pooling.cells import TILE, VALUE, WEIGHT, kept_band
+from flimfuse.processing.pooling.cells import VALUE, WEIGHT, Landed
 from flimfuse.registration.displacement import kernel
 
 SIGNIFICANT = 5.0  # standard errors: a full-size frame, with 250,000 tests, seldom has a false alarm
@@ -22,9 +22,14 @@ _MARGIN = max(SQUARES) // 2
 _AROUND = np.ones((3, 3), np.uint8)
 
 
-def unchanged(cells: np.ndarray, keep: np.ndarray, now: int) -> np.ndarray:
+def unchanged(batches: list[Landed], cells: np.ndarray, keep: np.ndarray, now: int) -> np.ndarray:
     """For each (age, y, x) of tiles: 0 beyond a change and beside one, rising to 1 away from it."""
-    sums = _residuals(cells, keep)
+    tiles = np.zeros((*keep.shape, 4), np.float32)
+    for age, samples, _, indices in batches:
+        _add_residuals(tiles[age].ravel(), cells.ravel(), samples, indices)
+    sums = np.zeros((len(keep), 4, keep.shape[1] + _MARGIN, keep.shape[2]), np.float32)
+    for k, share in enumerate(2 * [keep] + 2 * [keep**2]):
+        np.multiply(tiles[..., k], share, out=sums[:, k, :-_MARGIN])
     steady = np.ones(keep.shape, np.uint8)
     for side in SQUARES:
         planes, taps = sums.reshape(-1, keep.shape[2]), np.ones(side)  # the planes' margins keep them apart
@@ -35,31 +40,13 @@ def unchanged(cells: np.ndarray, keep: np.ndarray, now: int) -> np.ndarray:
 
 
 @kernel
-def _residuals(cells: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """Σw, Σr, Σw² and Σr² over each tile's cells, as (age, sum, y, x), with empty rows below."""
-    ages, bands, tiles = keep.shape
-    sums, width = np.zeros((ages, 4, bands + _MARGIN, tiles), np.float32), cells.shape[2]
-    for band in range(bands):
-        total = kept_band(cells, keep, band)
-        mean = (total[:, VALUE] / np.maximum(total[:, WEIGHT], np.float32(1e-30))).reshape(TILE, width)
-        for age in range(ages):
-            w, r, ww, rr = np.zeros((4, width), np.float32)
-            for i in range(TILE):
-                row = cells[age, TILE * band + i].ravel()
-                for j in range(width):
-                    weight = row[4 * j + WEIGHT]
-                    residual = row[4 * j + VALUE] - weight * mean[i, j]
-                    w[j] += weight
-                    r[j] += residual
-                    ww[j] += weight * weight
-                    rr[j] += residual * residual
-            for k, columns in enumerate((w, r, ww, rr)):
-                for tile in range(tiles):
-                    share, summed = keep[age, band, tile], np.float32(0)
-                    for across in range(TILE):
-                        summed += columns[np.uint32(TILE * tile + across)]
-                    sums[age, k, band, tile] = summed * (share if k < 2 else share * share)
-    return sums
+def _add_residuals(tiles: np.ndarray, cells: np.ndarray, sums: np.ndarray, indices: np.ndarray) -> None:
+    """Add each sample's w, r, w² and r² to its tile."""
+    for n in range(sums.shape[1]):
+        cell, tile, weight = indices[0, n], np.uint64(4) * indices[1, n], sums[0, n]
+        residual = sums[1, n] - weight * cells[cell + VALUE] / (cells[cell + WEIGHT] + np.float32(1e-30))
+        for k, term in enumerate((weight, residual, weight * weight, residual * residual)):
+            tiles[tile + np.uint64(k)] += term
 
 
 @kernel

@@ -17,7 +17,6 @@ from flimfuse.registration.displacement import at_rest
 from flimfuse.registration.flow import optical_flow, thumbnail
 from flimfuse.registration.layout import pixel_places
 from flimfuse.registration.levels import levelled, levels_of, noise_variance, some
-from flimfuse.registration.matching import sample
 
 _BACKGROUND_HARM = 10  # κ: a pool's bias rivals its noise once the background is a tenth of the signal
 _BLANK = 0.25  # the share of a thumbnail's variance from which noise is taken to be all that it shows
@@ -50,7 +49,7 @@ class Snapshot:
     @classmethod
     def within(cls, arrays: Arrays) -> "Snapshot":
         """Read-only, as arrays are off the wire, so that each kernel is compiled once."""
-        parts = [arrays[name].view() for name in cls.__dataclass_fields__]
+        parts = [arrays[name] for name in cls.__dataclass_fields__]
         for part in parts:
             part.setflags(write=False)
         return cls(*parts)
@@ -91,17 +90,17 @@ def describe(
     moves = np.array([(0, 0) if pair.camera_moved else pair.shift for pair in pairs], np.float32)
     first, drift, trust = pixels_at(registration, moves[0]), np.zeros(3), np.ones_like(std[0])
     if counts and drift_memory is not None and not registration.aligned:
-        drift = tracking.match(counts[0].photons, first, soft[0], pitch, drift_memory.get("shift", (0, 0)))
+        drift = tracking.match(counts[0].photons, first, soft[0], drift_memory.get("shift", (0, 0)))
         drift_memory["shift"] = np.nan_to_num(drift[:2])
     for shot, (photons, background) in enumerate(counts):
         places = pixels_at(registration, moves[shot] + np.nan_to_num(drift[:2]))
         if shot and not pairs[shot].camera_moved:
-            miss = tracking.steadied(tracking.match(photons, places, soft[shot], pitch)[None])[0]
+            miss = tracking.steadied(tracking.match(photons, places, soft[shot])[None])[0]
             moves[shot], places = moves[shot] + miss, places + miss * pitch
-        trust[shot] = _trust(photons, background, sample(soft[shot], places))
+        trust[shot] = _trust(photons, background, soft[shot].at(places))
 
     levels = levels_of(small[0])
-    light = levelled(sample(soft[0], first), levels)
+    light = levelled(soft[0].at(first), levels)
     noise = noise_variance(levelled(small[0], levels))
     if counts and (noise > _BLANK or np.ptp(some(small[0])) == 0):
         levels, (light, noise) = np.full_like(levels, np.nan), _own_light(counts[0].photons)

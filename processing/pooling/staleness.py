@@ -24,16 +24,16 @@ UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another pla
 _LEAST_KEPT = 0.02  # a smaller share is not worth a point
 _SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
 _NOISE_MARGIN = 2.0  # the noise is known only roughly, and its mean over a few tiles scatters
+_PER_TILE = np.float32(1 / (CELL * TILE))
 
 
 class Mismatch:
     """How far other frames' light differs from this frame's picture, for each age and tile."""
 
     def __init__(self, own: Snapshot, picture: np.ndarray, registration: Registration, shape: tuple) -> None:
-        self._own, self._pitch = own, np.array(registration.factor, np.float32)
-        self._soft, self._axes = softened(picture, self._pitch), sensor_axes(registration)
-        self._sums = np.zeros((*shape, 2), np.float32)
-        self._blank = np.isnan(own.levels).any()
+        soft, self._pitch, _ = softened(picture, np.array(registration.factor))
+        self._own, self._axes, self._blank = own, sensor_axes(registration), np.isnan(own.levels).any()
+        self._light, self._sums = levelled(soft, own.levels), np.zeros((*shape, 2), np.float32)
 
     def admit(self, frame: Snapshot, path: np.ndarray, age: int, rows: slice) -> bool:
         """Compare some ``rows`` of a frame, carried along a ``path``. False if it shows another place."""
@@ -41,14 +41,14 @@ class Mismatch:
         if not places.size:
             return True
         if self._blank:  # a blank camera shows no motion, so each pixel meets itself
-            seen = self._own.light[rows, ::2].copy()
+            seen = self._own.light[rows, ::2]
         else:
             y, x = places * self._pitch[:, None, None]
-            seen = cv2.remap(self._soft, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
-            seen = levelled(seen, self._own.levels)
+            seen = cv2.remap(self._light, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
         noise = _NOISE_MARGIN * float(frame.noise[0] + self._own.noise[0])
-        light, std = frame.light[rows, ::2].copy(), frame.std[0, 0, rows, ::2].copy()
-        return _tally(self._sums[age], places, seen, light, noise, std)
+        return _tally(
+            self._sums[age], places, seen - frame.light[rows, ::2], noise, frame.std[0, 0, rows, ::2].copy()
+        )
 
     def keep(self, counts: np.ndarray, now: int) -> np.ndarray:
         """The share to keep, as (age, y, x), given the number of frames of each age."""
@@ -62,28 +62,24 @@ class Mismatch:
 
 def _lifetime_variance(frame: Snapshot) -> float:
     """S²: how much the samples differ beyond their noise. The faintest half has little say."""
-    value, std = frame.value[0], frame.std[0]
-    known = np.isfinite(value + std)
-    value, variance = some(value[known]), some(std[known]) ** 2
+    value, variance = some(frame.value[0] + 0 * frame.std[0]), some(frame.std[0] + 0 * frame.value[0]) ** 2
     weight = 1 / (variance + np.median(variance) + 1e-20)
     excess = (value - np.average(value, weights=weight)) ** 2 - variance
     return max(float(np.average(excess, weights=weight)), 0)
 
 
 @kernel
-def _tally(
-    sums: np.ndarray, places: np.ndarray, seen: np.ndarray, light: np.ndarray, noise: float, std: np.ndarray
-) -> bool:
-    """Add (1, w·m) to the tile of each sample whose mismatch m is known. False if they are unrelated."""
-    mismatch, excess = (seen - light) ** 2 - np.float32(noise), np.float32(0)
-    for one in mismatch.ravel():
-        excess += one - np.float32(UNRELATED) if np.isfinite(one) else np.float32(0)
+def _tally(sums: np.ndarray, places: np.ndarray, apart: np.ndarray, noise: float, std: np.ndarray) -> bool:
+    """Add (1, w·m) to each sample's tile, with m = apart² − noise. False if the pictures are unrelated."""
+    excess = np.float32(0)
+    for one in apart.ravel():
+        excess += one * one - np.float32(noise + UNRELATED) if np.isfinite(one) else np.float32(0)
     if excess > 0:
         return False
     for i in range(std.shape[0]):
         for j in range(std.shape[1]):
-            weighted = mismatch[i, j] / (std[i, j] * std[i, j])
-            y, x = int(places[0, i, j] / (CELL * TILE)), int(places[1, i, j] / (CELL * TILE))
+            weighted = (apart[i, j] * apart[i, j] - np.float32(noise)) / (std[i, j] * std[i, j])
+            y, x = np.int32(places[0, i, j] * _PER_TILE), np.int32(places[1, i, j] * _PER_TILE)
             if np.isfinite(weighted) and 0 <= y < sums.shape[0] and 0 <= x < sums.shape[1]:
                 sums[y, x, 0] += 1
                 sums[y, x, 1] += weighted

@@ -1,7 +1,7 @@
 """One frame among its neighbours, and all their samples as one list of points for the upsampler.
 
-Every frame's samples are carried along the chained flows to where their tissue is now. They are added up by
-cell and by age, and each age is then kept or forgotten tile by tile.
+Every frame's samples are carried along the chained flows to where their tissue is now. Each age is kept or
+forgotten tile by tile, and what is kept is added up by cell.
 """
 
 from collections.abc import Iterator
@@ -73,12 +73,13 @@ class Window:
         counts = np.bincount(self._ages[list(paths)], minlength=self._tiles[0])
         keep, batches, points = mismatch.keep(counts, now), batched(self._shots(paths)), []
         for index in range(len(self.frame.value)):
-            sums = self._added(batches, index)
-            if index == 0:  # the lifetime decides for every map
-                keep *= changes.unchanged(sums, keep, now)
-            points.append(
-                MapPoints(*cells.points(sums, keep, pitch, np.array(picture.shape, np.float32) - 1))
-            )
+            samples = self._landed(batches, index)
+            sums = cells.added(samples, keep)
+            # The lifetime decides for every map.
+            if index == 0 and (steady := changes.unchanged(samples, sums, keep, now)).min() < 1:
+                keep *= steady
+                sums = cells.added(samples, keep)
+            points.append(MapPoints(*cells.points(sums, pitch, np.array(picture.shape, np.float32) - 1)))
         return points, (counts[:, None, None] * keep).sum(axis=0, dtype=np.float32)
 
     def _paths(self, side: int, mismatch: Mismatch) -> Iterator[tuple[int, np.ndarray]]:
@@ -103,13 +104,13 @@ class Window:
                 flow = composed(frame.flows[shot], path) if shot else path
                 yield Shot(frame, shot, self._ages[n], move, flow)
 
-    def _added(self, batches: list[list[Shot]], index: int) -> np.ndarray:
-        """One map's cells, as (age, y, x, sum)."""
-        (ages, down, across), axes = self._tiles, sensor_axes(self._registration)
-        sums = np.zeros((ages, cells.TILE * down, cells.TILE * across, 4), np.float32)
-        for batch in batches:
-            cells.add(sums[batch[0].age], places_of(batch, *axes), sums_of(batch, index), self._edge)
-        return sums
+    def _landed(self, batches: list[list[Shot]], index: int) -> list[cells.Landed]:
+        """One map's samples, where their tissue is now."""
+        axes, field = sensor_axes(self._registration), (self._edge, self._tiles[2])
+        return [
+            cells.landed(each[0].age, sums_of(each, index), places_of(each, *axes), *field)
+            for each in batches
+        ]
 
 
 def warm_up() -> None:
