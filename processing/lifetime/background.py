@@ -46,7 +46,9 @@ def find_background(
     high = (excess > _LEAST_HOT_COUNTS) & (excess**2 > (_SURE if known else _SUSPECT) ** 2 * noise)
     # Stray light makes whole patches high, and belongs in their means. A pixel with no dark counts is dead.
     ordinary = (~high | (around.total(high, _PATCH) > _PATCH**2 / 4)) & ((survey.counts > 0) | (model < 1))
-    values = np.array([excess, survey.noise, survey.counts]) * ordinary
+    # The image's own mean is the model's. Less than that comes from what no decay fits, such as a reflection.
+    lacking = min(float(excess @ ordinary / (ordinary.sum() + 1)), 0)
+    values = np.array([excess - lacking, survey.noise, survey.counts]) * ordinary
 
     def patch(side: int, leak: float) -> tuple[np.ndarray, ...]:
         """The pixels, their noise per count, the mean excess, its variance, and how far it is believed."""
@@ -63,7 +65,7 @@ def find_background(
     patch_variance = gain * variance + uneven * wide_variance
 
     # Where the excess scatters by more than noise, a pixel's own measure gets its share (Lee 1980).
-    excess, noise = survey.steady - level, np.maximum(noise, per_count * survey.counts)
+    excess, noise = survey.steady - level - lacking, np.maximum(noise, per_count * survey.counts)
     squares = around.total(excess**2 / noise * ordinary, _PATCH)
     share = (squares > pixels + _SURE * np.sqrt(2 * pixels + 1)) * (1 - pixels / np.maximum(squares, 1))
     found = Background(level + share * excess, share * noise, patch_variance, np.zeros(len(model), bool))

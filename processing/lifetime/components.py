@@ -53,7 +53,7 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
         richer = fit(_spread(best.instrument, min(max(count + 1, _SPECTRUM * (groups.kinds > 1)), most)))
         if richer.deviance > best.deviance - price * richer.dispersion:
             break
-        if richer.poor and _mimics_steady_light(richer) and not _mimics_steady_light(best):
+        if richer.dispersion > 1 and _mimics_steady_light(richer) and not _mimics_steady_light(best):
             break  # What no decays fit, such as a reflection, must not decide between that and background.
         best = richer
     logs = best.instrument.values[SHARED:]

@@ -68,7 +68,7 @@ def _dead_at_start(counts: np.ndarray, empty: int, rising: bool) -> int:
     if empty and level * min(empty, reach) < _DEAD_COUNTS:
         return 0
     # Look for the innermost bin that falls short of the trend of those beyond it.
-    for fading in range(min(max(1, len(counts) // 32), len(counts) - empty - 7), 0, -1):
+    for fading in range(min(max(1, len(counts) // 32), len(outer) - empty - 7), 0, -1):
         at = empty + fading
         near, far = sum(outer[at : at + 3]) / 3, sum(outer[at + 3 : at + 6]) / 3
         # The foot of the pulse falls short of what follows too, but is not fading.

@@ -12,7 +12,7 @@ import numpy as np
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.processing.pooling import cells, changes, shots
-from flimfuse.processing.pooling.batches import Shot, batched, places_of, sums_of
+from flimfuse.processing.pooling.batches import Carried, batched, places_of, sums_of
 from flimfuse.processing.pooling.snapshot import Snapshot, describe, sensor_axes
 from flimfuse.processing.pooling.staleness import Mismatch
 from flimfuse.registration import tracking
@@ -94,7 +94,7 @@ class Window:
                 return
             yield n, path
 
-    def _shots(self, paths: dict[int, np.ndarray]) -> Iterator[Shot]:
+    def _shots(self, paths: dict[int, np.ndarray]) -> Iterator[Carried]:
         """Every shot of the frames on these paths, with its way to the output grid."""
         drift = self._drifts[self._own]
         drifted = drift.any()
@@ -102,9 +102,9 @@ class Window:
             frame, path = self._frames[n], path - drift if drifted else path
             for shot, move in enumerate(frame.moves + self._drifts[n]):
                 flow = composed(frame.flows[shot], path) if shot else path
-                yield Shot(frame, shot, self._ages[n], move, flow)
+                yield Carried(frame, shot, self._ages[n], move, flow)
 
-    def _landed(self, batches: list[list[Shot]], index: int) -> list[cells.Landed]:
+    def _landed(self, batches: list[list[Carried]], index: int) -> list[cells.Landed]:
         """One map's samples, where their tissue is now."""
         axes, field = sensor_axes(self._registration), (self._edge, self._tiles[2])
         return [

@@ -82,7 +82,7 @@ def test_a_real_cameras_region_binning_and_turret_invalidate_the_registration(tm
         keep_calibration(rig.settings.calibration_folder, "registration", made)
         core = rig.microscope.core
         for change, undo, words in (
-            (lambda: core.setROI(4, 4, 400, 400), core.clearROI, "ROI"),
+            (lambda: core.setROI(4, 4, 400, 400), core.clearROI, "camera.roi"),
             (lambda: core.setState("Objective", 3), lambda: core.setState("Objective", 1), "turret"),
             (lambda: core.setProperty("Camera", "Binning", 2), lambda: None, "camera"),
         ):

@@ -5,7 +5,7 @@ import pytest
 
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.processing.pooling import Counts, Window, describe
-from flimfuse.processing.pooling.batches import Shot, batched, places_of
+from flimfuse.processing.pooling.batches import Carried, batched, places_of
 from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import aligned
 from flimfuse.registration.tracking import steadied
@@ -108,7 +108,7 @@ def test_samples_that_the_background_rules_lose_weight_whatever_they_counted():
 def test_frames_that_are_carried_together_lie_within_half_a_cell_everywhere():
     flows = np.zeros((8, 3, 3, 2), np.float32)
     flows[:, 1, 2, 0] = 0.1 * np.arange(8)  # one place alone moves
-    shots = [Shot(None, 0, int(n == 7), np.zeros(2, np.float32), flow) for n, flow in enumerate(flows)]
+    shots = [Carried(None, 0, int(n == 7), np.zeros(2, np.float32), flow) for n, flow in enumerate(flows)]
     batches = batched([*shots, shots[7]._replace(move=np.float32([0, 0.5])), shots[7]._replace(number=1)])
     assert [len(batch) for batch in batches] == [4, 3, 1, 1, 1]
     places = places_of(batches[0], np.float32([6]), np.float32([2, 10]))
