@@ -12,7 +12,7 @@ import numpy as np
 from common import print_table, times_ms
 
 from flimfuse.core.recipe import Recipe
-from flimfuse.processing import pipeline, sisifus
+from flimfuse.processing import pipeline
 from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.homography import register
 from flimfuse.rig.bench import simulated_jobs, stream_of
@@ -55,17 +55,12 @@ def main(photons):
     }
     print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
 
-    def bilinear():
-        return sisifus.interpolate(samples.inside("lifetime"), pair.intensity.shape, samples.on_grid).astype(
-            np.float32
-        )
-
-    truth, rough = rig.truth(job.registration, 0.0).lifetime, bilinear()
+    truth, rough = rig.truth(job.registration, 0.0).lifetime, samples.interpolated()
     settings = [(radius, softness) for radius in (2, 3, 4, 6, 8, 12) for softness in (0.003, 0.03, 0.3)]
     best = min(settings, key=lambda s: np.mean((guided_filter(pair.intensity, rough, *s) - truth) ** 2))
     methods = {
         "live": lambda: pipeline.upsample_samples(samples, recipe).images["lifetime"],
-        "Bilinear": bilinear,
+        "Bilinear": samples.interpolated,
         "OpenCV guided filter, tuned on the truth, after bilinear": lambda: guided_filter(
             pair.intensity, rough, *best
         ),

@@ -20,7 +20,7 @@ from flimfuse.processing import lifetime, pooling, sisifus
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.photon_sums import region_planes, to_stored
 from flimfuse.processing.reconstruction import reconstruction_of
-from flimfuse.registration.levels import some
+from flimfuse.registration.levels import ranked, some
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +52,18 @@ class PlacedMaps:
 
     def inside(self, name: str) -> np.ndarray:
         """A map's values, NaN for the samples that lie off the guide."""
-        off = np.abs(self.on_grid - self.positions) > 0.5
-        return np.where(off[..., 0] | off[..., 1], np.nan, self.maps[name][0])
+        (y, x), (height, width) = np.moveaxis(self.positions, -1, 0), self.guide.shape
+        off = (np.minimum(y, x) < -0.5) | (y > height - 0.5) | (x > width - 0.5)
+        return np.where(off, np.nan, self.maps[name][0])
+
+    def interpolated(self) -> np.ndarray:
+        """The baseline: the frame's own lifetimes, interpolated bilinearly with the weights 1/σ²."""
+        value, weight = self.inside("lifetime"), self.maps["lifetime"][1] ** -2
+        total, norm = (
+            sisifus.interpolate(part * weight, self.guide.shape, self.on_grid)
+            for part in (value, 0 * value + 1)
+        )
+        return total / norm
 
     def points(self, name: str) -> pooling.MapPoints:
         """What a map is upsampled from."""
@@ -104,7 +114,7 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
         arrays["photons"] = np.array(photons, np.float32)
         arrays["sums"] = np.vstack([region_planes(fit, recipe.upsampled[1:]) for fit in fits])
         arrays["shared"] = np.array(
-            [np.median(some(fits[0].shared_errors[name])) for name in recipe.upsampled]
+            [ranked(some(fits[0].shared_errors[name]), 0.5) for name in recipe.upsampled]
         )
     return Measurement(arrays, fits[0].quality if fits else {}, memory if job.learn else {})
 
@@ -189,13 +199,11 @@ def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = s
             recipe.preset,
             recipe.seed,
             sensor=sensor,
+            shared_std=samples.shared.get(name, 0.0),
             keep_zeros=True,
             progress=progress,
         )
-        std, shared = result.lifetime_std, samples.shared.get(name)
-        if shared:  # in place, as new images of this size cost more than the sum
-            np.sqrt(np.add(np.square(std, out=std), shared**2, out=std), out=std)
-        images |= {name: result.lifetime, f"{name}_std": std}
+        images |= {name: result.lifetime, f"{name}_std": result.lifetime_std}
         quality.setdefault("held_out_error", result.held_out_error)
         quality.setdefault("interpolation_error", result.interpolation_error)
     return Outcome(images, quality)

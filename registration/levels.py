@@ -17,7 +17,7 @@ _MEDIAN_CHI_SQUARE = 0.455
 
 def levels_of(picture: np.ndarray) -> np.ndarray:
     """The (dark, floor, mean, scale) that give a picture mean 0 and variance 1."""
-    dark = _ranked(some(picture), 0.01)
+    dark = ranked(some(picture), 0.01)
     light, known = np.fmax(picture - np.float32(dark), np.float32(0)), np.isfinite(picture).view(np.uint8)
     floor = _FLOOR * cv2.mean(light, known)[0] + 1e-20
     mean, spread = (figure.item() for figure in cv2.meanStdDev(np.sqrt(light + floor), mask=known))
@@ -38,7 +38,7 @@ def levelled(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
 def noise_variance(picture: np.ndarray) -> float:
     """From the second difference along both axes, in which little of the structure is left."""
     taps = np.array([1, -2, 1]) / np.sqrt(6)
-    return _ranked(some(cv2.sepFilter2D(picture, -1, taps, taps)) ** 2, 0.5) / _MEDIAN_CHI_SQUARE
+    return ranked(some(cv2.sepFilter2D(picture, -1, taps, taps)) ** 2, 0.5) / _MEDIAN_CHI_SQUARE
 
 
 def some(image: np.ndarray) -> np.ndarray:
@@ -48,6 +48,7 @@ def some(image: np.ndarray) -> np.ndarray:
     return values if len(values) else np.zeros(1, np.float32)
 
 
-def _ranked(values: np.ndarray, share: float) -> float:
+def ranked(values: np.ndarray, share: float) -> float:
+    """The value that this ``share`` of the others lie below."""
     rank = int(share * len(values))
     return float(np.partition(values, rank)[rank])

@@ -20,7 +20,7 @@ _BLUR, _FEWEST_PIXELS = 0.3, 2  # of a softened picture: its σ in pitches, and 
 
 
 class Soft(NamedTuple):
-    """A softened ``image``, whose pixels are ``step`` of the picture's apart, and ``pitch`` to a SPAD pitch."""
+    """A softened ``image``, at every ``step`` pixels of a picture, with ``pitch`` of its own to a pitch."""
 
     image: np.ndarray
     pitch: np.ndarray

@@ -16,7 +16,6 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.settings import RigSettings, load_settings
 from flimfuse.processing.pipeline import own_samples
-from flimfuse.processing.sisifus import interpolate
 from flimfuse.rig.children import Child, service
 from flimfuse.simulators.rig import SIZES, UM_PER_PITCH, SimulatedRig
 from flimfuse.storage.run.reader import Run
@@ -109,8 +108,7 @@ def score(run: Run) -> Score:
         samples = own_samples(Jobs(run, results).alone(frame.record), results.recipe)
         if not np.isfinite(samples.maps["lifetime"][0]).any():
             raise FlimfuseError(f"Frame {index} has too few photons for any lifetime.")
-        plain = interpolate(samples.inside("lifetime"), samples.guide.shape, samples.on_grid)
         lit = truth.brightness > 0.1 * truth.brightness.mean()
-        errors.append([(image - truth.lifetime)[lit] for image in (frame.lifetime, plain)])
+        errors.append([(image - truth.lifetime)[lit] for image in (frame.lifetime, samples.interpolated())])
     ours, theirs = (float(np.sqrt(np.mean(np.concatenate(part) ** 2))) for part in zip(*errors, strict=True))
     return Score(ours, theirs)

@@ -15,6 +15,7 @@ from flimfuse.processing.lifetime.weights import SLOWEST
 SLIGHT_MISFIT = 1e-5  # deviance per count, at which the decays are off by 0.3%
 _EVIDENCE = 10.0  # the deviance that a richer model must save, beyond 2 for each value that it adds
 _SLOW = 0.6  # of the period: a slower component beside others may be stray light
+_LEFT = 0.1  # of the misfit without it: a slow component that is really there leaves far less
 _OTHER_VALUES = 4  # of the response and the background, which take a bin each
 _SPECTRUM = 4  # components, which stand for any smooth spread of lifetimes
 _SPLIT = 0.6  # in log lifetime: how far beyond the known components a new one is sought
@@ -47,15 +48,18 @@ def fitted(pixels: Pixels, sums: np.ndarray, start: Instrument, model: Assumptio
     # Few bins leave room for few components, beside the response and the background.
     most = max(model.fewest, min(model.most, (int(np.count_nonzero(start.cover)) - _OTHER_VALUES) // 2))
     enough = len(start.fractions) >= model.fewest
-    best = fit(start.values[SHARED:] if enough else _spread(start, model.fewest))
+    best = plain = fit(start.values[SHARED:] if enough else _spread(start, model.fewest))
     while best.deviance > best.freedom + price / 2 and (count := len(best.instrument.fractions)) < most:
         # Two components can mimic the lifetimes between them, but with a tail that would pass for background.
         richer = fit(_spread(best.instrument, min(max(count + 1, _SPECTRUM * (groups.kinds > 1)), most)))
         if richer.deviance > best.deviance - price * richer.dispersion:
             break
-        if richer.dispersion > 1 and _mimics_steady_light(richer) and not _mimics_steady_light(best):
-            break  # What no decays fit, such as a reflection, must not decide between that and background.
         best = richer
+        plain = plain if _mimics_steady_light(best) else best
+    # What no decays fit, such as a reflection, must not decide between a slow one and background.
+    unexplained = best.deviance - best.freedom > _LEFT * (plain.deviance - plain.freedom)
+    if best.dispersion > 1 and unexplained and not _mimics_steady_light(plain):
+        best = plain
     logs = best.instrument.values[SHARED:]
     slow = np.count_nonzero(logs[model.fewest :] > math.log(_SLOW * start.binning.period_ns))
     if len(groups.counts) > 1 and (slow or best.poor):

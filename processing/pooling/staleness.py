@@ -16,7 +16,7 @@ from flimfuse.core.geometry import Registration
 from flimfuse.processing.pooling.cells import CELL, TILE
 from flimfuse.processing.pooling.snapshot import Snapshot, sensor_axes
 from flimfuse.registration.displacement import carry, kernel
-from flimfuse.registration.levels import levelled, some
+from flimfuse.registration.levels import levelled, ranked, some
 from flimfuse.registration.tracking import softened
 
 STALENESS = 6.0  # errors hardly change from 2 to 20
@@ -63,9 +63,9 @@ class Mismatch:
 def _lifetime_variance(frame: Snapshot) -> float:
     """S²: how much the samples differ beyond their noise. The faintest half has little say."""
     value, variance = some(frame.value[0] + 0 * frame.std[0]), some(frame.std[0] + 0 * frame.value[0]) ** 2
-    weight = 1 / (variance + np.median(variance) + 1e-20)
-    excess = (value - np.average(value, weights=weight)) ** 2 - variance
-    return max(float(np.average(excess, weights=weight)), 0)
+    weight = 1 / (variance + ranked(variance, 0.5) + np.float32(1e-20))
+    weight /= weight.sum()
+    return max(float(weight @ ((value - weight @ value) ** 2 - variance)), 0)
 
 
 @kernel

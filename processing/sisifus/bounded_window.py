@@ -18,8 +18,8 @@ class BoundedWindow:
     """``brightness`` is the logarithm of the intensity at every second pixel."""
 
     def __init__(self, lattice: Lattice, brightness: np.ndarray) -> None:
-        for axis, count in enumerate(lattice.shape):
-            brightness = brightness.take(np.arange(count) * lattice.cell // 2, axis, mode="clip")
+        rows, columns = (np.arange(count) * lattice.cell // 2 for count in lattice.shape)
+        brightness = brightness[rows.clip(0, len(brightness) - 1)].take(columns, 1, mode="clip")
         step = lattice.cell / (LENGTH * lattice.spacing)
         self._down, self._across = (
             np.exp(-step - CONTRAST * np.abs(np.diff(plane, axis=0)))

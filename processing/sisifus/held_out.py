@@ -49,6 +49,7 @@ class HeldOut(NamedTuple):
         """
         lattice, screened = self.samples.lattice, self.screened
         variance = 1 / (1 + lattice.window(lattice.sums(screened.weight()), NEAR)) ** 2
+        variance += (self.samples.shared_std / self.samples.units[1]) ** 2
         variance += lattice.sums((1 - screened.trust) * (self.residual / 2) ** 2)
         return variance + (UNSTATED * screened.usual if self.samples.std is None else 0)
 

@@ -28,7 +28,8 @@ def noise_variance(samples: Samples, brightness: np.ndarray, prior: np.ndarray |
     if samples.std is None:
         return _from_scatter(samples, light, samples.values - prior)
     std = (samples.std * (1 / samples.units[1])).clip(1 / RANGE, RANGE).astype(np.float32)
-    return _without_own_value(samples, std, light) ** 2
+    pooled = samples.geometry.sensor is not samples.geometry.positions  # which only photon sums can be
+    return (std if pooled else _without_own_value(samples, std, light)) ** 2
 
 
 def excess_variance(residual: np.ndarray, noise: np.ndarray) -> float:

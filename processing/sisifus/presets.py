@@ -1,6 +1,6 @@
 """The entry point: checks the input and runs a preset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +41,7 @@ def upsample(
     *,
     photons: ArrayLike | None = None,
     sensor: ArrayLike | None = None,
+    shared_std: float = 0.0,
     keep_zeros: bool = False,
     device: str | None = None,
     progress: Progress = silent,
@@ -49,9 +50,10 @@ def upsample(
 
     Without ``positions``, ``lifetime[i, j]`` sits on ``intensity[k*i, m*j]`` for whole factors k and m.
     Otherwise ``positions`` is ``(*lifetime.shape, 2)`` and holds each sample's (y, x) in intensity pixels.
-    For samples pooled over frames, ``sensor`` holds those of the sensor's pixels, which set the field.
+    For photon sums pooled over frames, ``sensor`` holds those of the sensor's pixels, which set the field.
     The samples may be any quantity, and the result has their units. ``lifetime_std`` and ``photons``
-    set their weights; with neither, the noise is estimated from the samples' scatter.
+    set their weights; with neither, the noise is estimated from the samples' scatter. An error that
+    they all share, ``shared_std``, is added to the result's.
 
     A sample whose value or error is NaN is skipped, as are exact zeros that stand apart from the rest,
     unless ``keep_zeros``. NaN in the intensity means no guidance there.
@@ -71,6 +73,7 @@ def upsample(
     if not keep_zeros and zeros_stand_apart(values):
         values = np.where(values == 0, np.nan, values)
     samples = checked_samples(image.shape, values, lifetime_std, positions, photons, sensor)
+    samples = replace(samples, shared_std=shared_std)
     if preset == "paper":
         from flimfuse.processing.sisifus.paper import upsample_paper
 

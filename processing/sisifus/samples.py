@@ -24,6 +24,7 @@ class Samples:
     measured: np.ndarray
     std: np.ndarray | None
     photons: np.ndarray | None
+    shared_std: float = 0.0
 
     def __len__(self) -> int:
         return len(self.index)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.io import loadmat
+from scipy.ndimage import median_filter
 from sdtfile import SdtFile
 
 from flimfuse import read_cube
@@ -43,13 +44,22 @@ def test_an_uncalibrated_array_shows_no_hot_spots(data_file):
     assert not np.any(fit.lifetime[flat] > 4)
     bright = fit.lifetime[fit.photons > 300]
     assert len(bright) > 500
-    assert np.abs(bright - np.median(bright)).max() < 1.2
+    # The dimmest third's background is no less than its light before the pulse, whatever a reflection adds.
+    around = median_filter(totals, 7)
+    dim = (around < np.quantile(around[fit.photons > 0], 1 / 3)) & (fit.photons > 0)
+    before, late = (counts[dim][:, bins].mean() * 12.5 / 0.047 for bins in (np.s_[:8], np.s_[-20:]))
+    assert before < fit.background[dim].mean() < late
 
 
 def real_cube(data_file, name):
     if name == "coumarin":
         counts = np.ascontiguousarray(loadmat(data_file("flimera/coumarin.mat"))["data_cube"][..., 3500:])
         return counts, {"bin_width_ns": 0.0411, "period_ns": 20.0}
+    if name == "array":  # whose reflection can pass for a slow decay, in place of the background
+        return loadmat(data_file("spad_cmos_pair/spad.mat"))["Spad"], {
+            "bin_width_ns": 0.047,
+            "period_ns": 12.5,
+        }
     if name == "hazelnut":
         cube = read_cube(data_file("tcspc/hazelnut.ptu"))
         return cube.counts, {"bin_width_ns": cube.bin_width_ns, "period_ns": cube.period_ns}
@@ -61,7 +71,7 @@ def real_cube(data_file, name):
     return counts, {"bin_width_ns": step, "period_ns": period, "irf": irf}
 
 
-@pytest.mark.parametrize("name", ["coumarin", "vf21_minus80mV", "vf21_0mV", "beads", "hazelnut"])
+@pytest.mark.parametrize("name", ["coumarin", "vf21_minus80mV", "vf21_0mV", "beads", "hazelnut", "array"])
 def test_a_real_cube_thinned_to_five_photons_keeps_its_lifetime(data_file, name):
     counts, options = real_cube(data_file, name)
     rng, share = np.random.default_rng(0), 5 * np.count_nonzero(counts.any(axis=-1)) / counts.sum()
@@ -74,5 +84,5 @@ def test_a_real_cube_thinned_to_five_photons_keeps_its_lifetime(data_file, name)
         values = fit.mean_lifetime[0] if name == "hazelnut" else fit.lifetime
         return np.nansum(values * fit.photons) / fit.photons.sum()
 
-    faint = np.mean([mean(share) for _ in range(6 if name == "hazelnut" else 1)])
+    faint = np.mean([mean(share) for _ in range(6 if name in ("hazelnut", "array") else 1)])
     assert faint == pytest.approx(mean(1), rel=0.03)
