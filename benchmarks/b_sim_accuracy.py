@@ -1,4 +1,4 @@
-"""B-SIM's accuracy. Run as: python benchmarks/b_sim_accuracy.py [lines scenes shells published]"""
+"""B-SIM's accuracy. Run as: python benchmarks/b_sim_accuracy.py [lines scenes shells published real]"""
 
 import sys
 
@@ -91,44 +91,25 @@ def on_published():
     rows = [[name, *(f"{dip(image, *pair):.0%}" for pair in pairs)] for name, image in images.items()]
     print_table(["Line pairs", "90 nm", "120 nm", "150 nm"], rows)
 
-    frames, optics, patterns = published("hela_mito")
-    result, given, rows = flimfuse.reconstruct_sim(frames, **optics), as_fringes(patterns), []
-    for angle in range(3):
-        own = slice(3 * angle, 3 * angle + 3)
-        index = np.abs(given.weights[own.start]).argmax()
-        k, weights = result.fringes.carriers[angle], result.fringes.weights[own, angle]
-        stated, stated_weights = given.carriers[index], given.weights[own, index]
-        k, weights = (k, weights) if k @ stated > 0 else (-k, weights.conj())
-        apart = np.angle(weights / stated_weights, deg=True) + 360 * np.sum(k - stated) * 119.5
-        apart = (apart + 180) % 360 - 180
-        columns = (apart, apart - apart.mean(), apart - 360 * stated.sum())
-        off = np.linalg.norm(k - stated) / np.linalg.norm(stated)
-        depths = f"{abs(weights[0]):.2f} / {abs(stated_weights[0]):.2f}"
-        rows.append([angle + 1, f"{off:.2%}", *(f"{np.abs(c).max():.0f}°" for c in columns), depths])
-    print_table(
-        ["Angle", "Carrier", "Phase at the centre", "Steps", "Phase, one pixel on", "Depth, found / given"],
-        rows,
-    )
 
-    photons, fitted = (frames - optics["offset"]) / optics["gain"], result.quality["attenuation"]
-    cutoff = 1.3 * 65 / 660
-    print(f"Decorrelation: widefield {decorrelation_nm(result.widefield, 65):.0f} nm", end=", ")
-    print(f"B-SIM {decorrelation_nm(result.mean, 32.5):.0f} nm, with attenuation {fitted}")
-    supplied = flimfuse.reconstruct_sim(frames, **optics, patterns=patterns)
-    print(f"With the supplied patterns {decorrelation_nm(supplied.mean, 32.5):.0f} nm, {supplied.quality}")
-    rows = [
-        [
-            a,
-            *(
-                f"{decorrelation_nm(wiener(photons, result.fringes, cutoff, d, a), 32.5):.0f}"
-                for d in DAMPINGS
-            ),
-        ]
-        for a in (0, fitted)
-    ]
-    print_table(["Wiener, attenuation by damping", *DAMPINGS], rows)
+def on_real():
+    """Decorrelation resolution in nm. Wiener gets its finest of five dampings and two attenuations."""
+    rows = []
+    for name in ("cristae", "hela_mito"):
+        frames, optics, patterns = published(name)
+        result, supplied = (flimfuse.reconstruct_sim(frames, **optics, patterns=p) for p in (None, patterns))
+        photons = (frames - np.float32(optics["offset"])) / optics["gain"]
+        cutoff = optics["na"] * optics["pixel_nm"] / optics["wavelength_nm"]
+        finest = min(
+            decorrelation_nm(wiener(photons, result.fringes, cutoff, damping, attenuation), 32.5)
+            for damping in DAMPINGS
+            for attenuation in (0, result.quality["attenuation"])
+        )
+        ours = (decorrelation_nm(one.mean, 32.5) for one in (result, supplied))
+        rows.append([name, *(f"{nm:.0f}" for nm in (decorrelation_nm(result.widefield, 65), finest, *ours))])
+    print_table(["Live mitochondria", "Widefield", "Wiener", "B-SIM", "Patterns supplied"], rows)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("lines", "scenes", "shells", "published"):
+    for part in sys.argv[1:] or ("lines", "scenes", "shells", "published", "real"):
         globals()[f"on_{part}"]()

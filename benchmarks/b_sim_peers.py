@@ -8,8 +8,23 @@ from scipy import fft, signal
 import flimfuse
 
 MEASURED = {
+    "cristae": {
+        "na": 1.3,
+        "wavelength_nm": 569,
+        "pixel_nm": 65,
+        "gain": 1.957,
+        "offset": 100,
+        "read_noise": 2.3,
+    },
     "hela_mito": {"na": 1.3, "wavelength_nm": 660, "pixel_nm": 65},
-    "line_pairs_simulated": {"na": 1.49, "wavelength_nm": 500, "pixel_nm": 60},
+    "line_pairs_simulated": {
+        "na": 1.49,
+        "wavelength_nm": 500,
+        "pixel_nm": 60,
+        "gain": 2,
+        "offset": 100,
+        "read_noise": 2,
+    },
 }
 
 
@@ -19,14 +34,14 @@ def published(name):
     def read(part):
         return tifffile.imread(DATA / "sim" / name / f"{part}.tif")
 
-    camera = {"gain": 2, "offset": 100, "read_noise": 2}
+    maps = {}
     if name == "hela_mito":
-        camera = {
+        maps = {
             "gain": read("gain_map"),
             "offset": read("offset_map"),
             "read_noise": read("variance_map") ** 0.5,
         }
-    return read("raw_images"), MEASURED[name] | camera, read("patterns")
+    return read("raw" if name == "cristae" else "raw_images"), MEASURED[name] | maps, read("patterns")
 
 
 def reconstructed(microscope, recording, supplied=False, **settings):

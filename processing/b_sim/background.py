@@ -1,7 +1,5 @@
 """Estimating the background: the smooth light that the patterns do not modulate."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from scipy import ndimage
@@ -15,18 +13,11 @@ _REACH = 10  # of the lower envelope, in periods of the cut-off
 _DOUBT = 2.5  # standard errors
 
 
-class Start(NamedTuple):
-    """The model's ``unknowns``, and the standard error of ρ that the background leaves, as (z, y, x)."""
+def starting_point(model: ImageModel, background: float | None) -> tuple[torch.Tensor, torch.Tensor]:
+    """An even specimen over the ``background``, and the standard error of ρ that it leaves, as (z, y, x).
 
-    unknowns: torch.Tensor
-    doubt: torch.Tensor
-
-
-def starting_point(model: ImageModel, background: float | None) -> Start:
-    """An even specimen over the given ``background``, or over an estimated one.
-
-    That starts as the widefield image's lower envelope. A short fit takes the specimen's own glow out of it,
-    and then the fringes that are left in the residuals show how much of it is specimen after all.
+    Unless given, it starts as the widefield image's lower envelope. A short fit takes the specimen's own glow
+    out of it, and then the fringes that are left in the residuals show how much of it is specimen after all.
     """
     unit = torch.zeros_like(model.sensitivity)
     unit[: model.pixels] = 1
@@ -39,7 +30,7 @@ def starting_point(model: ImageModel, background: float | None) -> Start:
         return start
 
     if background is not None:
-        return Start(over(background), torch.zeros_like(even[0]))
+        return over(background), torch.zeros_like(even[0])
     smooth = model.widefield(model.period)
     envelope = ndimage.minimum_filter(smooth, int(_REACH * model.period), axes=(1, 2))
     dark = tensor((smooth < 1.5 * envelope + 0.5) + 1e-3, unit.device)
@@ -52,9 +43,7 @@ def starting_point(model: ImageModel, background: float | None) -> Start:
         pilot.unknowns[model.pixels :] = most.ravel()
         pilot.refresh()
     ripple = even / even.mean(0) - model.brightness
-    dim = tensor(
-        1 / (1 + (smooth / (3 * envelope + 0.5)) ** 4), unit.device
-    )  # the fit errs where it is bright
+    dim = tensor(1 / (1 + (smooth / (3 * envelope + 0.5)) ** 4), unit.device)  # the fit errs in bright light
     weighted = dim * ripple / (pilot.expected.clamp(min=0) + model.read) / model.noise_ratio
     information, fringed = (
         model.at_nodes((frames * weighted).sum(0)).cpu().numpy().astype(float) + 1e-12
@@ -62,7 +51,7 @@ def starting_point(model: ImageModel, background: float | None) -> Start:
     )
     modulated, error = _modulated(fringed, information, most.cpu().numpy(), float(dark.mean()))
     doubt = model.background(over(most.ravel())) * min(error, 0.5) / even.mean(0)
-    return Start(over((most - tensor(modulated, unit.device)).clamp(min=0).ravel()), doubt)
+    return over((most - tensor(modulated, unit.device)).clamp(min=0).ravel()), doubt
 
 
 def _modulated(

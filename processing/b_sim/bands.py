@@ -61,17 +61,11 @@ class Band:
         if expected <= 0:
             return BandMatch(np.zeros(len(self.spectra) - 1, complex), np.inf, np.inf)
         values = self.spectra[1:] @ template / expected
-        left = (
-            (ours * self.spectra[1:] - np.outer(values, theirs * self.spectra[0])) * self.spectra[0] * theirs
-        )
+        left = ours * self.spectra[1:] - np.outer(values, theirs * self.spectra[0])
+        left = np.linalg.norm(left * self.spectra[0] * theirs * self.weight)
         error = np.sqrt(self.noise) * np.linalg.norm(template) / expected
-        return BandMatch(
-            values,
-            error,
-            max(
-                error, np.linalg.norm(left * self.weight) / np.sqrt(len(left) / 2 / self.sparsity) / expected
-            ),
-        )
+        scatter = left / np.sqrt(len(values) / 2 / self.sparsity) / expected
+        return BandMatch(values, error, max(error, scatter))
 
     def misfits(self, phases: np.ndarray) -> np.ndarray:
         """χ² at each attenuation and the best depth, for frames whose c go as ``phases``."""

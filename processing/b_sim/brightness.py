@@ -1,9 +1,14 @@
-"""How brightly each frame was lit. Uncorrected, flicker and bleaching print the fringes on the result."""
+"""How brightly each frame shows the specimen. Uncorrected, flicker and bleaching print fringes on it."""
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
+
+from flimfuse.processing.b_sim.fringes import LEAST_DEPTH, Fringes
+from flimfuse.processing.b_sim.photons import Photons
 
 _USUAL_FLICKER = 0.03
+_USUAL_CHANGE = 0.1  # of a living specimen's local brightness, from one angle to the next
+_PSF_SIGMA = 0.44  # in periods of the cut-off; nothing in a widefield image changes over less
 
 
 def frame_brightness(counts: np.ndarray, angles: np.ndarray, cutoff: float) -> np.ndarray:
@@ -26,6 +31,29 @@ def frame_brightness(counts: np.ndarray, angles: np.ndarray, cutoff: float) -> n
     )
     brightness = steady + trust * (totals - steady)
     return (brightness / brightness.mean()).astype(np.float32)
+
+
+def local_brightness(photons: Photons, brightness: np.ndarray, fringes: Fringes, cutoff: float) -> np.ndarray:
+    """``brightness`` at each (frame, z, y, x): times how its angle's widefield image differs from the rest.
+
+    A specimen moves between angles, and the light's polarisation and envelope turn with them. An angle's
+    widefield image is the sum of its frames in which the fringes cancel, so this takes up none of those.
+    """
+    sigma, seen = _PSF_SIGMA / (2 * cutoff), []
+    local = np.broadcast_to(brightness[:, None, None, None], photons.counts.shape).copy()
+    for own in fringes.angles == np.unique(fringes.angles)[:, None]:
+        weights = fringes.weights[own][:, np.abs(fringes.weights[own][0]) > LEAST_DEPTH]
+        mixing = np.column_stack([np.ones(len(weights)), weights.real, weights.imag])
+        shares = np.linalg.pinv(mixing)[0]
+        if len(mixing) >= mixing.shape[1] and shares @ shares <= 1:  # no noisier than one frame
+            image = np.tensordot(np.float32(shares / brightness[own]), photons.counts[own], 1)
+            seen.append((own, ndimage.gaussian_filter(image, sigma, axes=(1, 2)), float(shares @ shares)))
+    usual = np.maximum(sum(image for _, image, _ in seen) / max(len(seen), 1), 0)
+    variance = photons.noise_ratio * (usual + photons.read) / (4 * np.pi * sigma**2)
+    for own, image, noisier in seen:  # the Wiener estimate of the relative change
+        change = (image - usual) * usual / (usual**2 + noisier * variance / _USUAL_CHANGE**2)
+        local[own] *= 1 + change.clip(-0.9)
+    return local
 
 
 def brightness_under(patterns: np.ndarray, counts: np.ndarray, cutoff: float) -> np.ndarray:

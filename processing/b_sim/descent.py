@@ -24,11 +24,8 @@ class Descent:
         """Go on to step ``until``."""
         model, pixels = self._model, slice(self._model.pixels)
         while self.steps < until:
-            factor = (
-                model.adjoint(model.residuals(self.expected, self._counts))
-                .div_(model.sensitivity)[pixels]
-                .add_(1)
-            )
+            gradient = model.adjoint(model.residuals(self.expected, self._counts))
+            factor = gradient.div_(model.sensitivity)[pixels].add_(1)
             new = factor.clamp_(min=0.05).sqrt_().mul_(self._roots)
             ahead = torch.lerp(self._last, new, 1 + self.steps / (self.steps + 3))
             self._roots, self._last = torch.maximum(ahead, new * 0.5).clamp_(min=1e-6), new

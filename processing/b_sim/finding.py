@@ -1,5 +1,6 @@
 """Estimating sinusoidal patterns from the frames."""
 
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.parallel import in_parallel
 from flimfuse.processing.b_sim.bands import Band, BandMatch
 from flimfuse.processing.b_sim.fringes import Fringes
-from flimfuse.processing.b_sim.geometry import plausible, regular_choice
 from flimfuse.processing.b_sim.search import Search, even_steps, half_pixel
 
 _UNEVEN = 7.0  # in variances
 _MOST_UNEVEN = 0.7  # one changed frame, or steady drift, gives 1
+_CONSIDERED = 4096  # combinations
+_TIE = 0.15  # in the logarithm of the disagreement
+_LENGTH, _ANGLE = 0.03, np.radians(2.5)  # how far real patterns depart from the regular arrangement
 
 
 class _Angle(NamedTuple):
@@ -52,7 +55,7 @@ def _angles(search: Search) -> list[_Angle]:
     shown = np.array([len(rows) > 0 for rows in fits])
     if shown.mean() <= 0.5:
         raise _not_found(options, sets[shown.argmin()], "show no fringes above the noise")
-    chosen = regular_choice([rows for rows in fits if len(rows)], options.angles)
+    chosen = _regular_choice([rows for rows in fits if len(rows)], options.angles)
 
     def settled(frames: np.ndarray, rough: np.ndarray) -> _Angle:
         k = search.refined(frames, rough)
@@ -63,9 +66,26 @@ def _angles(search: Search) -> list[_Angle]:
         return _Angle(frames, k, band)
 
     angles = in_parallel(lambda pair: settled(*pair), zip(sets[shown], chosen, strict=True))
-    if not plausible(chosen):
+    if not _plausible(chosen):
         raise _not_found(options, sets.ravel(), "do not settle the fringes' directions")
     return angles
+
+
+def _regular_choice(fits: list[np.ndarray], angles: int) -> list[np.ndarray]:
+    """From each angle's rows of ``Search.carriers``, those that fit, are alike and are evenly spread."""
+    kept = [rows[np.argsort(rows[:, 2])[: int(_CONSIDERED ** (1 / len(fits)))]] for rows in fits]
+    choices = np.array(list(product(*kept)))
+    cost, picked = np.log(choices[..., 2]).sum(axis=1) / _TIE, (choices[..., :2] @ [1j, 1]).T
+    for first, second in combinations(picked, 2):
+        turn = np.angle((first / second) ** (2 * angles)) / (2 * angles)
+        cost += np.log1p((np.log(np.abs(first / second)) / _LENGTH) ** 2 + (turn / _ANGLE) ** 2)
+    return list(choices[np.argmin(cost), :, :2])
+
+
+def _plausible(carriers: list[np.ndarray]) -> bool:
+    """Whether these could be one microscope's: about equally long, and no two parallel."""
+    ratios = [(first @ [1j, 1]) / (second @ [1j, 1]) for first, second in combinations(carriers, 2)]
+    return all(2 / 3 < abs(ratio) < 3 / 2 and abs(ratio.imag) > 0.15 * abs(ratio) for ratio in ratios)
 
 
 def _harmonics(search: Search, angle: _Angle, attenuation: float) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from scipy import fft
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
 
+LEAST_DEPTH = 0.03  # shallower fringes count as none
 _MOST_CARRIERS = 12
 _CLOSE_ENOUGH = 0.005  # rms, in units of the patterns' mean
 
@@ -30,6 +31,11 @@ class Fringes:
         return 1 + np.tensordot(self.weights, waves, 1).real.astype(np.float32)
 
     @property
+    def angles(self) -> np.ndarray:
+        """A number for each frame, shared by those that have the same carriers."""
+        return np.unique(np.abs(self.weights) > LEAST_DEPTH, axis=0, return_inverse=True)[1]
+
+    @property
     def doubled(self) -> np.ndarray:
         """Which carriers are twice another: in three-beam illumination, those that do not vary with z."""
         k, size = self.carriers, np.hypot(*self.carriers.T)
@@ -39,10 +45,8 @@ class Fringes:
 
 def wave(carrier: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """exp(2πi carrier · r) on the grid of these y and x."""
-    rows, columns = (
-        np.exp(2j * np.pi * k * at).astype(np.complex64) for k, at in zip(carrier, (y, x), strict=True)
-    )
-    return np.outer(rows, columns)
+    rows, columns = (np.exp(2j * np.pi * k * at) for k, at in zip(carrier, (y, x), strict=True))
+    return np.outer(rows.astype(np.complex64), columns.astype(np.complex64))
 
 
 def spectrum_around(image: np.ndarray, centre: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
@@ -98,11 +102,8 @@ def as_fringes(patterns: np.ndarray) -> Fringes | None:
         left = patterns[worst] / np.float32(fit[0, worst]) - 1
         for carrier, weight in zip(carriers, fringes.weights[worst].tolist(), strict=True):
             left -= (weight * wave(carrier, *map(np.arange, shape))).real
-        carriers = np.vstack([carriers, _strongest(left * window)])
+        power = np.abs(fft.rfft2(left * window))
+        row, column = np.unravel_index(power.argmax(), power.shape)
+        strongest = np.array([fft.fftfreq(shape[0])[row], column / shape[1]])
+        carriers = np.vstack([carriers, peak_near(left * window, strongest, 1)])
     return None
-
-
-def _strongest(image: np.ndarray) -> np.ndarray:
-    power = np.abs(fft.rfft2(image))
-    row, column = np.unravel_index(power.argmax(), power.shape)
-    return peak_near(image, np.array([fft.fftfreq(len(image))[row], column / image.shape[1]]), 1)

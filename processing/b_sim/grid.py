@@ -22,9 +22,8 @@ def fine_grid(field: tuple[int, ...], options: SimOptions) -> tuple[int, ...]:
     planes = field[0]
     if options.z_step_nm and options.refractive_index:
         depth_nm = options.wavelength_nm * options.refractive_index / options.na**2
-        planes = fft.next_fast_len(
-            planes + min(planes, int(_AXIAL_MARGIN * depth_nm / options.z_step_nm) + 1)
-        )
+        extra = min(planes, int(_AXIAL_MARGIN * depth_nm / options.z_step_nm) + 1)
+        planes = fft.next_fast_len(planes + extra)
     margin = int(_MARGIN / (2 * options.cutoff))
     return planes, *(8 * fft.next_fast_len((n + margin + 3) // 4, real=True) for n in field[1:])
 
@@ -70,9 +69,8 @@ class Convolutions:
         total = torch.zeros_like(self._transfer[0])
         for transfer, field in zip(self._transfer, fields, strict=True):
             total.addcmul_(transfer, self._spectra(field).conj_physical_())
-        return torch.stack(
-            [torch.fft.irfftn(part, self._size, self._axes) for part in total.conj_physical_()]
-        )
+        parts = [torch.fft.irfftn(part, self._size, self._axes) for part in total.conj_physical_()]
+        return torch.stack(parts)
 
     def _spectra(self, images: torch.Tensor) -> torch.Tensor:
         return torch.fft.rfftn(images, self._size, self._axes)

@@ -1,7 +1,6 @@
 """The linear optics: frame l is bin(h * (I_l ρ)), and the adjoint of that."""
 
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,13 +10,6 @@ from flimfuse.processing.b_sim.fringes import Fringes, wave
 from flimfuse.processing.b_sim.grid import Convolutions, split
 from flimfuse.processing.b_sim.optics import axial_fringes, offsets
 from flimfuse.processing.runtime.torch_support import tensor
-
-
-class Imaging(Protocol):
-    grid: tuple[int, ...]
-
-    def forward(self, specimen: torch.Tensor) -> torch.Tensor: ...
-    def adjoint(self, frames: torch.Tensor) -> torch.Tensor: ...
 
 
 def _binned(psf: np.ndarray) -> np.ndarray:
@@ -96,3 +88,6 @@ class UnderAnyPatterns:
         for pattern, frame in zip(self._patterns, frames, strict=True):
             total.addcmul_(pattern, self._blur.adjoint([frame]))
         return total
+
+
+Imaging = UnderFringes | UnderAnyPatterns

@@ -12,7 +12,7 @@ _NODE_SPACING = 10  # of the background, in periods of the cut-off
 
 
 class ImageModel:
-    """μ_l = a_l (bin(h * (I_l ρ)) + b), with b linear between coarse nodes.
+    """μ_l = a_l (bin(h * (I_l ρ)) + b), with b linear between coarse nodes, and a the ``brightness``.
 
     The unknowns are one vector: ρ, then the nodes. Poisson photons with Gaussian read noise of variance c
     are treated as y + c ~ Poisson(μ + c), which has their mean and variance.
@@ -23,11 +23,9 @@ class ImageModel:
     ) -> None:
         self.imaging, self.noise_ratio, self.period = imaging, photons.noise_ratio, 1 / (2 * cutoff)
         self.counts, self.read = tensor(photons.counts, device), tensor(photons.read, device)
-        self.brightness = tensor(brightness[:, None, None, None], device)
+        self.brightness = tensor(brightness, device)
         self.field = photons.counts.shape[1:]
-        self._rows, self._columns = (
-            tensor(_tents(n, _NODE_SPACING * self.period), device) for n in self.field[1:]
-        )
+        self._rows, self._columns = (tensor(_tents(n, self.period), device) for n in self.field[1:])
         self.pixels = 4 * int(np.prod(imaging.grid))
         sensitivity = self.adjoint(torch.ones_like(self.counts))
         self.sensitivity = sensitivity.clamp_(min=1e-3 * float(sensitivity[: self.pixels].max()))
@@ -52,11 +50,8 @@ class ImageModel:
 
     def forward(self, unknowns: torch.Tensor) -> torch.Tensor:
         """μ, as (frame, z, y, x)."""
-        return (
-            self.imaging.forward(self.specimen(unknowns))
-            .add_(self.background(unknowns))
-            .mul_(self.brightness)
-        )
+        light = self.imaging.forward(self.specimen(unknowns))
+        return light.add_(self.background(unknowns)).mul_(self.brightness)
 
     def adjoint(self, frames: torch.Tensor) -> torch.Tensor:
         """The adjoint of ``forward``. It overwrites ``frames``."""
@@ -72,7 +67,7 @@ class ImageModel:
         return ndimage.gaussian_filter(self.counts.mean(0).cpu().numpy(), sigma, axes=(1, 2)).clip(0)
 
 
-def _tents(length: int, spacing: float) -> np.ndarray:
+def _tents(length: int, period: float) -> np.ndarray:
     """The (pixel, node) matrix of linear interpolation."""
-    gaps = max(1, round(length / spacing))
+    gaps = max(1, round(length / (_NODE_SPACING * period)))
     return np.maximum(1 - np.abs(np.linspace(0, gaps, length)[:, None] - np.arange(gaps + 1)), 0)

@@ -26,14 +26,12 @@ class Overlap:
 
     def __init__(self, widefield: np.ndarray, variance: np.ndarray, psf: np.ndarray, cutoff: float) -> None:
         z, y, x = (_taper(n, min(n / 5, 32)) for n in widefield.shape)
-        self._steep = z[:, None, None] * np.outer(
-            *(_taper(n, min(0.5 / cutoff, n / 8)) for n in widefield.shape[1:])
-        )
+        steep = (_taper(n, min(0.5 / cutoff, n / 8)) for n in widefield.shape[1:])
+        self._steep = z[:, None, None] * np.outer(*steep)
         self._window, self._psf, self._cutoff = z[:, None, None] * y[:, None] * x, psf, cutoff
         self._shape = (len(psf), psf.shape[1] // 2, psf.shape[2] // 2)
-        self._frequencies = np.array(
-            np.meshgrid(*(fft.fftfreq(n, 2) for n in self._shape[1:]), indexing="ij")
-        )
+        axes = (fft.fftfreq(n, 2) for n in self._shape[1:])
+        self._frequencies = np.array(np.meshgrid(*axes, indexing="ij"))
         self._transfer = self._shifted_transfer(np.zeros(2), np.ones(1, np.float32))
         self._seen, self._flat = self._spectrum(widefield), self._spectrum(np.ones_like(widefield))
         self._steep_seen = self._spectrum(widefield, self._steep)
@@ -46,9 +44,8 @@ class Overlap:
         busy = np.abs(fft.ifftn(self._weight * self._seen * passed)[:, : len(y), : len(x)]) ** 2
         detail = np.abs(fft.ifftn((self._weight > 0) * self._seen / np.sqrt(self._noise * (power + 1)))) ** 2
         self._sparsity = max(1.0, float(np.mean(detail**2) / (3 * np.mean(detail) ** 2 + 1e-30)))
-        self._crowding = np.average(variance, weights=busy + 1e-30) / np.average(
-            variance, weights=self._window**2
-        )
+        crowded, usual = (np.average(variance, weights=where) for where in (busy + 1e-30, self._window**2))
+        self._crowding = crowded / usual
 
     def candidates(self, image: np.ndarray, noisier: float, finest: float) -> list[np.ndarray]:
         """The k at which a separated band, with ``noisier`` times the widefield's variance, is most coherent.

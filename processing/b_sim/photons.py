@@ -47,14 +47,10 @@ def checked_frames(frames: ArrayLike, volume: bool) -> np.ndarray:
 def camera_map(values: ArrayLike | None, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """The camera's gain, offset or noise at each pixel, from a number or a map."""
     if values is None:
-        raise FlimfuseError(
-            f"The camera's {name} is not known: give gain, offset and read noise, or a camera calibration."
-        )
+        raise FlimfuseError(f"The camera's {name} is not known: give it, or a camera calibration.")
     array = real_array(values, name).astype(np.float32)
     if array.ndim and array.shape != shape:
-        raise FlimfuseError(
-            f"The {name} map is {shape_text(array.shape)}, but the frames are {shape_text(shape)}."
-        )
+        raise FlimfuseError(f"The {name} map is {shape_text(array.shape)}, not {shape_text(shape)}.")
     if not np.isfinite(array).all():
         raise FlimfuseError(f"The {name} holds NaN or infinite values.")
     if array.min() < {"gain": 1e-6, "offset": -np.inf}.get(name, 0):

@@ -1,24 +1,21 @@
 """From a user's arrays to the image model."""
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.options.b_sim import SimOptions
-from flimfuse.processing.b_sim.alignment import align_fringes
-from flimfuse.processing.b_sim.brightness import brightness_under, frame_brightness
+from flimfuse.processing.b_sim.brightness import brightness_under, frame_brightness, local_brightness
+from flimfuse.processing.b_sim.checking import align_fringes
 from flimfuse.processing.b_sim.finding import find_fringes
 from flimfuse.processing.b_sim.fringes import Fringes, as_fringes, checked_patterns
 from flimfuse.processing.b_sim.grid import fine_grid
 from flimfuse.processing.b_sim.imaging import Imaging, UnderAnyPatterns, UnderFringes
 from flimfuse.processing.b_sim.model import ImageModel
 from flimfuse.processing.b_sim.optics import attenuated, checked_psf, point_spread
-from flimfuse.processing.b_sim.photons import Photons, measured_noise
+from flimfuse.processing.b_sim.photons import Photons
 from flimfuse.processing.b_sim.search import Search
 from flimfuse.processing.runtime.torch_support import chosen_device
-
-MOST_UNEXPLAINED = 0.3
 
 
 def build_model(
@@ -45,7 +42,7 @@ def build_model(
                 "A volume's patterns must be three-beam fringes, as they are in the focal plane."
             )
         if fringes:
-            brightness = frame_brightness(counts, np.abs(fringes.weights).argmax(axis=1), options.cutoff)
+            brightness = frame_brightness(counts, fringes.angles, options.cutoff)
             supplied = fringes.weights
             fringes, attenuation = align_fringes(Search(photons, brightness, options, measured), fringes)
             turned = float(np.abs(np.angle(fringes.weights * supplied.conj(), deg=True)).max().round(3))
@@ -57,20 +54,10 @@ def build_model(
     imaging: Imaging
     if fringes:
         imaging = UnderFringes(fringes, blur, counts.shape[1:], options, device)
+        brightness = local_brightness(photons, brightness, fringes, options.cutoff)
     else:
         imaging = UnderAnyPatterns(lights, blur, counts.shape[1:], device)
+        brightness = brightness[:, None, None, None]
     unlit = float(np.sum(~fringes.weights.any(axis=1))) if fringes else 0.0
     figures = {"attenuation": attenuation, "phase_correction_deg": turned, "frames_without_fringes": unlit}
     return ImageModel(imaging, photons, brightness, options.cutoff, device), fringes, figures
-
-
-def unexplained_share(model: ImageModel, expected: torch.Tensor) -> float:
-    """How much of the change from frame to frame a fit leaves over, beyond the noise and its uncertainty."""
-    variance = (model.brightness * expected.mean(0).clamp(min=0) + model.read).cpu().numpy()
-    changes, left = (
-        (frames - model.brightness * frames.mean(0)).cpu().numpy() / np.sqrt(variance)
-        for frames in (model.counts, model.counts - expected)
-    )
-    noise = measured_noise(left, np.broadcast_to(1.0, left.shape))
-    floor = noise * (1.02 + 15 / left.size**0.5)
-    return max(float(np.mean(left**2)) - floor, 0) / max(float(np.mean(changes**2)) - noise, 0.01)

@@ -1,5 +1,6 @@
 """B-SIM from raw frames to the result."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,39 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.progress import Progress, silent
 from flimfuse.processing.b_sim.background import starting_point
+from flimfuse.processing.b_sim.checking import check_patterns_show, checked_misfit
 from flimfuse.processing.b_sim.estimate import fast_estimate
+from flimfuse.processing.b_sim.fringes import Fringes
 from flimfuse.processing.b_sim.grid import merged
 from flimfuse.processing.b_sim.photons import checked_frames, to_photons
 from flimfuse.processing.b_sim.polishing import polished
-from flimfuse.processing.b_sim.preparing import MOST_UNEXPLAINED, build_model, unexplained_share
-from flimfuse.processing.b_sim.result import SimResult
+from flimfuse.processing.b_sim.preparing import build_model
 from flimfuse.processing.b_sim.sampling import MAX_SAMPLED_PIXELS, sample_posterior
 from flimfuse.processing.runtime.torch_support import without_torch_threads
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SimResult:
+    """Images are float32 on pixels half as wide as the camera's, in photons per such pixel and frame.
+
+    ``background`` and ``widefield``, the mean frame, are on the camera's pixels. ``fringes`` is None for
+    supplied patterns that are not sinusoids. ``std`` and the interval from ``lower`` to ``upper`` are None
+    unless the posterior was sampled. ``quality`` holds figures about the fit and the chains.
+    """
+
+    mean: np.ndarray
+    background: np.ndarray
+    widefield: np.ndarray
+    fringes: Fringes | None
+    quality: dict[str, float]
+    std: np.ndarray | None = None
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+    @property
+    def converged(self) -> bool | None:
+        """Whether the chains agree; None unless the posterior was sampled."""
+        return None if self.std is None else bool(self.quality["converged"])
 
 
 def reconstruct_sim(
@@ -39,7 +65,8 @@ def reconstruct_sim(
     """Reconstruct structured-illumination frames on a grid twice as fine as the camera's.
 
     Frame l counts Poisson photons of mean a_l (bin(h * (I_l ρ)) + b), read out as gain × photons + offset
-    with Gaussian ``read_noise``. The specimen ρ ≥ 0, the smooth background b and the brightness a are found.
+    with Gaussian ``read_noise``. The specimen ρ ≥ 0 and the smooth background b are found, and so is the
+    brightness a, which also follows how a living specimen changes from one angle to the next.
 
     ``frames`` are raw (frame, y, x), phase fastest. ``wavelength_nm`` is the emission's, and ``pixel_nm``
     a camera pixel on the sample. ``gain`` (ADU per electron), ``offset`` and ``read_noise`` (ADU, a standard
@@ -82,24 +109,16 @@ def reconstruct_sim(
     with without_torch_threads():
         progress("Finding the patterns", 0.0)
         model, fringes, quality = build_model(photons, options, patterns, psf)
-        start = starting_point(model, options.background)
+        start, doubt = starting_point(model, options.background)
         if fringes and patterns is None:
-            fringes = polished(model, fringes, start.unknowns, options.steps)
-        estimate = fast_estimate(model, start.unknowns, seed, progress)
-        unexplained = unexplained_share(model, estimate.expected)
-        if unexplained > MOST_UNEXPLAINED:
-            raise FlimfuseError(
-                f"The patterns do not fit the frames: {min(unexplained, 1):.0%} of the change between "
-                "them is unexplained. Check their order, the optics, and that the specimen kept still."
-            )
-        quality |= {
-            "steps": float(estimate.steps),
-            "noise_ratio": model.noise_ratio,
-            "unexplained": unexplained,
-        }
+            fringes = polished(model, fringes, start, options.steps)
+        check_patterns_show(model, fringes, start)
+        estimate = fast_estimate(model, start, seed, progress)
+        quality |= {"steps": float(estimate.steps), "noise_ratio": model.noise_ratio}
+        quality["unexplained"] = checked_misfit(model, estimate.expected)
         maps = {"mean": model.inside(estimate.unknowns)}
         if options.sample:
-            maps, chains = sample_posterior(model, estimate, start.doubt, options, seed, progress)
+            maps, chains = sample_posterior(model, estimate, doubt, options, seed, progress)
             quality |= chains
         maps |= {"background": model.background(estimate.unknowns), "widefield": model.counts.mean(0)}
         return SimResult(fringes=fringes, quality=quality, **{name: image(m) for name, m in maps.items()})

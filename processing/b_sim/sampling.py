@@ -4,21 +4,27 @@ import threading
 
 import numpy as np
 import torch
-from scipy import special
+from scipy import ndimage, special
 
 from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.core.progress import Progress
 from flimfuse.processing.b_sim.estimate import Estimate
+from flimfuse.processing.b_sim.grid import merged, split
 from flimfuse.processing.b_sim.langevin import Chain
 from flimfuse.processing.b_sim.model import ImageModel
-from flimfuse.processing.b_sim.prior import root_prior
-from flimfuse.processing.runtime.torch_support import each_on_one_thread
+from flimfuse.processing.runtime.torch_support import each_on_one_thread, tensor
 
 MAX_SAMPLED_PIXELS = 2**23
 _WARM_UP = ((30, 0.5), (70, 0.05))  # steps and drag
 _THINNING = 5
 _FIRST_BLOCK = 10  # samples
 _AGREED = 1.1  # split R̂, in 99% of the pixels
+_BLUR, _POOLING = 0.125, 0.2  # σ, in periods of the cut-off
+_AXIAL_BLUR = 0.7  # σ, in planes
+_DETAIL = 3.0  # the fast estimate shows only part of the detail's power
+_UNSEEN = 0.08  # of √ρ, for detail that it does not show at all
+_DIM = 400  # photons from a square half a period wide; with more, the fast estimate misses less
+_LEAST_PHOTONS = 0.1  # that a dark pixel may give, in all the frames together
 
 
 def sample_posterior(
@@ -94,7 +100,28 @@ def _chain(model: ImageModel, estimate: Estimate, seed: int) -> Chain:
         return model.adjoint(residuals)[pixels].mul_(2 * roots)
 
     stiffness = 4 * model.sensitivity[pixels] / model.noise_ratio
-    return Chain(pull, *root_prior(model, unknowns), stiffness, seed)
+    return Chain(pull, *_root_prior(model, unknowns), stiffness, seed)
+
+
+def _root_prior(model: ImageModel, unknowns: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The centre and variance of a normal √ρ, set from the fast estimate's ``unknowns`` (empirical Bayes).
+
+    The centre is a blurred copy, and the variance follows the detail that the blur removes. A flat prior
+    would put a floor under dark pixels, and give intervals that hardly narrow with more light.
+    """
+    roots = np.sqrt(merged(model.specimen(unknowns).cpu().numpy()))
+
+    def blurred(image: np.ndarray, periods: float) -> np.ndarray:
+        sigma = 2 * periods * model.period
+        return ndimage.gaussian_filter(image, (_AXIAL_BLUR, sigma, sigma), mode="wrap")
+
+    centre = blurred(roots, _BLUR)
+    variance = _DETAIL * blurred((roots - centre) ** 2, _POOLING) + (_UNSEEN * centre) ** 2
+    sensitivity = float(model.specimen(model.sensitivity).max())
+    photons = blurred(roots**2, 0.5) * sensitivity * model.period**2 / model.noise_ratio
+    variance *= np.clip(_DIM / (photons + 1), 0.02, 1.5) ** (1 / 3)
+    variance += _LEAST_PHOTONS / sensitivity
+    return tensor(split(centre).ravel(), unknowns.device), tensor(split(variance).ravel(), unknowns.device)
 
 
 def _r_hat(halves: torch.Tensor) -> float:

@@ -6,12 +6,12 @@ from scipy import fft
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.options.b_sim import SimOptions
 from flimfuse.processing.b_sim.bands import ATTENUATIONS, Band
+from flimfuse.processing.b_sim.fringes import LEAST_DEPTH
 from flimfuse.processing.b_sim.optics import axial_fringes, finest_carrier, point_spread
 from flimfuse.processing.b_sim.overlap import Overlap
 from flimfuse.processing.b_sim.photons import Photons
 
 SIGNIFICANT = 5.0  # standard errors; noise reaches 4 somewhere in a large spectrum
-LEAST_DEPTH = 0.03
 _PATIENCE = 4  # candidates of mere noise, after which the weaker ones are not tried
 _CONVINCING = 25.0  # fall in χ²
 

@@ -70,7 +70,7 @@ def test_the_adjoint_is_exact(height, width, case):
     frames = rng.normal(size=(len(microscope.patterns((1, 1))), planes, height, width))
     imaging = imaging_of(microscope, frames.shape[1:], any_patterns)
     photons = Photons(frames, np.ones((height, width)), 1)
-    model = ImageModel(imaging, photons, rng.uniform(0.5, 2, len(frames)), 0.18, CPU)
+    model = ImageModel(imaging, photons, rng.uniform(0.5, 2, frames.shape), 0.18, CPU)
     unknowns = tensor(rng.normal(size=len(model.sensitivity)), CPU)
     there, back = (
         (model.forward(unknowns) * model.counts).sum(),

@@ -1,6 +1,7 @@
 """Whole reconstructions of simulated and real frames."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,6 +116,7 @@ def test_intervals_hold_the_truth(reconstructed):
 
 
 def test_the_seed_decides_the_result_whatever_the_threads(reconstructed, monkeypatch):
+    monkeypatch.setattr(estimate, "_STOPS", (4, 12, 24))
     recording = MICROSCOPE.record(filaments((64, 64)), peak=60)
     first, other = (reconstructed(MICROSCOPE, recording, True, seed=seed).mean for seed in (0, 1))
     monkeypatch.setattr(parallel, "THREADS", 1)
@@ -122,7 +124,8 @@ def test_the_seed_decides_the_result_whatever_the_threads(reconstructed, monkeyp
     assert not np.array_equal(first, other)
 
 
-def test_real_mitochondria_give_the_published_carriers_and_steps(data_file):
+def test_real_mitochondria_give_the_published_carriers_and_steps(data_file, monkeypatch):
+    monkeypatch.setattr(estimate, "_STOPS", (12,))  # the fringes are settled before it
     frames, gain, offset, variance, patterns = (
         tifffile.imread(data_file(f"sim/hela_mito/{name}.tif"))
         for name in ("raw_images", "gain_map", "offset_map", "variance_map", "patterns")
@@ -138,6 +141,39 @@ def test_real_mitochondria_give_the_published_carriers_and_steps(data_file):
         )
         apart = fringes.weights[own, angle] / given
         assert np.abs(np.angle(apart / apart[0], deg=True)).max() < 10
+
+
+def test_a_specimen_that_changes_between_angles_is_followed(reconstructed):
+    rng, specimen = np.random.default_rng(0), ndimage.gaussian_filter(filaments((96, 96), 3), 2)
+    changes = ndimage.gaussian_filter(rng.normal(size=(3, 96, 96)), (0, 8, 8))
+    changes = 1 + 0.15 * (changes - changes.mean(axis=0)) / changes.std()
+    recording = MICROSCOPE.record(specimen, peak=500)
+    angles = [replace(MICROSCOPE, angles_deg=(angle,)) for angle in MICROSCOPE.angles_deg]
+    light = [one.light(recording.truth * change) for one, change in zip(angles, changes, strict=True)]
+    result = reconstructed(MICROSCOPE, recording, frames=recording.sensor.expose(np.concatenate(light), rng))
+    assert result.quality["unexplained"] < 0.1
+    assert error(result.mean, recording.truth) < 0.5 * error(
+        np.kron(result.widefield, DOUBLED), recording.truth
+    )
+
+
+def test_living_cristae_are_resolved_and_wrong_patterns_refused(data_file, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    from b_sim_peers import MEASURED, decorrelation_nm, wiener
+
+    raw, patterns = (tifffile.imread(data_file(f"sim/cristae/{name}.tif")) for name in ("raw", "patterns"))
+    given = MEASURED["cristae"]
+    result = flimfuse.reconstruct_sim(raw, **given)
+    linear = wiener((raw - 100.0) / 1.957, result.fringes, 1.3 * 65 / 569, 0.003)
+    assert 90 < decorrelation_nm(result.mean, 32.5) < decorrelation_nm(linear, 32.5)
+    assert result.quality["unexplained"] < 0.1
+    for frames, lights in [
+        (raw[[0, 1, 3, 2, 4, 5, 6, 7, 8]], None),
+        (raw[[0, 1, 3, 2, 4, 5, 6, 7, 8]], patterns),
+        (raw, np.random.default_rng(0).random(patterns.shape)),
+    ]:
+        with pytest.raises(flimfuse.FlimfuseError, match="does not show its pattern"):
+            flimfuse.reconstruct_sim(frames, **given, patterns=lights)
 
 
 def test_lines_made_with_a_vectorial_psf_are_resolved(data_file):

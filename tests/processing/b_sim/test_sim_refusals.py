@@ -45,6 +45,7 @@ VOLUME = {"z_step_nm": 125, "excitation_nm": 488, "refractive_index": 1.515}
         ({"patterns": np.roll(PATTERNS, 3, axis=0)}, "do not fit"),
         ({"patterns": PATTERNS[[0, 2, 1, 3, 5, 4, 6, 8, 7]]}, "do not fit"),
         ({"patterns": np.roll(PATTERNS, 3, axis=0) * np.linspace(0.8, 1.2, 96)}, "do not fit"),
+        ({"patterns": np.random.default_rng(0).random(PATTERNS.shape)}, "do not fit"),
         ({"frames": UNLIT}, "cannot be found"),
         ({"frames": FRAMES * 0 + 500}, "cannot be found"),
         ({"frames": [np.roll(frame, n, axis=1) for n, frame in enumerate(UNLIT)]}, "cannot be found"),
