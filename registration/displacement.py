@@ -4,13 +4,11 @@ A flow is (rows, columns, 2): the move (y, x) at the middle of each block of ``N
 It is linear between these nodes, and constant beyond them. Lengths are in pitches.
 """
 
-import numba
 import numpy as np
 
-NODE = 4
+from flimfuse.core.kernels import kernel
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp", "reassoc"})
-"""Compiles a loop in which NaN keeps its meaning."""
+NODE = 4
 
 
 def at_rest(shape: tuple[int, ...]) -> np.ndarray:

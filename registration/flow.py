@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flimfuse.registration.displacement import NODE, at_rest, kernel
+from flimfuse.core.kernels import kernel
+from flimfuse.registration.displacement import NODE, at_rest
 from flimfuse.registration.levels import levelled, levels_of, noise_variance
 
 _COARSEST = 12  # pixels on the shorter side of the pyramid's top: fewer hold no pattern

@@ -7,7 +7,7 @@ the picture itself, which takes out the camera's offset and gain, and bleaching.
 import cv2
 import numpy as np
 
-from flimfuse.registration.displacement import kernel
+from flimfuse.core.kernels import kernel
 
 _FLOOR = 0.1  # of the mean light, so that the root does not magnify read noise
 _FLAT = 1e-4  # of the mean: a smaller spread is rounding, not structure

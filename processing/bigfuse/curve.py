@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from flimfuse.core.kernels import kernel
 from flimfuse.processing.bigfuse.clarity import resized
-from flimfuse.processing.lifetime.kernels import kernel
 
 NODES = 128
 """The most columns at which the boundary is found. It is interpolated between them."""

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.core.parallel import spans
-from flimfuse.processing.sisifus.compute import kernel
 
 _TOLERANCE = 2.0
 _BATCH = 48  # edges whose strips fit in the cache together
@@ -43,7 +43,7 @@ def _strips(twins: np.ndarray, nodes: np.ndarray, pixels: np.ndarray) -> np.ndar
     return out
 
 
-@kernel
+@finite_kernel
 def _gather(twins: np.ndarray, nodes: np.ndarray, pixels: np.ndarray, out: np.ndarray) -> None:
     """Each candidate's values at ``pixels``, followed by their sum of squares."""
     for n in range(len(nodes)):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.core.kernels import finite_kernel
 
 _MEAN_KEPT = 0.5  # the background is known only roughly, so a patch's level and slope count for less
 _COMPONENTS_PER_BLUR2 = 66
@@ -80,7 +80,7 @@ def inner_pixels(shape: tuple[int, ...], margin: int) -> np.ndarray:
     return np.arange(np.prod(shape)).reshape(shape)[..., margin:-margin, margin:-margin].ravel()
 
 
-@kernel
+@finite_kernel
 def _cut(image: np.ndarray, centres: np.ndarray, steps: np.ndarray, out: np.ndarray) -> None:
     side = out.shape[1]
     for n in range(len(out)):

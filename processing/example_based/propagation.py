@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.core.kernels import finite_kernel
 
 
 def beliefs(evidence: np.ndarray, edges: np.ndarray, tables: np.ndarray, *, rounds: int = 4) -> np.ndarray:
@@ -22,7 +22,7 @@ def beliefs(evidence: np.ndarray, edges: np.ndarray, tables: np.ndarray, *, roun
     return product / product.sum(axis=1, keepdims=True)
 
 
-@kernel
+@finite_kernel
 def _sweep(
     product: np.ndarray,
     edges: np.ndarray,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel, scattered
 from flimfuse.core.parallel import in_blocks
-from flimfuse.processing.sisifus.compute import kernel, scattered
 
 _CLUSTER = 900  # entries in a cluster, on average
 _PROBES = 6
@@ -61,7 +61,7 @@ def _lists(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros((length, count), np.float32), np.zeros((length, count), np.int64)
 
 
-@kernel
+@finite_kernel
 def _merge(products: np.ndarray, rows: np.ndarray, first: int, best: np.ndarray, labels: np.ndarray) -> None:
     """Insert each row of ``products``, whose columns are labelled from ``first``, into its sorted list."""
     last = best.shape[1] - 1

@@ -210,7 +210,7 @@ def _check_pair(method: str, lifetimes_ns: tuple[float, float] | None, donor_ns:
 
 
 def warm_up(method: str = "mle") -> None:
-    """Compile, or load from the cache, every kernel that a fit by this method can need."""
+    """Compile, or load from the cache, the kernels that this method needs for a stream's counts."""
     decay = np.rint(99 * np.exp(-((np.arange(64) - 8) % 64) / 12))
-    for counts in (decay.astype(np.uint8), decay.astype(np.uint16), 600 * decay.astype(np.uint16)):
+    for counts in (decay.astype(np.uint8), decay.astype(np.uint16)):
         fit_lifetime(counts, bin_width_ns=0.2, period_ns=12.8, method=method)

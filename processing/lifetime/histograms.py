@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flimfuse.processing.lifetime.kernels import LANES, accumulate, kernel
+from flimfuse.core.kernels import kernel
+from flimfuse.processing.lifetime.running_sum import LANES, accumulate
 
 _F: Any = np.float32
 _LEAST_COVER = 0.8  # a decay is not flat across a merged bin, so one that is cut by more is dropped whole

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flimfuse.core.kernels import kernel
 from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime.binning import BINS
 from flimfuse.processing.lifetime.instrument import CURVE, LATER, SHAPE, SLOPE, Instrument
-from flimfuse.processing.lifetime.kernels import kernel
 
 _F: Any = np.float32
 _BLOCK = 12288
@@ -101,7 +101,11 @@ def fit_own(instrument: Instrument, data: tuple, chosen: np.ndarray, start: tupl
     first = np.maximum(np.array(start, np.float32), np.array([[1e-3], [0], [0]], np.float32))
 
     def work(part: slice) -> np.ndarray:
-        return _maximise((*data, chosen[part], first[:, part].copy()), table, flat, other)
+        out = np.zeros((len(OwnFit._fields), len(chosen[part])), np.float32)
+        out[:2], steps = first[:2, part], np.full((2, out.shape[1]), [[_LONGEST_STEP], [0]])
+        pixels = *data, chosen[part], first[2, part], np.arange(out.shape[1]), *steps
+        _maximise(pixels, table, flat, other, out)
+        return out
 
     return OwnFit(*np.hstack(in_blocks(work, len(chosen), _BLOCK) or [work(slice(0))]))
 
@@ -121,20 +125,18 @@ def own_background(
 
 
 @kernel
-def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Poisson maximum likelihood by Fisher scoring, from (amplitude, row, background) in ``start``.
+def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarray, out: np.ndarray) -> None:
+    """Poisson maximum likelihood by Fisher scoring. ``out`` has the fields of ``OwnFit``, and the start.
 
     The score is U_r = Σ (n / μ − 1) ∂μ/∂r and the information I_rs = Σ ∂μ/∂r ∂μ/∂s / μ. ``other`` (row, bin)
-    is ∂μ by a further value, which is not fitted. The result has the fields of ``OwnFit``.
+    is ∂μ by a further value, which is not fitted.
     """
-    counts, cover, pixels, start = data
-    out, last = np.empty((7, len(pixels)), np.float32), len(table) - 1
-    moving, left = np.arange(len(pixels)), len(pixels)
-    out[:2], limits, moves = start[:2], np.full(left, _LONGEST_STEP), np.zeros(left)
+    counts, cover, pixels, background, moving, limits, moves = data
+    left, last = len(pixels), len(table) - 1
     for _ in range(_MOST_STEPS):  # Pixels step in turn, so that the processor overlaps one with the next.
         stepping, left = moving[:left], 0
         for n in stepping:
-            i, a, x, b = pixels[n], np.float64(out[0, n]), np.float64(out[1, n]), start[2, n]
+            i, a, x, b = pixels[n], np.float64(out[0, n]), np.float64(out[1, n]), background[n]
             j = min(max(int(x + 0.5), 1), last - 1)
             past, height = _F(x - j), _F(a)
             # The letters are for derivatives by amplitude, the row (x), the row twice (c) and the other.
@@ -163,4 +165,3 @@ def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarra
             out[4, n], out[5, n] = -variance * coupling, uo - ao * per_a * ua - coupling * step
             out[6, n] = max(oo - ao * per_a * ao - variance * coupling**2, 1e-6 * oo) + 1e-20
             left += (move**2 >= min(_SETTLED**2 * variance, 0.5)) | (abs(growth) >= out[0, n] / 20)
-    return out

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimfuse.registration.displacement import kernel
+from flimfuse.core.kernels import kernel
 
 CELL = 0.75  # finer cells cost the upsampler more points and gain little; no still pixel lies on an edge
 TILE = 4  # cells on a side of the squares that are kept or forgotten together

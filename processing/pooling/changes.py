@@ -13,8 +13,8 @@ until it holds a significant z, and is then cut at the greatest.
 import cv2
 import numpy as np
 
+from flimfuse.core.kernels import kernel
 from flimfuse.processing.pooling.cells import VALUE, WEIGHT, Landed
-from flimfuse.registration.displacement import kernel
 
 SIGNIFICANT = 5.0  # standard errors: a full-size frame, with 250,000 tests, seldom has a false alarm
 SQUARES = 1, 3, 5  # tiles on a side: a vesicle, a part of a cell, a cell. Wider ones reach its neighbours
@@ -71,7 +71,8 @@ def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) 
     start, stop = now, now + 1
     while stop - start < ages:
         start, stop = max(start - 1, 0), min(stop + 1, ages)
-        greatest, change = np.full(tiles, significant**2, np.float32), np.zeros(tiles, np.int32)
+        greatest, change = np.zeros(tiles, np.float32), np.zeros(tiles, np.int32)
+        greatest[:] = significant**2
         for cut in range(start + 1, stop):
             for n in range(tiles):
                 before, after = weight[cut, n] - weight[start, n], weight[stop, n] - weight[cut, n]
@@ -82,8 +83,7 @@ def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) 
                 found = step * step > greatest[n] * noise  # never for an empty side, which gives NaN
                 greatest[n] = step * step / noise if found else greatest[n]
                 change[n] = cut if found else change[n]
-        for tile in np.flatnonzero(change):
-            cut = change[tile]
+        for tile, cut in enumerate(change):
             for age in range(cut) if cut <= now else range(cut, ages):
                 steady[age, tile] = 0
                 for part in range(3):  # what is cut off weighs nothing from here on

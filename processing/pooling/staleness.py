@@ -13,9 +13,10 @@ import cv2
 import numpy as np
 
 from flimfuse.core.geometry import Registration
+from flimfuse.core.kernels import kernel
 from flimfuse.processing.pooling.cells import CELL, TILE
 from flimfuse.processing.pooling.snapshot import Snapshot, sensor_axes
-from flimfuse.registration.displacement import carry, kernel
+from flimfuse.registration.displacement import carry
 from flimfuse.registration.levels import levelled, ranked, some
 from flimfuse.registration.tracking import softened
 

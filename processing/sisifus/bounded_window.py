@@ -7,7 +7,7 @@ exp(−distance / LENGTH − CONTRAST·Σ|change in log brightness|) of the way 
 import cv2
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.processing.sisifus.lattice import Lattice
 
 LENGTH = 8.0  # in spacings: about a cell
@@ -32,7 +32,7 @@ class BoundedWindow:
         return _along_columns(cv2.transpose(rows, out), self._down)
 
 
-@kernel
+@finite_kernel
 def _along_columns(out: np.ndarray, passed: np.ndarray) -> np.ndarray:
     """Filter ``out`` in place, down and then up."""
     plane, below = out.copy(), np.zeros(out.shape[1], np.float32)

@@ -1,23 +1,18 @@
-"""How kernels are compiled, and the small sums they share.
+"""The small sums that the kernels share.
 
 Products over the samples do not go through BLAS, whose threads change the rounding, and spin when idle.
 """
 
 from functools import lru_cache
-from typing import Any
 
-import numba
 import numpy as np
 
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": True}
-kernel = numba.njit(**_OPTIONS)
-"""Compiles a function whose inputs are all finite."""
-inlined = numba.njit(inline="always", **_OPTIONS)
+from flimfuse.core.kernels import finite_kernel
 
 ENOUGH = 4096  # values that give a mean, a spread or a quantile to about 2%
 
 
-@kernel
+@finite_kernel
 def add_gram(rows: np.ndarray, count: int, out: np.ndarray) -> None:
     """Add ``rows @ rows.T``, over ``count`` columns, to ``out``. Rows go in pairs, to share their loads."""
     last, block = len(rows) - 1, np.empty((len(rows) + 1, len(rows) + 1), np.float32)
@@ -45,7 +40,7 @@ def gram(rows: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@finite_kernel
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     """Σ a·b, for contiguous arrays."""
     total, a, b = 0.0, a.ravel(), b.ravel()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.processing.sisifus.compute import kernel
+from flimfuse.core.kernels import finite_kernel
 
 MAX_SAMPLES = 2**22
 MAX_SIDE = 2**16  # float32 positions keep a hundredth of a pixel up to here
@@ -82,7 +82,7 @@ class Geometry:
         return cv2.convexHull(points[ends[ends >= 0], ::-1].copy())
 
 
-@kernel
+@finite_kernel
 def _row_ends(points: np.ndarray, top: int, bottom: int) -> np.ndarray:
     """The indices of the leftmost and rightmost point in each row of pixels, or −1."""
     ends = np.full((bottom - top + 1, 2), -1)

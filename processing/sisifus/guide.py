@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel, quantiles
+from flimfuse.core.kernels import finite_kernel
+from flimfuse.processing.sisifus.compute import quantiles
 from flimfuse.processing.sisifus.interpolation import filled
 from flimfuse.processing.sisifus.lattice import pixels, read
 
@@ -104,7 +105,7 @@ def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
-@kernel
+@finite_kernel
 def _rescaled(image: np.ndarray, low: float, gain: float) -> np.ndarray:
     """DARK + gain·(image − low), with each pixel that is sharper than optics allow set to its neighbours'."""
     out, floor = np.empty_like(image), np.float32(HOT_FLOOR) / gain
@@ -122,7 +123,7 @@ def _rescaled(image: np.ndarray, low: float, gain: float) -> np.ndarray:
     return out
 
 
-@kernel
+@finite_kernel
 def _curvature(padded: np.ndarray) -> np.ndarray:
     out = np.empty((3, padded.shape[0] - 2, padded.shape[1] - 2), np.float32)
     zero, half = np.float32(0), np.float32(0.5)
@@ -140,7 +141,7 @@ def _curvature(padded: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel
+@finite_kernel
 def _compress(features: np.ndarray, first: int, floor: float) -> None:
     for y in range(len(features)):
         rows = features[y, first:]

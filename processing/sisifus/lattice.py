@@ -10,7 +10,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import inlined, kernel
+from flimfuse.core.kernels import finite_kernel, inlined
 from flimfuse.processing.sisifus.geometry import Geometry
 
 CELLS = 1.0, 1.4  # in spacings: a finer lattice would be partly empty, and a coarser one would merge samples
@@ -67,7 +67,7 @@ def pixels(shape: tuple[int, ...]) -> np.ndarray:
     return np.ascontiguousarray(np.indices(shape, np.float32).reshape(2, -1).T)
 
 
-@kernel
+@finite_kernel
 def nearest(points: np.ndarray, cell: int, width: int) -> np.ndarray:
     """The flat index of the node nearest to each point, in rows of ``width`` nodes, ``cell`` apart."""
     nodes, scale, half = np.empty(len(points), np.intp), np.float32(1 / cell), np.float32(0.5)
@@ -76,7 +76,7 @@ def nearest(points: np.ndarray, cell: int, width: int) -> np.ndarray:
     return nodes
 
 
-@kernel
+@finite_kernel
 def sums_by(index: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """A plane with the sum of the ``values`` at each flat ``index``."""
     totals = np.zeros(shape[0] * shape[1], np.float32)
@@ -85,7 +85,7 @@ def sums_by(index: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np
     return totals.reshape(shape)
 
 
-@kernel
+@finite_kernel
 def _spread(rows: np.ndarray, points: np.ndarray, cell: int, shape: tuple[int, int]) -> np.ndarray:
     planes = np.zeros((len(rows), shape[0] * shape[1]), np.float32)
     right, down, one = np.uint64(1), np.uint64(shape[1]), np.float32(1)
@@ -107,7 +107,7 @@ def _corner(points: np.ndarray, i: int, cell: int, width: int) -> tuple:
     return np.uint64(np.int32(y) * width + np.int32(x)), y - np.floor(y), x - np.floor(x)
 
 
-@kernel
+@finite_kernel
 def read(planes: np.ndarray, points: np.ndarray, cell: int) -> np.ndarray:
     """Each of the ``planes``, whose nodes are ``cell`` pixels apart, read bilinearly at ``points``."""
     rows, flat = np.empty((len(planes), len(points)), np.float32), planes.reshape(len(planes), -1)

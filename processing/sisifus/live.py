@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
-from flimfuse.processing.sisifus.compute import kernel, weighted_mean
+from flimfuse.processing.sisifus.compute import weighted_mean
 from flimfuse.processing.sisifus.guide import FEATURES, coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import HeldOut
 from flimfuse.processing.sisifus.lattice import Lattice, nearest, read
@@ -72,12 +72,10 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
     return Live(images, held_out, prior.fitted)
 
 
-@kernel
 def _at_samples(light: np.ndarray, coarse: np.ndarray, points: np.ndarray) -> np.ndarray:
     """(feature, sample): the brightness exactly, and the others, which are smooth, from the nearest node."""
-    nodes, rows = nearest(points, 2, coarse[0].size), np.empty((coarse.shape[1], len(points)), np.float32)
-    rows[0], flat = read(light[None], points, 1)[0], coarse.ravel()
-    for i in range(len(nodes)):
-        for k in range(1, FEATURES):
-            rows[k, i] = flat[np.uint64(nodes[i] + k * coarse.shape[2])]
+    nodes, rows = nearest(points, 2, coarse[0].size), np.empty((FEATURES, len(points)), np.float32)
+    rows[0] = read(light[None], points, 1)[0]
+    for k in range(1, FEATURES):
+        coarse.ravel()[k * coarse.shape[2] :].take(nodes, out=rows[k], mode="wrap")
     return rows

@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
-from flimfuse.processing.sisifus.compute import dot, gram, kernel, scattered
+from flimfuse.processing.sisifus.compute import dot, gram, scattered
 from flimfuse.processing.sisifus.lattice import Lattice
 
 WIDTHS = (0.0, 4.0, 1.8, 0.95, 0.55)  # in spacings; 0 is the region that the guide's edges bound
@@ -98,7 +99,7 @@ def _shares(terms: np.ndarray, own: np.ndarray) -> np.ndarray:
     return np.linalg.solve(products[:-1, :-1] + ridge, products[-1, :-1] + ridge @ USUAL_SHARES)
 
 
-@kernel
+@finite_kernel
 def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, detail: np.ndarray) -> np.ndarray:
     """Each width's step and edge, the line's slope, its window's means of b and G, and the variance left.
 

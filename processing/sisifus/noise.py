@@ -5,7 +5,8 @@ A mean is unbiased only if its weights do not depend on the noise in its values.
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import ENOUGH, gram, kernel, quantiles, scattered
+from flimfuse.core.kernels import finite_kernel
+from flimfuse.processing.sisifus.compute import ENOUGH, gram, quantiles, scattered
 from flimfuse.processing.sisifus.samples import RANGE, Samples
 
 NOISE_LIMIT = 6.0  # standard errors: an exponential's tail beyond here adds 0.6% to its mean
@@ -83,7 +84,7 @@ def _from_scatter(samples: Samples, light: np.ndarray, values: np.ndarray) -> np
     return OWN_SCATTER * level * np.exp(slope * light)
 
 
-@kernel
+@finite_kernel
 def _excess(residual: np.ndarray, noise: np.ndarray, least: float) -> float:
     excess = least
     for _ in range(4):

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import kernel, quantiles
+from flimfuse.core.kernels import finite_kernel
+from flimfuse.processing.sisifus.compute import quantiles
 from flimfuse.processing.sisifus.lattice import Lattice, sums_by
 from flimfuse.processing.sisifus.noise import NOISE_LIMIT, excess_variance
 
@@ -86,7 +87,7 @@ class Screen:
         return ALIKE_LIMIT * np.exp(total / count)
 
 
-@kernel
+@finite_kernel
 def _from_median(
     values: np.ndarray, nodes: np.ndarray, chosen: np.ndarray, planes: tuple, radius: float
 ) -> np.ndarray:

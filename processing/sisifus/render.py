@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel, inlined
 from flimfuse.core.parallel import in_parallel, spans
-from flimfuse.processing.sisifus.compute import kernel
 from flimfuse.processing.sisifus.samples import Samples
 from flimfuse.processing.sisifus.shallow_prior import tangent
 
@@ -22,7 +22,7 @@ def render(light: np.ndarray, planes: tuple, cells: tuple, units: np.ndarray, sa
     return out
 
 
-@kernel
+@finite_kernel
 def _render(
     light: np.ndarray, layers: tuple, cells: tuple, scaling: np.ndarray, rows: tuple, out: np.ndarray
 ) -> None:
@@ -50,13 +50,13 @@ def _render(
             error[x] = scale * (n[2, x] + t * (n_next[2, x] - n[2, x]))
 
 
-@kernel
+@inlined
 def _new_rows(y: int, cell: int, first: bool) -> range:
     """Those of the two rows of nodes around pixel row ``y`` that the row before did not have."""
     return range(y // cell + (0 if first else 1 if y % cell == 0 else 2), y // cell + 2)
 
 
-@kernel
+@finite_kernel
 def _widen(nodes: np.ndarray, row: int, cell: int, out: np.ndarray) -> None:
     """One row of nodes, interpolated to every pixel along it."""
     for p in range(len(nodes)):

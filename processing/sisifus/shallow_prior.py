@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flimfuse.processing.sisifus.compute import ENOUGH, add_gram, gram, inlined, kernel, scattered
+from flimfuse.core.kernels import finite_kernel, inlined
+from flimfuse.processing.sisifus.compute import ENOUGH, add_gram, gram, scattered
 from flimfuse.processing.sisifus.guide import FEATURES
 from flimfuse.processing.sisifus.lattice import nearest
 from flimfuse.processing.sisifus.samples import Samples
@@ -49,9 +50,9 @@ def shallow_prior(samples: Samples, features: np.ndarray, weight: np.ndarray) ->
     some = scattered(len(samples), ENOUGH)
     hidden = _hidden_layer(features.take(some, axis=1), weight[some])
     used, block = _in_blocks(samples)
-    values, root = samples.values[used], np.sqrt(weight[used])
-    products = _normal_equations(hidden, features.take(used, axis=1), values, root, block)
-    output, freedom = _ridge_regression(products, len(used) - int(block.max()) - 1)
+    values, root, blocks = samples.values[used], np.sqrt(weight[used]), int(block.max()) + 1
+    products = _normal_equations(hidden, features.take(used, axis=1), values, root, block, blocks)
+    output, freedom = _ridge_regression(products, len(used) - blocks)
     rectified = np.column_stack([hidden, output])[FEATURES:]
     units = np.vstack([[*output[:FEATURES] @ hidden[:FEATURES], 1], rectified]).astype(np.float32)
     offset, slope = np.empty((2, len(samples)), np.float32)
@@ -99,12 +100,11 @@ def _ridge_regression(products: np.ndarray, count: int) -> tuple[np.ndarray, flo
     return axes @ (inverse * seen), float(inverse @ strength)
 
 
-@kernel
+@finite_kernel
 def _normal_equations(
-    hidden: np.ndarray, f: np.ndarray, values: np.ndarray, root: np.ndarray, block: np.ndarray
+    hidden: np.ndarray, f: np.ndarray, values: np.ndarray, root: np.ndarray, block: np.ndarray, blocks: int
 ) -> np.ndarray:
     """For φ = (units, value), from the features ``f``. ``root`` is √w; ``block`` numbers each sample's."""
-    blocks = block.max() + 1
     within, between = np.zeros((UNITS + 1, UNITS + 1)), np.zeros((UNITS + 1, UNITS + 1))
     rows, sums = np.zeros((UNITS + 1, CHUNK), np.float32), np.zeros((blocks, UNITS + 2), np.float32)
     for start in range(0, len(values), CHUNK):
@@ -131,7 +131,7 @@ def _normal_equations(
     return within - between
 
 
-@kernel
+@finite_kernel
 def tangent(units: np.ndarray, f: np.ndarray, offset: np.ndarray, slope: np.ndarray) -> None:
     """G at each column of the features ``f``, as offset + slope·brightness."""
     for i in range(len(offset)):

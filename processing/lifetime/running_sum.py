@@ -1,4 +1,4 @@
-"""How per-pixel loops are compiled."""
+"""The running sum of a pixel's counts, in vector instructions."""
 
 from typing import Any
 
@@ -8,11 +8,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16  # 16-bit numbers in a vector register
-
-# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
-kernel = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
 
 
 @intrinsic
