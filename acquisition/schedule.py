@@ -5,7 +5,7 @@ functions of the raw data, so they are only cached: one that was let go is made 
 no result.
 """
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -17,6 +17,7 @@ from flimfuse.storage.run.records import Frame
 
 _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**29, 2**25
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
+_MOST_LAG_S = 1.5
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
 
@@ -31,7 +32,10 @@ class Task:
 
 
 class Schedule:
-    """A live one begins the newest frame first, so the display keeps up, and then fills in from the oldest.
+    """A live one follows the newest frames, so the display keeps up, and fills in from the oldest behind them.
+
+    Leaping to the newest frame costs the measurements of its whole window, and workers that did so at every
+    frame would make few results. So they go on in order until they lag by ``_MOST_LAG_S``.
 
     ``reach`` is None for a run with nothing to measure.
     """
@@ -43,7 +47,7 @@ class Schedule:
         self._unready: dict[FrameStream, list[FrameLink]] = {}
         self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
-        self._newest = -1
+        self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
@@ -76,9 +80,9 @@ class Schedule:
             if task := self._task_for(target):
                 return task
         while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
-            newest = next(reversed(self._waiting))
-            target, _ = self._waiting.popitem(last=self._live and newest.frame.index > self._newest)
-            self._newest, self._targets[target] = max(self._newest, target.frame.index), {}
+            target = self._following() or next(iter(self._waiting))
+            del self._waiting[target]
+            self._targets[target] = {}
             if task := self._task_for(target):
                 return task
         return None
@@ -110,11 +114,24 @@ class Schedule:
         self._targets.pop(link, None)
         self._release(link.stream)
 
+    def _following(self) -> FrameLink | None:
+        """The next of the fresh frames, or the last if that is far ahead or has no window to measure."""
+        while self._fresh:
+            link, last = self._fresh.popleft(), self._fresh[-1] if self._fresh else None
+            if last and (last.frame.time_s - link.frame.time_s > _MOST_LAG_S or not self._reach.back):
+                link = last
+                self._fresh.clear()
+            if link in self._waiting:
+                return link
+        return None
+
     def _admit(self, stream: FrameStream) -> None:
         """Queue the frames whose later neighbours are all there."""
         unready = self._unready.pop(stream, [])
         count = len(unready) if stream.ended else max(len(unready) - self._reach.ahead, 0)
-        self._waiting |= {link: None for link in unready[:count] if not link.settled}
+        ready = [link for link in unready[:count] if not link.settled]
+        self._waiting |= dict.fromkeys(ready)
+        self._fresh += ready if self._live else ()
         if unready[count:]:
             self._unready[stream] = unready[count:]
         self._release(stream)

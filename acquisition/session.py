@@ -91,6 +91,8 @@ class Session:
                 self._show(frame)
             elif self.wants_results:
                 self._schedule.add(frame)
+            else:
+                self.recorder.recent.forget(frame)
         if ended:
             self._schedule.end()
 
@@ -175,6 +177,7 @@ class Session:
         self._shown.append(frame)
         while len(self._shown) > _PREVIEW_FRAMES and self._shown[0].index not in self._storing:
             self.writer.discard(gone := self._shown.popleft())
+            self.recorder.recent.forget(gone)
             if link := self._previewed.pop(gone.index, None):
                 self._schedule.settle(link)
 
@@ -186,6 +189,7 @@ class Session:
         if self.wants_results and not task.link.settled:
             self._storing[task.link.frame.index] = self._store.submit(self._commit, task, outcome)
             self._storing[task.link.frame.index].add_done_callback(self._wake)
+        self.recorder.recent.forget(task.link.frame)
         self._schedule.close(task)
 
     def _commit(self, task: Task, outcome: Outcome) -> float:

@@ -108,6 +108,28 @@ def test_key_frames_form_a_chain_that_each_frame_joins_a_little_later():
     ]
 
 
+def test_a_worker_that_cannot_keep_up_spends_its_time_on_results_that_are_fresh():
+    schedule, coming, ages, measured = (
+        Schedule(Reach(30, 0), live=True),
+        frames_at(np.arange(900) / 30),
+        [],
+        0,
+    )
+    for now in np.arange(0, 30, 1 / 45):  # two jobs make a result, so it manages three quarters of them
+        while coming and coming[0].time_s <= now:
+            schedule.add(coming.pop(0))
+        if not (task := schedule.take()):
+            continue
+        if task.reconstruct:
+            ages.append(now - task.link.frame.time_s)
+            schedule.close(task)
+        else:
+            measured += 1
+            schedule.measured(task.link, Measurement({}))
+    assert len(ages) > 0.8 * measured
+    assert max(ages) < 1.7
+
+
 def test_a_live_schedule_begins_with_the_newest_frame():
     schedule = Schedule(None, live=True)
     for frame in frames_at(range(5)):
