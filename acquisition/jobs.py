@@ -7,9 +7,9 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from flimfuse.acquisition.schedule import Schedule, Task
+from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import FittedMap, Job, Pair
-from flimfuse.core.packed_cube import PackedCube
 from flimfuse.core.stream import Reach, reach
 from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import no_picture, register
@@ -37,7 +37,7 @@ class Jobs:
 
     def alone(self, frame: Frame) -> Job:
         """A job that takes nothing from other frames, as if it were the first key frame."""
-        return replace(self._job(frame, measure=True, reconstruct=True), learn=True).unpacked()
+        return replace(self._job(frame, measure=True, reconstruct=True), learn=True)
 
     def of(self, task: Task) -> Job:
         link = task.link
@@ -93,7 +93,7 @@ class Jobs:
         except FlimfuseError:
             return None
 
-    def _spad(self, shot: Shot) -> PackedCube | FittedMap:
+    def _spad(self, shot: Shot) -> Cube | FittedMap:
         if "spad" in shot.exposures:
-            return self._run.packed_cube(shot)
+            return self._run.cube(shot)
         return FittedMap.from_planes(self._run.exposure("samples", shot.exposures["samples"][0]))

@@ -32,7 +32,7 @@ class Task:
 
 
 class Schedule:
-    """A live one follows the newest frames, so the display keeps up, and fills in from the oldest behind them.
+    """A live one follows the newest frames, for the display, and fills in from the oldest behind them.
 
     Leaping to the newest frame costs the measurements of its whole window, and workers that did so at every
     frame would make few results. So they go on in order until they lag by ``_MOST_LAG_S``.

@@ -56,3 +56,8 @@ class Cube:
             exposure_ms=self.exposure_ms + other.exposure_ms,
             readouts=self.readouts + other.readouts if self.readouts and other.readouts else None,
         )
+
+
+def narrowed(counts: np.ndarray) -> np.ndarray:
+    """Unsigned counts in the smallest type that holds them, which at video rate is a byte."""
+    return counts if counts.itemsize == 1 else counts.astype(np.min_scalar_type(counts.max()), copy=False)

@@ -12,7 +12,6 @@ from flimfuse.core.calibration import CameraCalibration, SpadCalibration
 from flimfuse.core.cube import Cube
 from flimfuse.core.decay import Response
 from flimfuse.core.geometry import Registration
-from flimfuse.core.packed_cube import PackedCube
 
 Arrays = dict[str, np.ndarray]
 ArrayGroups = dict[str, Arrays]
@@ -93,7 +92,7 @@ class Pair:
     """
 
     intensity: np.ndarray
-    spad: Cube | PackedCube | FittedMap | None
+    spad: Cube | FittedMap | None
     shift: tuple[float, float] = (0.0, 0.0)
     camera_moved: bool = False
 
@@ -135,14 +134,6 @@ class Job:
     @property
     def to_measure(self) -> bool:
         return not self.window and any(pair.spad is not None for pair in self.pairs)
-
-    def unpacked(self) -> "Job":
-        """With its cubes as the pipeline takes them."""
-        pairs = [
-            replace(pair, spad=pair.spad.unpacked()) if isinstance(pair.spad, PackedCube) else pair
-            for pair in self.pairs
-        ]
-        return replace(self, pairs=pairs)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from flimfuse.core.cube import Cube, narrowed
 from flimfuse.core.holdings import Holdings
 from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job, Measurement, Outcome, Pair
 from flimfuse.core.messages import CubeHeader, Done, PairHeader, Work
-from flimfuse.core.packed_cube import PackedCube
 
 JOB_FORMAT = 2
 _MEMORY, _HELD, _SUMS = "memory/", "held/", "/sums"
@@ -52,11 +52,10 @@ def pack_job(ticket: int, job: Job) -> PackedJob:
     pairs = []
     for i, pair in enumerate(job.pairs):
         held.setdefault(_pictures(job.frame), {})[str(i)], cube = pair.intensity, None
-        if isinstance(packed := pair.spad, PackedCube):  # a daemon records only photons
-            arrays[f"counts/{i}"] = packed.chunk
-            unknown = {"exposure_ms": None} if math.isnan(packed.timing["exposure_ms"]) else {}
-            fields: dict[str, Any] = {"shape": packed.shape, "dtype": packed.dtype} | packed.timing | unknown
-            cube = CubeHeader(**fields)
+        if isinstance(pair.spad, Cube):  # a daemon records only photons
+            arrays[f"counts/{i}"] = narrowed(pair.spad.counts)
+            timing: dict[str, Any] = {name: getattr(pair.spad, name) for name in CubeHeader.model_fields}
+            cube = CubeHeader(**timing | ({"exposure_ms": None} if math.isnan(timing["exposure_ms"]) else {}))
         pairs.append(PairHeader(shift=pair.shift, camera_moved=pair.camera_moved, cube=cube))
     work = Work(
         ticket=ticket,
@@ -79,9 +78,9 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: Arr
     pairs = []
     for i, pair in enumerate(work.pairs):
         cube = None
-        if header := pair.cube:
-            timing = vars(header) | {"exposure_ms": header.exposure_ms or math.nan}
-            cube = PackedCube(arrays[f"counts/{i}"], timing.pop("shape"), timing.pop("dtype"), timing)
+        if timing := pair.cube:
+            fields: dict[str, Any] = vars(timing) | {"exposure_ms": timing.exposure_ms or math.nan}
+            cube = Cube(arrays[f"counts/{i}"], **fields)
         pairs.append(Pair(held[_pictures(work.frame)][str(i)], cube, pair.shift, pair.camera_moved))
     for name in work.forget:
         del held[name]

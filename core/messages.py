@@ -151,8 +151,6 @@ class Setup(Model):
 
 
 class CubeHeader(Model):
-    shape: tuple[int, int, int]
-    dtype: str
     bin_width_ns: float
     period_ns: float
     exposure_ms: float | None

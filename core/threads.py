@@ -28,5 +28,5 @@ def tune_for_streaming() -> None:
     cv2.setNumThreads(1)
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        for option, value in ((trim_threshold, 2**26), (mmap_threshold, 12 * 2**20), (arena_max, 1)):
+        for option, value in ((trim_threshold, 2**28), (mmap_threshold, 12 * 2**20), (arena_max, 1)):
             ctypes.CDLL(None).mallopt(option, value)

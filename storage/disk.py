@@ -38,7 +38,7 @@ def refuse_existing(path: Path) -> None:
     raise FlimfuseError(f"{path} already exists, and is never overwritten. Choose another name.")
 
 
-def write_file(path: Path, *parts: bytes | memoryview) -> None:
+def write_file(path: Path, *parts: bytes) -> None:
     """Replace a file with these parts. Its folder must exist, so one that was moved is never made again."""
     draft = path.with_name(f"{os.urandom(4).hex()}.partial")  # two may replace one file at once
     try:
@@ -111,22 +111,17 @@ def sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def _write_directly(path: Path, parts: tuple[bytes | memoryview, ...]) -> bool:
-    """Write past the page cache, at a quarter of the processor time. False if the file system cannot.
-
-    That takes whole sectors. Those of a first part that begins on one in memory go uncopied.
-    """
-    first, *others = (np.frombuffer(part, np.uint8) for part in parts)
-    size, whole = sum(map(len, parts)), 0 if first.ctypes.data % _SECTOR else len(first) & -_SECTOR
-    room = np.empty(size - whole + 2 * _SECTOR, np.uint8)
-    sectors = room[-room.ctypes.data % _SECTOR :][: size - whole + -size % _SECTOR]
-    np.concatenate([first[whole:], *others], out=sectors[: size - whole])
-    sectors[size - whole :] = 0
+def _write_directly(path: Path, parts: tuple[bytes, ...]) -> bool:
+    """Write past the page cache, at a quarter of the processor time. False if the file system cannot."""
+    size = sum(map(len, parts))
+    room = np.empty(size + 2 * _SECTOR, np.uint8)
+    sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
+    np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=sectors[:size])
+    sectors[size:], left = 0, sectors.data
     try:
         with open(path, "wb", 0, opener=lambda name, flags: os.open(name, flags | _DIRECT, 0o666)) as file:
-            written = os.writev(file.fileno(), [first[:whole].data, sectors.data])
-            if written < whole + len(sectors):  # the plain way then names the cause
-                return False
+            while left:
+                left = left[file.write(left) :]
             file.truncate(size)
             sync(file.fileno())
     except OSError as error:

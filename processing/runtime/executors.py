@@ -37,7 +37,7 @@ class Engine:
         return THREADS + 1 if recipe.label == "live" and frames > 1 else 1
 
     def work(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement | Outcome:
-        return work(job.unpacked(), recipe, progress)
+        return work(job, recipe, progress)
 
 
 class _Cluster(Engine):
@@ -99,4 +99,4 @@ def cluster(address: str, progress: Progress = silent) -> Iterator[Engine]:
 def _on_worker(job: Job, recipe: Recipe, wanted: str) -> Measurement | Outcome:
     if (own := version("flimfuse")) != wanted:
         raise ClusterLost(f"A worker has flimfuse {own}, and this machine {wanted}. Install the same on all.")
-    return work(job.unpacked(), recipe)
+    return work(job, recipe)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import zmq
 
-from flimfuse.core.codec import chunks
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job
 from flimfuse.core.job_wire import JOB_FORMAT, pack_result, unpack_groups, unpack_job
@@ -49,13 +48,12 @@ def run_worker(address: str, keys: Path | None = None) -> None:
 def set_up_process() -> None:
     """Get ready for the first frame of a stream."""
     tune_for_streaming()
-    chunks.warm_up()
     warm_up()
 
 
 def _answer(ticket: int, job: Job, recipe: Recipe) -> tuple[Done, Arrays]:
     try:
-        return pack_result(ticket, job, work(job.unpacked(), recipe))
+        return pack_result(ticket, job, work(job, recipe))
     except Exception as error:  # one bad frame must not cost the others their worker
         problem = describe(error)
         log.warning("A frame failed: %s", problem)

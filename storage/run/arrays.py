@@ -12,7 +12,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from flimfuse.core.codec.chunks import compress, decompress
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.storage.disk import write_file
 from flimfuse.storage.run import chunks
@@ -47,15 +46,15 @@ class Array:
         names = (path.name for path in folder.iterdir()) if folder.is_dir() else ()
         return {int(match[1]) for name in names if (match := _CHUNK_NAME.fullmatch(name))}
 
-    def write(self, index: int, values: np.ndarray) -> np.ndarray:
-        """Returns the chunk."""
-        body = compress(values, self.dtype)
-        write_file(self.file(index), body.data, chunks.checksum_of(body))
-        return body
+    def write(self, index: int, values: np.ndarray) -> int:
+        """Returns the size of the file."""
+        parts = chunks.encode(values, self.dtype)
+        write_file(self.file(index), *parts)
+        return sum(map(len, parts))
 
     def read(self, index: int) -> np.ndarray:
         shape = (*self.chunk[:1], *self.chunk[2:], *self.chunk[1:2]) if len(self.chunk) == 4 else self.chunk
-        return decompress(np.asarray(self.checked(index)[0]), shape, self.dtype)
+        return chunks.decode(self.checked(index)[0], shape, self.dtype)
 
     def fault(self, index: int) -> str | None:
         """What is wrong with a chunk, if anything."""
@@ -79,18 +78,16 @@ class Array:
             "fill_value": {"f": "NaN", "b": False}.get(self.dtype.kind, 0),
         } | ({"dimension_names": list(axes)} if axes else {})
 
-    def checked(self, index: int) -> tuple[memoryview, bytes]:
+    def checked(self, index: int) -> tuple[bytes, bytes]:
         """A sound chunk's bytes, and its checksum."""
         path = self.file(index)
         try:
             with path.open("rb") as file:
-                whole = np.empty(path.stat().st_size, np.uint8)
-                whole = whole[: file.readinto(whole.data)]
+                body, checksum = file.read(max(0, path.stat().st_size - 4)), file.read()
         except FileNotFoundError:
             raise FlimfuseError(f"{path} is missing.") from None
         except OSError as error:
             raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
-        body, checksum = whole[: -chunks.CHECKSUM_BYTES], whole[-chunks.CHECKSUM_BYTES :].tobytes()
         if not chunks.is_sound(body, checksum, math.prod(self.chunk) * self.dtype.itemsize):
             raise FlimfuseError(f"{path} is damaged.")
-        return body.data, checksum
+        return body, checksum

@@ -12,7 +12,6 @@ import numpy as np
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations
-from flimfuse.core.packed_cube import PackedCube
 from flimfuse.storage.run import records
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import read_calibrations, record_from_metadata
@@ -107,28 +106,24 @@ class RunFolder:
 
     def cube(self, shot: Shot) -> Cube:
         """A shot's photons."""
-        timing = self._timing(shot)
-        wide = np.uint64 if self.info.streams["spad"].dtype == "uint32" else np.uint32
-        return Cube(self._total("spad", shot.exposures["spad"], wide), **timing)
-
-    def packed_cube(self, shot: Shot) -> PackedCube:
-        """The same for a worker. A single exposure stays as it is stored."""
-        if len(indices := shot.exposures.get("spad", ())) != 1:
-            return PackedCube.of(self.cube(shot))
-        timing, stream = self._timing(shot), self.info.streams["spad"]
-        return PackedCube(self.spad_chunk(indices[0]), stream.shape, stream.dtype, timing)
-
-    def spad_chunk(self, index: int) -> np.ndarray:
-        return np.asarray(self.raw_array("spad").checked(index)[0])
-
-    def _timing(self, shot: Shot) -> dict[str, Any]:
         stream = self.info.streams.get("spad")
         if not (stream and stream.bin_width_ns and stream.period_ns):
             raise FlimfuseError(f"{self.path} holds no photon counts.")
         if "spad" not in shot.exposures:
             raise FlimfuseError("This frame is of a camera-only channel, and has no photon counts.")
-        fixed = {name: getattr(stream, name) for name in ("bin_width_ns", "period_ns", "start_ns", "gate_ns")}
-        return fixed | {"exposure_ms": shot.exposure_ms or math.nan, "readouts": shot.readouts}
+        counts = self._total(
+            "spad", shot.exposures["spad"], np.uint64 if stream.dtype == "uint32" else np.uint32
+        )
+        exposure_ms = shot.exposure_ms or math.nan
+        return Cube(
+            counts,
+            stream.bin_width_ns,
+            stream.period_ns,
+            exposure_ms,
+            shot.readouts,
+            stream.start_ns,
+            stream.gate_ns,
+        )
 
     def _total(self, detector: str, indices: tuple[int, ...], wide: type) -> np.ndarray:
         total = self.exposure(detector, indices[0])

@@ -1,6 +1,5 @@
 """The one writer of a run, as far as raw data goes. Data reaches the disk first, and its record last."""
 
-import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,14 +15,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from flimfuse.core.codec.chunks import is_large, warm_up
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations
 from flimfuse.storage.disk import make_folder, refuse_existing, write_file, writing
 from flimfuse.storage.run import metadata, result_sets
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import write_calibrations
-from flimfuse.storage.run.chunks import CHECKSUM_BYTES
 from flimfuse.storage.run.folder import RunFolder
 from flimfuse.storage.run.journal import JOURNAL, JournalWriter, as_lines
 from flimfuse.storage.run.lock import take_lock
@@ -44,10 +41,10 @@ _LEAST_ROOM = 64
 
 @dataclass(frozen=True)
 class Write:
-    """An exposure on its way to the disk. The ``future`` gives its chunk."""
+    """An exposure on its way to the disk."""
 
     index: int
-    future: Future[np.ndarray]
+    future: Future[None]
 
     def done(self) -> bool:
         return self.future.done()
@@ -83,8 +80,6 @@ class RawWriter:
         path = Path(path).expanduser()
         refuse_existing(path)
         run = RunInfo(**{"created": datetime.now(UTC).isoformat(), "software": software_versions()} | info)
-        if any(is_large(math.prod(each.shape), np.dtype(each.dtype)) for each in run.streams.values()):
-            warm_up()
         with writing(path):
             path.mkdir(parents=True)
             make_folder(path / JOURNAL.parent)
@@ -158,7 +153,7 @@ class RawWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _write(self, results: ResultSet | None, name: str, index: int, values: np.ndarray) -> np.ndarray:
+    def _write(self, results: ResultSet | None, name: str, index: int, values: np.ndarray) -> None:
         with self._writing():
             with self._growing:
                 room, array = self._open.get(name, (0, None))
@@ -169,11 +164,10 @@ class RawWriter:
                         self.folder.result_array(results, name) if results else self.folder.raw_array(name)
                     )
                     self._open[name] = room, array
-            body = array.write(index, values[None])
+            size = array.write(index, values[None])
         with self._growing:
-            self._bytes[name] += len(body) + CHECKSUM_BYTES
+            self._bytes[name] += size
             self._files[name] += 1
-        return body
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -134,7 +134,7 @@ class Frame(Model):
     @property
     def camera_only(self) -> bool:
         """Whether it has nothing but the camera's exposures, and so no lifetimes."""
-        return all(shot.exposures.keys() == {"camera"} for shot in self.shots)
+        return {name for shot in self.shots for name in shot.exposures} == {"camera"}
 
 
 class Dropped(Model):

@@ -17,8 +17,8 @@ from flimfuse.storage.run.records import ResultSet
 
 _SHARE_OF_ERROR = 0.1
 _MANTISSA_BITS = 23
-_LEAST_BITS = 8  # steps of 0.4% at most, one of a colour map's 256, however large the errors are
-_ERROR_BITS = 4  # moves an error by 3.1% at most
+_LEAST_BITS = 10  # steps of 0.1% at most, which no colour map shows, however large the errors are
+_ERROR_BITS = 5  # moves an error by 1.6% at most
 _SMOOTHING = 2.25  # registering averages up to this many times the camera pixels that a pixel covers
 
 

@@ -148,7 +148,7 @@ def test_the_real_pair_gives_the_same_image_from_files_and_replayed_as_the_readm
     assert direct.lifetime.shape == (608, 304)
     assert np.isfinite(direct.lifetime).all()
     assert 1.8 < np.median(direct.lifetime) < 2.5
-    np.testing.assert_allclose(replayed[0].lifetime, direct.lifetime, rtol=2**-9)  # a stream's are rounded
+    np.testing.assert_allclose(replayed[0].lifetime, direct.lifetime, rtol=2**-11)  # a stream's are rounded
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,10 @@ import pytest
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from numcodecs import blosc
 
 from flimfuse import FlimfuseError
-from flimfuse.core.codec import blocks, chunks
-from flimfuse.core.packed_cube import PackedCube
 from flimfuse.storage import disk
+from flimfuse.storage.run import chunks
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.metadata import write_nodes
 
@@ -51,56 +49,13 @@ def test_counts_compressed_as_8_bits_keep_their_type_and_never_wrap(tmp_path, sh
     if counts == "one over 255":
         cube[1, 2, 3] = 256
     np.testing.assert_array_equal(read_back(tmp_path, cube, dtype), cube)
-
-
-def patchy(rng, count, dtype):
-    """Stretches of noise, of sparse counts and of one value, from a few values long to several blocks."""
-    values = np.empty(count, f"u{dtype.itemsize}")
-    edges = np.sort(rng.integers(0, count, rng.choice([1, 30, 3000])))
-    for part in np.split(values, edges):
-        top = 2 ** rng.integers(1, 8 * dtype.itemsize + 1)
-        noise = rng.integers(0, top, len(part))
-        part[:] = (noise, noise * (rng.random(len(part)) < 0.01), top - 1, noise % 2 * (top - 1))[
-            rng.integers(4)
-        ]
-    return values.view(dtype)
-
-
-@given(st.integers(0, 999), st.sampled_from(["uint8", "uint16", "uint32", "float32"]), st.integers(0, 255))
-def test_our_kernels_and_blosc_read_what_the_other_wrote(seed, dtype, more):
-    dtype = np.dtype(dtype)
-    values = patchy(np.random.default_rng(seed), 2**19 // dtype.itemsize + 64 * more, dtype)
-    ours, read = chunks.compress(values, dtype), np.empty(values.nbytes, np.uint8)
-    assert blosc.decompress(ours) == values.tobytes()
-    assert blocks.read_blocks(np.frombuffer(bytes(ours), np.uint8), dtype.itemsize, read, dtype.itemsize)
-    theirs = np.frombuffer(blosc.compress(values, b"lz4", 5, blosc.BITSHUFFLE), np.uint8)
-    assert chunks.decompress(theirs, values.shape, dtype).tobytes() == read.tobytes() == values.tobytes()
-
-
-@pytest.mark.parametrize(("most", "narrowed"), [(255, "uint8"), (256, "uint16"), (2**16, "uint32")])
-def test_a_cube_reaches_a_worker_in_the_narrowest_type_that_holds_it(most, narrowed):
-    counts = np.random.default_rng(0).poisson(0.5, (32, 32, 256)).astype(np.uint32)
-    counts[-1, -1, -1], timing = most, {"bin_width_ns": 0.04, "period_ns": 12.5}
-    cube = PackedCube(chunks.compress(counts, counts.dtype), counts.shape, "uint32", timing).unpacked()
-    np.testing.assert_array_equal(cube.counts, counts)
-    assert cube.counts.dtype == narrowed
-
-
-def test_a_garbled_chunk_is_read_within_its_bounds():
-    rng, dtype = np.random.default_rng(0), np.dtype("uint16")
-    sound = chunks.compress(rng.poisson(0.05, 2**18).astype(dtype), dtype)
-    room, refused = np.zeros(2**19 + 4096, np.uint8), 0
-    for _ in range(300):
-        body = sound[: len(sound) - rng.choice([0, 0, 1, 500])].copy()
-        body[rng.integers(0, len(body), 3)] = rng.choice([0, 1, 15, 240, 255], 3)
-        refused += not blocks.read_blocks(np.frombuffer(bytes(body), np.uint8), 2, room[: 2**19], 2)
-    assert refused > 200
-    assert not room[2**19 :].any()
+    if counts in ("dark", "sparse", "some noise"):
+        assert chunks._from_8_bits(cube.astype(np.uint8).ravel(), cube.dtype)
 
 
 def test_a_chunk_beyond_the_limit_of_blosc_is_refused():
     with pytest.raises(FlimfuseError, match="under 2"):
-        chunks.compress(np.broadcast_to(np.uint8(1), (1, 1024, 1024, 1024)), np.dtype("uint16"))
+        chunks.encode(np.broadcast_to(np.uint8(1), (1, 1024, 1024, 1024)), np.dtype("uint16"))
 
 
 @pytest.mark.skipif(not hasattr(os, "O_DIRECT"), reason="this system has no direct writes")

@@ -37,7 +37,7 @@ def test_no_value_moves_by_a_tenth_of_its_error(tmp_path, seed):
     frame = stored(tmp_path / "run", intensity=photons, lifetime=lifetime, lifetime_std=error)
     assert (np.abs(frame.lifetime - lifetime) <= 0.1 * np.minimum(error, frame.lifetime_std))[1:].all()
     assert (np.abs(frame.intensity - photons) <= 0.1 * np.sqrt(photons / 4))[1:].all()
-    np.testing.assert_allclose(frame.lifetime_std, error, rtol=2**-5)
+    np.testing.assert_allclose(frame.lifetime_std, error, rtol=0.016)
     assert np.isnan([frame.lifetime[0], frame.intensity[0]]).all()
     assert (frame.lifetime != lifetime)[1:].mean() > 0.5
 
