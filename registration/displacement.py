@@ -69,5 +69,6 @@ def _read(flow: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 @kernel
 def _between(place: np.float32, nodes: int) -> tuple[np.uint32, np.uint32, np.float32]:
     """The nodes on either side of a place, and the second one's share."""
-    at = min(max(place * np.float32(1 / NODE) - np.float32(0.5), np.float32(0)), np.float32(nodes - 1))
+    at = place * np.float32(1 / NODE) - np.float32(0.5)
+    at = min(at, np.float32(nodes - 1)) if at > 0 else np.float32(0)  # which NaN is too
     return np.uint32(at), np.uint32(min(int(at) + 1, nodes - 1)), at - np.floor(at)

@@ -15,6 +15,7 @@ NAMES += ("short_fraction", "short_photon_fraction", "fret_efficiency")
 _LOG_PRIOR = 0.7  # a pixel's own lifetimes lie within about a factor of 2 of the image's
 _OWN_PHOTONS = 200  # fewer say next to nothing of them
 _LEAST_LOG_RATIO = 0.25  # lifetimes any closer are one, and would make fractions of any size
+_UNSEEN = 0.5  # in log lifetime: a component with a greater error is not one that the data show
 _PURE = 0.02  # the least share at which weights are made, and fits start
 _LONGEST_STEPS = np.array([0.5, 0.25, 4, 4])  # in log photons, share and rows
 _MOST_STEPS, _SETTLED = 30, 0.01  # the latter in χ²
@@ -124,9 +125,11 @@ def _two_components(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     short = np.arange(len(logs)) <= np.argmax(np.diff(logs) * np.sqrt(shares * np.abs(1 - shares)))
     merge = np.array([short, ~short]) * fractions * np.exp(logs)
     merge /= merge.sum(axis=1, keepdims=True)
-    pair = merge @ logs
+    pair, covariance = merge @ logs, merge @ instrument.covariance[SHARED:, SHARED:] @ merge.T
+    if covariance[1, 1] > _UNSEEN**2:  # The image shows one lifetime, which is then the unquenched one.
+        return np.log(instrument.mean_ns) - np.array([1, 0]), np.diag([_LOG_PRIOR, _UNSEEN]) ** 2
     pair[0] = min(pair[0], pair[1] - _LEAST_LOG_RATIO * instrument.covariance[-1].any())
-    return pair, merge @ instrument.covariance[SHARED:, SHARED:] @ merge.T
+    return pair, covariance
 
 
 def _derived(instrument: Instrument, part: np.ndarray, logs: np.ndarray, donor: float | None) -> np.ndarray:

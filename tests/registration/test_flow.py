@@ -58,3 +58,8 @@ def test_with_nothing_to_follow_the_flow_is_what_was_expected(shape, level):
 def test_noise_alone_moves_next_to_nothing():
     _, small = filmed(2, guide=0.0)
     assert np.abs(optical_flow(*small)).max() < 0.05
+
+
+def test_a_flow_of_nan_is_read_within_its_bounds():
+    flow = at_rest((9, 5)) + 1
+    assert np.isnan(composed(flow * np.nan, flow)).all()

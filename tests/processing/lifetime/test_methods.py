@@ -101,3 +101,10 @@ def test_one_exponential_reports_a_poor_fit_of_two(bench):
     counts = mixture(bench, np.full(100, 0.5), 10_000)
     assert bench.fit(counts, irf=bench.irf()).chi_square.min() > 5
     assert bench.fit(counts, irf=bench.irf(), method="global").chi_square.mean() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("photons", [30, 300])
+def test_a_pure_donor_shows_no_fret(bench, photons):
+    for _ in range(4):
+        fit = bench.fit(bench.draw(np.full((48, 48), 2.9), photons, 0.03 * photons), method="global")
+        assert np.nanmean(fit.maps["fret_efficiency"][0]) == pytest.approx(0, abs=0.08)
