@@ -105,6 +105,7 @@ def test_one_exponential_reports_a_poor_fit_of_two(bench):
 
 @pytest.mark.parametrize("photons", [30, 300])
 def test_a_pure_donor_shows_no_fret(bench, photons):
-    for _ in range(4):
-        fit = bench.fit(bench.draw(np.full((48, 48), 2.9), photons, 0.03 * photons), method="global")
-        assert np.nanmean(fit.maps["fret_efficiency"][0]) == pytest.approx(0, abs=0.08)
+    cubes = (bench.draw(np.full((48, 48), 2.9), photons, 0.03 * photons) for _ in range(6))
+    found = [np.nanmean(bench.fit(cube, method="global").maps["fret_efficiency"][0]) for cube in cubes]
+    assert np.mean(found) == pytest.approx(0, abs=0.05)
+    assert max(found) < 0.15
