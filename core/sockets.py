@@ -34,7 +34,7 @@ def make_keys(folder: Path, peers: list[str]) -> None:
         (folder / name).mkdir(exist_ok=True)
         public, secret = map(Path, zmq.auth.create_certificates(folder / name, "own"))
         secret.chmod(0o600)
-        public.rename(allowed / f"{name}.key")
+        shutil.copy(public, allowed / f"{name}.key")  # Windows may refuse to move a file that is so new
         shutil.copy(allowed / "daemon.key", folder / name)
 
 

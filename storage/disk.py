@@ -2,10 +2,11 @@
 
 import errno
 import os
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from flimfuse.core.errors import FlimfuseError
 _SECTOR = 4096
 _DIRECT = getattr(os, "O_DIRECT", 0)
 _DIRECT_FROM = 2**16  # smaller files cost the same through the page cache
-_RETRIES_S = (0.01, 0.03, 0.1, 0.3, 1.0, 2.0)  # a virus scanner or a reader lets go within this
+_HELD_S = 3.5  # a virus scanner lets go of a file within this
+_RETRY_S = 0.01  # often, to find a gap between the files of a reader that never rests
 
 
 @contextmanager
@@ -65,7 +67,9 @@ def drafting(out: Path, ending: str = "", outside: Path | None = None) -> Iterat
         raise FlimfuseError(f"{out} would lie inside {outside}. Choose a place outside it.")
     with writing(out):
         out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".flimfuse-", dir=out.parent) as folder:
+        with tempfile.TemporaryDirectory(
+            prefix=".flimfuse-", dir=out.parent, ignore_cleanup_errors=True
+        ) as folder:
             yield (draft := Path(folder, f"draft{ending}"))
             refuse_existing(out)
             rename(draft, out)
@@ -84,17 +88,15 @@ def make_folder(path: Path) -> None:
 
 
 def rename(source: Path, target: Path) -> None:
-    """Move a file or a folder. Windows refuses while another program has it open, so this tries again."""
-    for wait_s in _RETRIES_S:
-        try:
-            source.replace(target)
-            break
-        except PermissionError:
-            time.sleep(wait_s)
-    else:
-        source.replace(target)
+    """Move a file or a folder, once no other program holds it."""
+    _once_let_go(lambda: source.replace(target))
     for folder in {target.parent, source.parent}:
         _sync_folder(folder)
+
+
+def remove_tree(folder: Path) -> None:
+    """Delete a folder and all in it, once no other program holds it."""
+    _once_let_go(lambda: shutil.rmtree(folder))
 
 
 def sync(descriptor: int) -> None:
@@ -109,6 +111,17 @@ def sync(descriptor: int) -> None:
             if error.errno not in (errno.ENOTSUP, errno.EINVAL):  # as network shares refuse it
                 raise
     os.fsync(descriptor)
+
+
+def _once_let_go(change: Callable[[], object]) -> None:
+    """Windows refuses to move or delete a file that is open, or a folder above it, so this tries again."""
+    deadline = time.monotonic() + _HELD_S
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(_RETRY_S)
+    change()
 
 
 def _write_directly(path: Path, parts: tuple[bytes, ...]) -> bool:

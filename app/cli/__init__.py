@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that ``--help`` is quick."""
 
+import io
 import sys
 
 import typer
@@ -73,6 +74,8 @@ app.add_typer(calibrate_rig.calibrate, name="calibrate")
 
 def main() -> None:
     """Run a command. A refusal is one line on standard error, and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")  # Windows's code page for files and pipes has no τ
     try:
         app(prog_name="flimfuse")
     except (FlimfuseError, MemoryError, OSError) as error:

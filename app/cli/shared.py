@@ -78,6 +78,9 @@ def log_to_terminal() -> None:
 
 def unwind_on_signals(handler: Callable[..., object] = signal.default_int_handler) -> None:
     """Treat every request to end like Ctrl-C, so that the shutter is closed on the way out."""
+    from flimfuse.rig.console import interrupt_on_close
+
+    interrupt_on_close()
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), handler)

@@ -42,13 +42,25 @@ def give_way() -> None:
         psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
 
 
+def _interpreter() -> tuple[str, dict[str, str] | None]:
+    """This Python, and the variables to start it with.
+
+    On Windows, a virtual environment's python.exe only launches the real one, which would still hold its
+    files when the child seems to have ended. This goes past it, as ``multiprocessing`` does.
+    """
+    if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+        return vars(sys)["_base_executable"], os.environ | {"__PYVENV_LAUNCHER__": sys.executable}
+    return sys.executable, None
+
+
 class Child:
     """One flimfuse command, whose output goes to ``log``."""
 
     def __init__(self, log: Path, *arguments: str) -> None:
         self._log, self._name = log, arguments[0]
+        python, environment = _interpreter()
         command = [
-            sys.executable,
+            python,
             "-P",
             "-X",
             "utf8",
@@ -61,6 +73,7 @@ class Child:
         with log.open("wb") as file:  # in a group of its own, Ctrl-C reaches the parent alone
             self.process = subprocess.Popen(
                 command,
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=file,

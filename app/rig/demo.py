@@ -49,7 +49,7 @@ def simulated_service(
         "spad.driver": "simulated",
         "spad.layout": "flimera",
     } | {f"simulation.{name}": value for name, value in simulation.items()}
-    with tempfile.TemporaryDirectory(prefix="flimfuse-") as folder:
+    with tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True) as folder:
         rig_file = Path(folder, "rig.toml")
         lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items()]
         rig_file.write_text("".join(lines), encoding="utf-8")

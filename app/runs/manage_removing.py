@@ -1,12 +1,11 @@
 """Removing results to free space. Raw data is never removed."""
 
-import shutil
 from pathlib import Path
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.runs.manage_listing import size_mb
-from flimfuse.storage.disk import writing
+from flimfuse.storage.disk import remove_tree, writing
 from flimfuse.storage.run.integrity import find_damage
 from flimfuse.storage.run.reader import Run, open_run
 from flimfuse.storage.run.records import Removed, ResultSet
@@ -37,10 +36,10 @@ def remove_results(
             if chosen:  # first, so that no set is ever half there
                 writer.commit(*(Removed(set=results.number) for results in chosen))
             for folder in writer.folder.places.removed_folders():  # with any that a crash left
-                shutil.rmtree(folder)
+                remove_tree(folder)
             for name in run.array_names(run.results) if run.results and run.results in chosen else ():
                 for level in list((run.path / name).glob("[0-9]*")):
-                    shutil.rmtree(level)
+                    remove_tree(level)
     return max(0.0, before_mb - size_mb(writer.path))
 
 
