@@ -13,6 +13,8 @@ class Bell:
         self._peers, self._poller = peers, zmq.Poller()
         self._heard, self._rung = socket.socketpair()
         self._rung.setblocking(False)
+        if self._rung.family == socket.AF_INET:  # as on Windows, where TCP would hold back a second ring
+            self._rung.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for source in (peers, self._heard.fileno()):
             self._poller.register(source, zmq.POLLIN)
 
