@@ -113,11 +113,12 @@ def _opened(source: str | Path, rank: int) -> Iterator[tuple[Series[Loaded], Cal
 def _of_stack(dataset: Dataset, rank: int, path: Path) -> Series[Loaded]:
     if (stack := dataset.stack) and len(indices := frame_indices(stack, rank)) > 1:
         times_s = stack.times_s() if "T" in indices[0] else []
+        named = len(stack.channels) == (stack.sizes["C"] if "C" in indices[0] else 1)
         moments = [
             Moment(
                 {axis.lower(): index for axis, index in at.items()},
                 times_s[at["T"]] if times_s else None,
-                stack.channels[at["C"]] if "C" in at and len(stack.channels) == stack.sizes["C"] else None,
+                stack.channels[at.get("C", 0)] if named else None,
                 at["Z"] * stack.z_step_um if "Z" in at and stack.z_step_um else None,
             )
             for at in indices

@@ -29,6 +29,10 @@ def cells(
         float | None,
         typer.Option(help="A cell's or nucleus's width in pixels. By default, it is judged."),
     ] = None,
+    membranes: Annotated[
+        bool | None,
+        typer.Option(help="Whether the cells show only their membranes. By default, it is judged."),
+    ] = None,
     results: Annotated[str | None, typer.Option(help="An earlier set of results, such as 0-live.")] = None,
 ) -> None:
     """Find the cells, follow them through time, and measure each from its own photons.
@@ -46,11 +50,11 @@ def cells(
             channel=channel,
             nuclei=nuclei,
             diameter=diameter,
+            membranes=membranes,
             results=results,
             progress=progress,
         )
-    size = f", found at a diameter of {traced.diameter:.0f} pixels" if traced.diameter else ""
-    typer.echo(f"Cells: {traced.cells}{size}")
+    typer.echo(f"Cells: {traced.cells}" + (f", {traced.how}" if traced.how else ""))
     left_out = f" ({traced.waiting} more have no result or no outlines)" if traced.waiting else ""
     typer.echo(f"Frames: {traced.frames}{left_out}")
     typer.echo(f"Table: {traced.table}")

@@ -10,9 +10,11 @@ import numpy as np
 
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.export.cell_finding import Finding
 from flimfuse.export.cell_plan import Sighting, channel_of
 from flimfuse.processing.analysis.cells.carrying import Carrier
 from flimfuse.processing.analysis.cells.growing import grow_cells
+from flimfuse.processing.analysis.cells.membranes import find_walled_cells
 from flimfuse.processing.analysis.cells.segmentation import WORKING_DIAMETER, Outlines, find_cells
 from flimfuse.processing.analysis.cells.shapes import Shapes, runs
 from flimfuse.processing.analysis.cells.tracking import Tracker
@@ -57,19 +59,18 @@ class Outliner(Protocol):
 
 
 class FoundOutlines:
-    """No two cells of the run have the same number.
+    """No two cells of the run have the same number. If the sightings are of nuclei, cells are grown."""
 
-    If the sightings are of nuclei, cells are grown around them in the channel ``grown_in``.
-    """
-
-    def __init__(self, diameter: float, shape: tuple[int, int], grown_in: int | None) -> None:
-        self._diameter, self._shape, self._grown_in, numbers = diameter, shape, grown_in, count(1)
+    def __init__(self, finding: Finding, shape: tuple[int, int]) -> None:
+        self._diameter, self._shape, numbers = finding.diameter, shape, count(1)
+        self._grown_in = None if finding.nuclei is None else finding.channel
+        self._find = find_walled_cells if finding.membranes else find_cells
         self._trackers = defaultdict[tuple, Tracker](
-            lambda: Tracker(min(diameter, WORKING_DIAMETER), numbers)
+            lambda: Tracker(min(finding.diameter, WORKING_DIAMETER), numbers)
         )
 
     def prepare(self, sighting: Sighting) -> Outlines:
-        return find_cells(sighting.frame.intensity, self._diameter)
+        return self._find(sighting.frame.intensity, self._diameter)
 
     def follow(self, sighting: Sighting, found: Outlines) -> Finish:
         labels, tracks = self._trackers[sighting.series].follow(found.labels, found.light, mend=True)

@@ -4,15 +4,9 @@ from bisect import bisect_right, insort
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.parallel import in_parallel
-from flimfuse.export.stacks import Stacks, number_of
-from flimfuse.processing.analysis.cells.size import SMALLEST_DIAMETER, cell_diameter
-from flimfuse.storage.run.reader import Run, StoredFrame
-
-_FRAMES_FOR_SIZE = 3
+from flimfuse.export.stacks import Stacks
+from flimfuse.storage.run.reader import StoredFrame
 
 
 @dataclass(frozen=True)
@@ -68,33 +62,3 @@ def sightings(frames: list[StoredFrame], stacks: Stacks, channel: int) -> list[S
 
 def channel_of(frame: StoredFrame) -> int:
     return frame.record.step.get("c", 0)
-
-
-def chosen_channels(
-    run: Run, stacks: Stacks, channel: int | str | None, nuclei: int | str | None
-) -> tuple[int, int | None]:
-    """The channel that is outlined and, if it shows nuclei, the one in which cells are grown around them.
-
-    Cells are by default in the first channel that has lifetimes.
-    """
-    marker = None if nuclei is None else number_of(nuclei, stacks.channels, "channel")
-    taken = {(frame.record.camera_only, channel_of(frame)) for frame in run}
-    wanted = (
-        [c for _, c in sorted(taken)] if channel is None else [number_of(channel, stacks.channels, "channel")]
-    )
-    if (cells := next((number for number in wanted if number != marker), None)) is None:
-        raise FlimfuseError(f"Cells are grown in another channel than that of their nuclei, {nuclei}.")
-    return (cells, None) if marker is None else (marker, cells)
-
-
-def judged_diameter(frames: list[StoredFrame]) -> float:
-    """Of the cells in some frames from the first to the last, in pixels."""
-    spread = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_FOR_SIZE).astype(int))
-    if not (sizes := [d for d in in_parallel(lambda n: cell_diameter(frames[n].intensity), spread) if d]):
-        raise FlimfuseError("No cells stand out in the pictures. Give their diameter, a channel or labels.")
-    return sorted(sizes)[(len(sizes) - 1) // 2]
-
-
-def check_diameter(diameter: float | None) -> None:
-    if diameter is not None and not SMALLEST_DIAMETER <= diameter < np.inf:
-        raise FlimfuseError(f"A cell's diameter is at least {SMALLEST_DIAMETER:g} pixels, not {diameter:g}.")

@@ -8,20 +8,15 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.export.cell_finding import Finding, Wanted
 from flimfuse.export.cell_outlines import FoundOutlines
-from flimfuse.export.cell_plan import (
-    Outlined,
-    Sighting,
-    channel_of,
-    check_diameter,
-    chosen_channels,
-    judged_diameter,
-)
+from flimfuse.export.cell_plan import Outlined, Sighting, channel_of
 from flimfuse.export.cell_store import OutlineStore
 from flimfuse.export.columns import column_of, label_columns
 from flimfuse.export.previews import is_preview
@@ -52,7 +47,10 @@ class _Measured(NamedTuple):
 
 
 class LiveCells:
-    """For one set of results, and one thread at a time. The options are those of ``trace_cells``."""
+    """For one set of results, and one thread at a time. The options are those of ``trace_cells``.
+
+    ``finding`` is how the cells are found, once that is settled.
+    """
 
     def __init__(
         self,
@@ -61,14 +59,15 @@ class LiveCells:
         channel: int | str | None = None,
         nuclei: int | str | None = None,
         diameter: float | None = None,
+        membranes: bool | None = None,
     ) -> None:
         if run.results is None:
             raise FlimfuseError(f"{run.path} holds raw data only.")
-        check_diameter(diameter)
-        self.diameter, self._wanted = diameter, (channel, nuclei)
+        self._wanted = Wanted(channel, nuclei, diameter, membranes)
+        self.finding: Finding | None = None
         self._run, self._stacks, self._shape = run, stacks, run.results.shape
         self._outlined, self._store = Outlined(stacks), OutlineStore(self._shape)
-        self._following: tuple[FoundOutlines, int, int | None] | None = None
+        self._finder: FoundOutlines | None = None
         self._passed = 0
         self._measured: dict[int, _Measured] = {}
 
@@ -78,7 +77,7 @@ class LiveCells:
         While the run is ``growing``, a frame that waits for its result is waited for.
         """
         deadline = time.monotonic() + budget_s
-        if not (self._following or self._begin(growing)):
+        if not (self.finding or self._begin(growing)):
             return False
         while self._follow_next(growing) and time.monotonic() < deadline:
             pass
@@ -114,27 +113,25 @@ class LiveCells:
         self._store.close()
 
     def _begin(self, growing: bool) -> bool:
-        """False if the channels, or a picture to judge the cells' size by, may be yet to come."""
+        """False until each channel has a picture to judge the cells by."""
         run, stacks = self._run, self._stacks
-        first_visit = growing and max(stacks.sizes.time, stacks.sizes.position) < 2
-        try:
-            channel, grown_in = chosen_channels(run, stacks, *self._wanted)
-        except FlimfuseError:
-            if first_visit:
-                return False
-            raise
-        if first_visit and not run.camera_only and all(frame.camera_only for frame in run.frames):
+        assert run.results
+        frames = [run[record.index] for record in run.frames[: len(stacks)]]
+        settled = takewhile(lambda frame: not (growing and self._awaited(frame)), frames)
+        ready = [frame for frame in settled if frame.processed]
+        first_visit = max(stacks.sizes.time, stacks.sizes.position) < 2
+        channels = {*map(channel_of, frames), *range(len(run.results.registrations) * first_visit)}
+        if not ready or (growing and channels > set(map(channel_of, ready))):
             return False
-        if not (ready := [frame for frame in run if channel_of(frame) == channel and frame.processed]):
-            return False
-        self.diameter = self.diameter or judged_diameter(ready[-1:] if is_preview(run) else ready)
-        self._following = FoundOutlines(self.diameter, self._shape, grown_in), channel, grown_in
+        self.finding = self._wanted.finding(ready[-1:] if is_preview(run) else ready, stacks)
+        self._finder = FoundOutlines(self.finding, self._shape)
         return True
 
     def _follow_next(self, growing: bool) -> bool:
         """Take the next frame. False if there is none, or it has to be waited for."""
-        assert self._following
-        (finder, channel, grown_in), run = self._following, self._run
+        finder, finding, run = self._finder, self.finding, self._run
+        assert finder and finding
+        channel, grown_in = finding.outlined, None if finding.nuclei is None else finding.channel
         if self._passed == len(self._stacks):
             return False
         frame = run[run.frames[self._passed].index]
@@ -158,7 +155,7 @@ class LiveCells:
         run = self._run
         if run.outcome(frame.record, run.results):
             return False
-        later = (run[record.index] for record in run.frames[self._passed : len(self._stacks)])
+        later = takewhile(lambda other: other.record.index > frame.record.index, reversed(run))
         return not (is_preview(run) and any(other.processed for other in later))
 
     def _body(self, nuclei: StoredFrame, channel: int) -> StoredFrame | None:
@@ -170,11 +167,11 @@ class LiveCells:
 
     def _source(self, index: int) -> int | None:
         """A frame of the outlined channel has only its own outlines."""
-        if not self._following or not self._passed or index > self._run.frames[self._passed - 1].index:
+        if not self.finding or not self._passed or index > self._run.frames[self._passed - 1].index:
             return None
         source, own = (
             self._outlined.serving(index),
-            self._stacks.place_of(index).channel == self._following[1],
+            self._stacks.place_of(index).channel == self.finding.outlined,
         )
         return None if own and source != index else source
 

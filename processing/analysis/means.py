@@ -44,14 +44,14 @@ class OwnPhotons:
     @classmethod
     def from_planes(cls, planes: np.ndarray, positions: np.ndarray, shape: tuple[int, ...]) -> "OwnPhotons":
         """From those of ``photon_sums``, at ``positions`` on an image of ``shape``."""
-        places = np.floor(positions + 0.5).astype(np.intp)
+        places = np.floor(positions + 0.5)
         kept = (
             ((places >= 0) & (places < shape)).all(axis=-1)
             & np.isfinite(planes[..., 1])
             & (planes[..., 0] > 0)
         )
         own = planes[kept].astype(float)
-        return cls(places[kept], own[:, 0], own[:, 1:].reshape(-1, planes.shape[-1] // 3, 3))
+        return cls(places[kept].astype(np.intp), own[:, 0], own[:, 1:].reshape(-1, planes.shape[-1] // 3, 3))
 
     @classmethod
     def from_map(

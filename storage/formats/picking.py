@@ -32,7 +32,8 @@ def part_at(whole: Dataset, at: dict[str, int]) -> Dataset:
     stack = whole.stack
     assert stack
     sizes = {axis: length for axis, length in stack.sizes.items() if axis not in at}
-    rest = replace(stack, sizes=sizes, read=lambda more: stack.read(at | more))
+    channels = stack.channels[at["C"] : at["C"] + 1] if "C" in at else stack.channels
+    rest = replace(stack, sizes=sizes, read=lambda more: stack.read(at | more), channels=channels)
     shape, axis = tuple(sizes.values()), rest.bin_axis
     return replace(whole, shape=shape, load=lambda: rest.read({}), bin_axis=axis, volume=None, stack=rest)
 

@@ -42,14 +42,14 @@ def begin(path, **settings):
     }
     writer = RunWriter.create(path, Calibrations(), simulated=True, streams=streams, settings=settings)
     recipe = Recipe(method="global", maps=("fret_efficiency",))
-    writer.begin_results(recipe, (aligned(Y.shape, "square", (12, 16)),))
+    writer.begin_results(recipe, (aligned(Y.shape, "square", (12, 16)),) * len(CHANNELS))
     return writer
 
 
 def take(writer, t, p, c):
     """Two cells that drift, or in the camera-only channel their nuclei. It returns the frame's result."""
     rng = np.random.default_rng([t, p, c])
-    image = rng.poisson(20 + 400 * (np.hypot(Y - 24 - t, abs(X - 32) - 14) < (5, 11)[c])).astype(np.uint16)
+    image = rng.poisson(20 + 400 * (np.hypot(Y - 24 - t, abs(X - 32) - 14) < (6, 11)[c])).astype(np.uint16)
     photons = {"spad": [rng.poisson(30 * DECAY, (12, 16, 16)).astype(np.uint16)]} if c else {}
     where = {"step": {"t": t, "p": p, "c": c}, "channel": CHANNELS[c], "position": POSITIONS[p]}
     writer.add_frame({"camera": [image]} | photons, time_s=10.0 * t + 2 * p + c, **where)
@@ -170,7 +170,7 @@ def test_a_running_preview_exports_the_frames_that_it_still_has(tmp_path):
     assert fret == pytest.approx([efficiency(t, 0) for t in (1, 2, 3)], abs=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"nuclei": "DAPI"}])
+@pytest.mark.parametrize("options", [{}, {"channel": "GFP"}])
 def test_cells_followed_as_the_run_grows_are_those_of_the_table(tmp_path, options):
     """Results come in late and newest first, as a backlog's do."""
     with begin(tmp_path / "run") as writer:
@@ -188,7 +188,8 @@ def test_cells_followed_as_the_run_grows_are_those_of_the_table(tmp_path, option
                 writer.commit_result(*waiting.pop())
                 catch_up()
         assert catch_up()
-    traced = flimfuse.trace_cells(run.path, tmp_path / "a.csv", diameter=live.diameter, **options)
+    assert live.finding.nuclei == (None if options else 0)
+    traced = flimfuse.trace_cells(run.path, tmp_path / "a.csv", **live.finding.options)
     rows, courses = read_table(traced.table), live.traces(11, "fret_efficiency")
     rows = [row for row in rows if (row["position"], row["channel"]) == (POSITIONS[1], "GFP")]
     assert (traced.cells, courses.times.tolist()) == (4, [3, 13, 23])

@@ -27,22 +27,25 @@ _EDGE_LEVEL = 0.3  # of a cell's own brightness: where its outline runs against 
 class Outlines:
     """On the working scale: the ``labels``, and the ``light`` above the background. ``margin`` is positive
     inside the cells and passes smoothly through 0 at their edges. ``walls`` are where the light changes.
+    With ``seams``, the line where two cells' light mixes is left to neither.
     """
 
     labels: np.ndarray
     light: np.ndarray
     margin: np.ndarray
     walls: np.ndarray
+    seams: bool = True
 
     def enlarged(self, shape: tuple[int, ...]) -> np.ndarray:
-        """The labels on the picture's own grid. The seam where two cells' light mixes is left to neither."""
-        if (labels := self.labels).shape == shape:
-            return _without_seams(labels)
+        """The labels on the picture's own grid."""
+        labels, parted = self.labels, _without_seams(self.labels) if self.seams else self.labels
+        if labels.shape == shape:
+            return parted
         between = np.minimum(shape, np.multiply(labels.shape, 3))[::-1].tolist()
         finer = cv2.resize(_widened(labels), between, interpolation=cv2.INTER_NEAREST_EXACT)
         rounded = cv2.medianBlur(finer, 5).astype(np.int32)
         large = cv2.resize(rounded, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        margin = np.where(_without_seams(labels) == labels, self.margin, -np.abs(self.margin))
+        margin = np.where(parted == labels, self.margin, -np.abs(self.margin))
         return large * (cv2.resize(margin, shape[::-1], interpolation=cv2.INTER_LINEAR) > 0)
 
 
@@ -70,11 +73,13 @@ def light_of(small: np.ndarray, diameter: float) -> tuple[np.ndarray, np.ndarray
     blur = max(_BLUR * diameter, 0.6)
     smooth = cv2.GaussianBlur(small, (0, 0), blur)
     light = np.maximum(smooth - _background(smooth, diameter), 0)
-    floor = np.float32(max(_NOISE_MARGIN * _noise(small, smooth, blur), 1e-5 * np.abs(smooth).max(), 1e-30))
+    floor = np.float32(
+        max(_NOISE_MARGIN * noise_after(small, smooth, blur), 1e-5 * np.abs(smooth).max(), 1e-30)
+    )
     return light, *_log_level(light, floor)
 
 
-def _noise(small: np.ndarray, smooth: np.ndarray, blur: float) -> float:
+def noise_after(small: np.ndarray, smooth: np.ndarray, blur: float) -> float:
     """The standard deviation that white noise keeps after the blur, from what the blur took away."""
     kernel = cv2.getGaussianKernel(9, blur)
     kept = np.sum(kernel**2)

@@ -9,10 +9,11 @@ from cultures import camera, culture, identities, share_kept
 from skimage.measure import regionprops
 
 from flimfuse.processing.analysis.cells.carrying import Carrier
-from flimfuse.processing.analysis.cells.growing import grow_cells
+from flimfuse.processing.analysis.cells.growing import are_nuclei, grow_cells
+from flimfuse.processing.analysis.cells.membranes import find_walled_cells
 from flimfuse.processing.analysis.cells.segmentation import find_cells
 from flimfuse.processing.analysis.cells.shapes import Shapes, label_sums
-from flimfuse.processing.analysis.cells.size import cell_diameter
+from flimfuse.processing.analysis.cells.size import cell_diameter, judged
 from flimfuse.processing.analysis.cells.tracking import Tracker
 
 
@@ -60,7 +61,35 @@ def test_touching_cells_are_found_at_any_size(radius):
 @pytest.mark.parametrize("level", [np.nan, 0, 300])
 def test_a_blank_picture_has_no_cells(level):
     noise = np.random.default_rng(0).normal(0, np.sqrt(level), (200, 200))
-    assert cell_diameter((level + noise).astype(np.float32)) is None
+    assert judged((level + noise).astype(np.float32)) is None
+
+
+def test_cells_that_show_only_their_membranes_are_found_by_those_and_keep_their_numbers():
+    rng, (y, x) = np.random.default_rng(0), np.indices((160, 192))
+    seeds = 32 * np.argwhere(np.ones((5, 6))) + 16 + rng.uniform(-8, 8, (30, 2))
+    tracker, numbers = Tracker(24, count(1)), []
+    for frame in range(4):
+        apart = np.hypot(y - seeds[:, :1, None], x - frame - seeds[:, 1:, None])
+        truth, gap = apart.argmin(axis=0), np.diff(np.sort(apart, axis=0)[:2], axis=0)[0]
+        image = rng.poisson(15 + 100 * np.exp(-((gap / 3) ** 2))).astype(np.float32)
+        if not frame:
+            _, diameter, membranes = judged(image)
+            assert (diameter, membranes) == (pytest.approx(36, rel=0.15), True)
+        found = find_walled_cells(image, diameter)
+        own, tracks = tracker.follow(found.labels, found.light, mend=True)
+        labels = np.take([0, *(t.number for t in tracks)], replace(found, labels=own).enlarged(image.shape))
+        numbers.append([np.bincount(labels[truth == cell]).argmax() for cell in range(30)])
+        assert np.mean(np.take(numbers[0], truth) == labels) > 0.93
+    assert len(set(numbers[0])) == 30
+
+
+def test_only_a_nucleus_in_every_cell_is_taken_for_nuclei():
+    places = np.array([(24, 30), (24, 80), (24, 130), (70, 30), (70, 80), (70, 130)])
+    cells = judged(picture := discs(places, 20))
+    specks = np.concatenate([places + step for step in ((-11, 0), (11, 0), (0, -11), (0, 11))])
+    markers = discs(places, 9), discs(places[:3], 9), discs(places, 19), discs(specks, 5)
+    found = [are_nuclei(marker, judged(marker, membranes=False), picture, cells) for marker in markers]
+    assert found == [True, False, False, False]
 
 
 def test_real_nuclei_are_counted_and_their_cells_grown(data_file):
@@ -71,6 +100,7 @@ def test_real_nuclei_are_counted_and_their_cells_grown(data_file):
     )
     found = find_cells(nuclei, diameter := cell_diameter(nuclei))
     assert 11 <= found.labels.max() <= 14
+    assert are_nuclei(nuclei, judged(nuclei, diameter), bodies, judged(bodies, 400))
     cells = grow_cells(found.labels, bodies, diameter).enlarged(bodies.shape)
     assert bodies[cells > 0].sum() > 0.95 * bodies.sum()
     assert (cells > 0).mean() < 0.5
