@@ -7,6 +7,7 @@ move, plus the drift between the detectors.
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from flimfuse.core.geometry import Registration
@@ -20,6 +21,7 @@ from flimfuse.registration.levels import levelled, levels_of, noise_variance, so
 
 _BACKGROUND_HARM = 10  # κ: a pool's bias rivals its noise once the background is a tenth of the signal
 _BLANK = 0.25  # the share of a thumbnail's variance from which noise is taken to be all that it shows
+_BRIGHT, _AROUND = 20, (15, 15)  # photons from which an error follows its value; pixels to even it over
 _DARKEST = 0.02  # of the mean signal, below which the camera's zero is not known well enough
 
 
@@ -97,7 +99,7 @@ def describe(
         if shot and not pairs[shot].camera_moved:
             miss = tracking.steadied(tracking.match(photons, places, soft[shot])[None])[0]
             moves[shot], places = moves[shot] + miss, places + miss * pitch
-        trust[shot] = _trust(photons, background, soft[shot].at(places))
+        trust[shot] = _trust(photons, background, soft[shot].at(places)) * _evened(photons, std[0, shot])
 
     levels = levels_of(small[0])
     light = levelled(soft[0].at(first), levels)
@@ -114,6 +116,17 @@ def _own_light(photons: np.ndarray) -> tuple[np.ndarray, float]:
     roots = 2 * np.sqrt(np.nan_to_num(photons).astype(np.float32) + np.float32(3 / 8))
     spread = max(float(roots.std()), 1)
     return (roots - roots.mean()) / spread, spread**-2
+
+
+def _evened(photons: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """The factor that gives a bright sample's photons the same weight as those around it.
+
+    Short lifetimes are known better than long ones, so by 1/σ² alone a mixture of the two would read short.
+    """
+    counted, weight = np.fmax(photons, 0).astype(np.float32), np.fmax(std**-2, 0)
+    bright = counted**2 / (counted**2 + _BRIGHT**2)
+    usual, total = (cv2.blur(bright * part, _AROUND) for part in (weight, counted))
+    return 1 + bright * (counted * usual.clip(0) / (total.clip(0) * weight + np.float32(1e-20)) - 1)
 
 
 def _trust(photons: np.ndarray, background: np.ndarray, seen: np.ndarray) -> np.ndarray:

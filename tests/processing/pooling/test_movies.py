@@ -70,3 +70,9 @@ def test_a_dim_run_is_pooled_and_its_drift_is_steady_or_unknown(tmp_path, scene,
         assert [frame.quality.get(f"drift_{axis}_pitch") for axis in "yx"] == [drift, drift]
         assert frame.quality["drift_matched"] == (drift is not None)
     np.testing.assert_allclose([frame.quality["pooled_frames"] for frame in frames], range(1, 11), rtol=0.15)
+
+
+def test_bright_short_lifetimes_do_not_outweigh_their_long_neighbours():
+    film = Film(drawn("membranes", 300, SIDE, SEED), 32)
+    scorer = Scorer(film.movie, [31])
+    assert (film.lifetimes([31])[0] - scorer.truth)[scorer.lit].mean() == pytest.approx(0, abs=0.025)
