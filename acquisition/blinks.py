@@ -71,6 +71,10 @@ class Blinks:
         time_s, margin_s = pair["camera"].time_s, self._burst.interval_s
         return any(closed_s - margin_s < time_s < opened_s + margin_s for closed_s, opened_s in self._dark_s)
 
+    def are_behind(self, frame: int) -> bool:
+        """Whether the camera's frame of this number came after every blink that it showed."""
+        return frame > max(self._dimmed["camera"], default=-1)
+
     def _has_room(self, frames: int) -> bool:
         left = (self._burst.triggers or math.inf) - frames
         return self._triggering.blinks is not None and left >= _BLINK_TRIGGERS

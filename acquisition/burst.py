@@ -11,6 +11,7 @@ from flimfuse.acquisition.drain import Drain
 from flimfuse.acquisition.pairing import NAMES
 from flimfuse.acquisition.recent import RecentExposures
 from flimfuse.acquisition.rig import Rig
+from flimfuse.acquisition.triggering import is_spent
 from flimfuse.acquisition.unrecorded import camera_needs, readings
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.drivers.protocol import ExposureLost, Request
@@ -73,10 +74,14 @@ class BurstTaker:
             for drain in drains:
                 self._attempt(drain, drain.detector.stop)
         cut = self._should_stop()
+        only_count_is_left = (
+            burst.triggering and burst.triggering.may_be_spent and not (cut or self._settled())
+        )
         self._commit(
             BurstEnd(
                 triggers=max(drain.reached for drain in drains) if cut else request.triggers or 0,
                 lost=any(isinstance(error, ExposureLost) for error in self._errors),
+                spent=bool(only_count_is_left) and is_spent(self._rig, request),
                 cause=str(self._errors[0]) if self._errors else _STOPPED if cut else None,
             )
         )

@@ -7,6 +7,7 @@ from flimfuse.acquisition.blinks import Blinks
 from flimfuse.acquisition.numbering import Numbered, Numberer
 from flimfuse.acquisition.offset import Evidence
 from flimfuse.acquisition.pairing import DETECTORS, Slot
+from flimfuse.acquisition.slips import SlipWatch
 from flimfuse.core.triggering import Triggering
 from flimfuse.drivers.protocol import READOUT_S
 from flimfuse.storage.run.records import Burst, Exposure
@@ -42,6 +43,8 @@ class CheckedPairer:
         self._offset = triggering.offset
         self._doubt: str | None = None
         self._apart: tuple[float, float] | None = None
+        may_slip = not triggering.timed and triggering.source in ("camera", "external")
+        self._slips = SlipWatch(burst.interval_s) if may_slip and triggering.offset is None else None
 
     @property
     def settled(self) -> bool:
@@ -65,20 +68,20 @@ class CheckedPairer:
         self._settle(complete=False, closing=False)
         slots = []
         while self._offset is not None and all(self._waiting.values()):
-            slots.append(self._take())
+            slots += self._take()
         return slots
 
-    def close(self) -> list[Slot]:
-        """All that is left."""
+    def close(self, spent: bool = False) -> list[Slot]:
+        """All that is left. The source was ``spent`` if it was seen to fire no more."""
         answered = {self._given[name] for name in DETECTORS}
-        complete = self._triggering.fires_only_as_told and answered == {self._burst.triggers}
+        complete = (spent or self._triggering.fires_only_as_told) and answered == {self._burst.triggers}
         for name in DETECTORS:
             self._waiting[name] += self._numberers[name].close(complete)
         self._settle(complete, closing=True)
         slots = []
         while any(self._waiting.values()):
-            slots.append(self._take())
-        return slots
+            slots += self._take()
+        return slots + (self._slips.close(complete) if self._slips else [])
 
     def _settle(self, complete: bool, closing: bool) -> None:
         if self._offset is None:
@@ -88,7 +91,7 @@ class CheckedPairer:
             if self._offset is not None:
                 self.blinks.conclude()
 
-    def _take(self) -> Slot:
+    def _take(self) -> list[Slot]:
         """Triggers count from the first that either detector could have answered."""
         offset = self._offset or 0
         before = {"camera": max(0, offset), "spad": max(0, -offset)}
@@ -101,7 +104,13 @@ class CheckedPairer:
         elif "spad" in taken:
             doubt = doubt or self._deaf(trigger - before["camera"])
         self._last_frame = taken.get("camera", self._last_frame)
-        return Slot(trigger, {name: each.exposure for name, each in taken.items()}, doubt)
+        slot = Slot(trigger, {name: each.exposure for name, each in taken.items()}, doubt)
+        if not self._slips:
+            return [slot]
+        if doubt or len(taken) < len(DETECTORS):
+            return self._slips.add(slot, None, can_clear=False)
+        lag_s = taken["spad"].time_s - taken["camera"].time_s
+        return self._slips.add(slot, lag_s, self.blinks.are_behind(taken["camera"].number))
 
     def _deaf(self, number: int) -> str | None:
         """Whether the camera missed this trigger for being busy with the one before."""

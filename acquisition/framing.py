@@ -45,7 +45,8 @@ class Framer:
                 self._add(slot)
         elif isinstance(record, BurstEnd):
             fired = max(record.triggers, self._next_trigger + record.lost)
-            for slot in self._pairer.close():
+            pairer = self._pairer
+            for slot in pairer.close(record.spent) if isinstance(pairer, CheckedPairer) else pairer.close():
                 self._add(slot, record.cause)
             self._skip_to(fired, record.cause)
             if self._burst.shot == self._burst.shots - 1:

@@ -49,7 +49,7 @@ class Numberer:
         self._waiting: deque[tuple[Exposure, int]] = deque()
         self._last: tuple[Exposure, int] | None = None
         self._origin_s: float | None = None
-        self._missed = 0
+        self._missed, self._last_gap = 0, math.inf
         self._broken: str | None = None
 
     def add(self, exposure: Exposure) -> list[Numbered]:
@@ -85,8 +85,11 @@ class Numberer:
                 break
             elif not stays or abs(late[0] - gap) > _EXACT:
                 gap, fault = 0, "delivered this exposure too late to tell which trigger it answered"
+            elif self._waiting[0][0].latest_s is not None and not self._is_rhythm(gap, late):
+                fault = "missed a trigger, and has no clock to show if that was before this exposure or after"
             exposure, count = self._waiting.popleft()
             self._missed += gap
+            self._last_gap = gap if count else math.inf
             if (error := late[0] - gap) < ON_TIME:
                 self._origin_s += (error if error < -ON_TIME else _CLOCK_GAIN * error) * self._interval_s
             number, doubt = count + self._missed, fault and f"The {self._name} {fault}."
@@ -96,6 +99,14 @@ class Numberer:
     def _lateness(self, exposure: Exposure, count: int) -> float:
         """In intervals, if it missed no further trigger."""
         return (exposure.reported_s - (self._origin_s or 0.0)) / self._interval_s - count - self._missed
+
+    def _is_rhythm(self, gap: int, late: list[float]) -> bool:
+        """Whether the exposures on both sides are as far apart, as those of a camera that is deaf are.
+
+        Otherwise this one may have been held up by the length of the gap, with the gap behind it.
+        """
+        after = round(late[1] - late[0]) if late[1:] else self._last_gap
+        return gap <= min(self._last_gap, after) < math.inf
 
     def _gap_stays(self, late: list[float], closing: bool) -> bool:
         needed = min(_WITNESSES, max(len(late), 1 if self._missed else 2)) if closing else _WITNESSES

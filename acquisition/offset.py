@@ -43,18 +43,24 @@ class Evidence:
             found = blinks.offsets()
             if len(found := found & set(by_time) if len(found) > 1 else found) == 1:
                 return found.pop()
+            if 0 in found and self._prompt():  # a camera that misses triggers leaves a blink two answers
+                return 0
             if blinks.shown("camera") or not (closing or blinks.are_over()):
                 return None
         if complete:
             return 0
         if len(by_time) == 1 and self._needs_no_latency(by_time[0]):
             return by_time[0]
-        return 0 if 0 in by_time and self._by_order(last_resort=self.exhausted(closing)) else None
+        return 0 if 0 in by_time and self._by_order(last_resort=closing or self._in_vain()) else None
 
     def exhausted(self, closing: bool) -> bool:
         """Whether nothing more can be learnt."""
-        if closing or self._counting():
-            return closing
+        return closing or (self._in_vain() and not self._may_be_spent())
+
+    def _in_vain(self) -> bool:
+        """Whether the times and the light have said all that they can."""
+        if self._counting():
+            return False
         looked = all(len(seen) >= _FAIR_LOOK for seen in self._seen.values())
         return looked and self._blinks.are_over() and not self._blinks.may_help()
 
@@ -103,22 +109,52 @@ class Evidence:
     def _by_order(self, last_resort: bool) -> bool:
         """Whether the first exposures are a pair, because whoever follows the trigger was armed in time.
 
-        A detector that cannot be armed may have begun earlier, unless the two deliver together.
+        A detector that cannot be armed may have begun earlier, and only seem to deliver with the other. That
+        takes a coincidence, and is believed only where nothing could rule it out.
         """
         triggering = self._triggering
         if triggering.running:
             return False
-        followers = {"spad": ["camera"], "external": ["camera", "spad"]}.get(triggering.source, ["spad"])
-        soon = all(self._soon(self._began_s(name)) for name in followers)
-        together = -_JITTER_S < self._began_s("spad") - self._began_s("camera") < self._burst.interval_s
-        if soon and (triggering.armed or together):
+        if self._prompt() and triggering.armed:
             return True
+        if self._has_better_ways():
+            return False
         no_light = triggering.blinks is None or bool(self._blinks)
-        return last_resort and (soon or (together and no_light))
+        by_files = triggering.source != "spad" and self._followed_soon()
+        return self._prompt() or (last_resort and (by_files or (no_light and self._together())))
+
+    def _prompt(self) -> bool:
+        triggering = self._triggering
+        return not triggering.running and self._followed_soon() and (triggering.armed or self._together())
+
+    def _followed_soon(self) -> bool:
+        followers = {"spad": ["camera"], "external": ["camera", "spad"]}.get(
+            self._triggering.source, ["spad"]
+        )
+        return all(self._soon(self._began_s(name)) for name in followers)
+
+    def _together(self) -> bool:
+        return -_JITTER_S < self._began_s("spad") - self._began_s("camera") < self._burst.interval_s
+
+    def _has_better_ways(self) -> bool:
+        """With a shutter there are blinks and measured latencies, unless it fails to cut the light.
+
+        With no wire, pairs are only near each other anyway, and a short burst cannot spare the frames.
+        """
+        if self._triggering.source == "software" and self._length_s() <= _SHORT_S:
+            return False
+        return self._blinks.may_help() if self._blinks else self._triggering.blinks is not None
+
+    def _length_s(self) -> float:
+        return (self._burst.triggers or math.inf) * self._burst.interval_s
+
+    def _may_be_spent(self) -> bool:
+        """Whether the end may yet show that a source which cannot be told fired only the planned triggers."""
+        return self._triggering.may_be_spent and (self._burst.triggers or math.inf) <= _MOST_HELD
 
     def _counting(self) -> bool:
         """Whether it is best to wait for the end, and see if both answered every trigger."""
         triggering, triggers = self._triggering, self._burst.triggers or math.inf
         if not triggering.fires_only_as_told or triggers > _MOST_HELD:
             return False
-        return triggering.blinks is None or (self._wide and triggers * self._burst.interval_s <= _SHORT_S)
+        return triggering.blinks is None or (self._wide and self._length_s() <= _SHORT_S)

@@ -1,6 +1,6 @@
 """The devices that a daemon owns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flimfuse.acquisition.readiness import BuiltIn
 from flimfuse.core.geometry import Channel, Circumstances
@@ -20,9 +20,20 @@ class Rig:
     camera: Detector
     spad: Detector
     built_in: BuiltIn
-    presets: Presets
     autofocus: HardwareAutofocus | None = None
     software_trigger: bool = False
+
+    @property
+    def presets(self) -> Presets:
+        return self.microscope.presets
+
+    def with_settings(self, **sections: object) -> "Rig":
+        """The same devices, for a measurement that needs other settings than runs do."""
+        return replace(self, settings=self.settings.model_copy(update=sections))
+
+    def listed_channels(self) -> list[Channel]:
+        """Those in the rig file."""
+        return [self.channel(name) for name in self.settings.channels]
 
     def channel(self, text: str) -> Channel:
         """A channel by its name, or by ``GROUP/NAME``, if the rig can take it."""

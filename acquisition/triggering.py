@@ -1,6 +1,7 @@
 """What a rig's wiring and measured latencies mean for its exposures, and for pairing them."""
 
 import math
+import time
 
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
@@ -17,6 +18,7 @@ _LEAST_EXPOSED = 0.2
 """The default exposure is at least this share of the interval."""
 _JOINS_S = 1.0
 """A detector that delivered within this time and two intervals is taken to be still at work."""
+_LOOK_EVERY_S = 0.05
 
 
 def planned_request(rig: Rig, plan: Plan, channel_ms: float | None = None) -> Request:
@@ -103,3 +105,11 @@ def is_running(rig: Rig, request: Request) -> bool:
     """Whether the SPAD array is taking exposures already, by no trigger of ours."""
     idle_s = math.inf if rig.settings.acquisition.trigger == "camera" else rig.spad.info.idle_s
     return idle_s < _JOINS_S + 2 / request.fps
+
+
+def is_spent(rig: Rig, request: Request) -> bool:
+    """Whether the SPAD array has stopped at the end of its sequence. It waits to see."""
+    deadline = time.perf_counter() + _JOINS_S + 2 / request.fps
+    while not (went_on := rig.spad.info.went_on) and time.perf_counter() < deadline:
+        time.sleep(_LOOK_EVERY_S)
+    return not went_on

@@ -39,6 +39,11 @@ class Triggering(Model):
         """Whether the source fires a burst's triggers and no others."""
         return self.source == "camera" or (self.source == "spad" and self.armed)
 
+    @property
+    def may_be_spent(self) -> bool:
+        """Whether it cannot be told how many to fire, but can be seen to have stopped at that number."""
+        return self.source == "spad" and not self.armed
+
 
 class Latencies(Model):
     """How late the detectors report their exposures, beyond the exposure itself.

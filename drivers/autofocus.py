@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.drivers.microscope import Microscope, device_errors
+from flimfuse.drivers.device_errors import device_errors
+from flimfuse.drivers.microscope import Microscope
 
 _TRIES = 3
 """As many as useq's own action allows."""

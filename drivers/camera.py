@@ -9,7 +9,8 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.settings import CameraSettings
 from flimfuse.drivers.camera_tags import Tags
-from flimfuse.drivers.microscope import Microscope, device_errors
+from flimfuse.drivers.device_errors import device_errors
+from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.protocol import READOUT_S, DetectorInfo, ExposureLost, Reading, Request
 
 LATE_S = 0.05
@@ -119,7 +120,8 @@ class Camera:
         exposure_ms = self._core.getExposure()
         arrived_s = self._tags.arrived_s(tags, time.perf_counter() - self._started, exposure_ms / 1000)
         time_s = arrived_s - exposure_ms / 1000 - likely_delay_s(self._request)
-        return Reading(image, time_s, self._tags.counter(tags), exposure_ms)
+        latest_s = None if self._tags.clocked else time_s
+        return Reading(image, time_s, self._tags.counter(tags), exposure_ms, latest_s=latest_s)
 
     def _check_ending(self) -> None:
         if self._core.isBufferOverflowed():

@@ -30,6 +30,11 @@ class Tags:
         self._settings, self._started_s = settings, started_s
         self._last: tuple[dict[str, float], float] | None = None
 
+    @property
+    def clocked(self) -> bool:
+        """Whether the latest frame had a time of the camera's own."""
+        return bool(self._last and self._last[0].keys() - {ARRIVAL})
+
     def counter(self, tags: Mapping[str, str]) -> int | None:
         """From 0. It shows frames that were lost on the way, but seldom a missed trigger."""
         key, first = self._settings.counter_key, self._settings.counter_start

@@ -69,7 +69,9 @@ class FlimeraFolder:
     def info(self) -> DetectorInfo:
         folder = self._options.folder
         is_series = len(list(islice(folder.glob("*[0-9].*"), 2))) == 2
-        return replace(self._info, idle_s=time.time() - folder.stat().st_mtime) if is_series else self._info
+        went_on = bool(self._arrived) or any(map(_NUMBERED.fullmatch, self._names() - self._known))
+        idle_s = time.time() - folder.stat().st_mtime if is_series else math.inf
+        return replace(self._info, idle_s=idle_s, went_on=went_on)
 
     @property
     def finished(self) -> bool:

@@ -1,23 +1,15 @@
 """The Micro-Manager core, with its shutter and stages."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Conditions
 from flimfuse.core.settings import CameraSettings
+from flimfuse.drivers.device_errors import device_errors
 from flimfuse.drivers.mm import CMMCore, UniMMCore
+from flimfuse.drivers.presets import Presets
 
 _SHUTDOWN = ("System", "Shutdown")
-
-
-@contextmanager
-def device_errors(doing: str) -> Iterator[None]:
-    """Micro-Manager's errors as one line."""
-    try:
-        yield
-    except (RuntimeError, OSError, ValueError, KeyError) as error:
-        raise FlimfuseError(f"Micro-Manager could not {doing}: {' '.join(str(error).split())}") from error
 
 
 class Microscope:
@@ -25,6 +17,7 @@ class Microscope:
 
     def __init__(self) -> None:
         self.core = UniMMCore()
+        self.presets = Presets(self.core, self.set_shutter)
         self.core.setAutoShutter(False)
 
     def load(self, settings: CameraSettings) -> None:

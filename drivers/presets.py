@@ -1,11 +1,12 @@
 """Channels: the presets of Micro-Manager's configuration groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Channel
-from flimfuse.drivers.microscope import Microscope, device_errors
+from flimfuse.drivers.device_errors import device_errors
+from flimfuse.drivers.mm import UniMMCore
 
 USUAL_GROUP = "Channel"
 
@@ -13,8 +14,8 @@ USUAL_GROUP = "Channel"
 class Presets:
     """The rig's channels are those of the group that Micro-Manager takes its own from."""
 
-    def __init__(self, microscope: Microscope) -> None:
-        self._microscope, self._core = microscope, microscope.core
+    def __init__(self, core: UniMMCore, set_shutter: Callable[[bool], None]) -> None:
+        self._core, self._set_shutter = core, set_shutter
         self._chosen: Channel | None = None
 
     @property
@@ -65,13 +66,13 @@ class Presets:
 
     def switch(self, channel: Channel) -> None:
         """In the dark. A preset may bring a shutter of its own, so that one is closed as well."""
-        self._microscope.set_shutter(False)
+        self._set_shutter(False)
         with device_errors(f"switch to the channel {channel}"):
             self._core.setConfig(channel.group, channel.name)
             self._core.waitForConfig(channel.group, channel.name)
             self._core.setAutoShutter(False)
         self._chosen = channel
-        self._microscope.set_shutter(False)
+        self._set_shutter(False)
 
     @contextmanager
     def restored(self) -> Iterator[None]:

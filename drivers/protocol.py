@@ -23,7 +23,8 @@ class DetectorInfo:
 
     It is deaf for ``readout_s`` after an exposure, and reports a time up to ``late_s`` after the true one.
     One that is not ``timed`` has no clock and cannot be armed: it gives each reading a ``latest_s``, and
-    ``idle_s`` is how long ago it was last seen at work.
+    ``idle_s`` is how long ago it was last seen at work, and it ``went_on`` if it has taken exposures beyond
+    its last sequence.
     """
 
     shape: tuple[int, ...]
@@ -40,6 +41,7 @@ class DetectorInfo:
     late_s: float = 0.0
     timed: bool = True
     idle_s: float = math.inf
+    went_on: bool = True
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Reading:
 
     ``time_s`` is when it began, since ``start``. ``counter`` numbers the triggers since ``start`` from 0,
     and skips those that were missed; if the detector is not ``counted``, it may number frames instead.
-    ``exposure_ms`` is None if it was as requested. Where ``time_s`` is only nominal, ``latest_s`` is the time
-    by which the exposure is known to have begun.
+    ``exposure_ms`` is None if it was as requested. Where ``time_s`` is nominal, or taken from its arrival,
+    ``latest_s`` is the time by which the exposure is known to have begun.
     """
 
     data: np.ndarray

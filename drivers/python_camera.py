@@ -90,7 +90,7 @@ class PythonCamera(Camera):
         self._sensor.stop()  # the sequence then ends on the same trigger as the SPAD array's
 
     def _reading(self, image: np.ndarray, tags: Mapping[str, str]) -> Reading:
-        return replace(super()._reading(image, tags), time_s=float(tags[_TIME_KEY]))
+        return replace(super()._reading(image, tags), time_s=float(tags[_TIME_KEY]), latest_s=None)
 
     def _check_ending(self) -> None:
         if failure := self._device.failure:

@@ -1,7 +1,7 @@
 """A whole simulated instrument: a specimen, the optics that show it to two detectors, and their noise."""
 
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -23,8 +23,8 @@ SIZES = {"small": ((48, 32), (512, 512)), "full": ((192, 128), (2048, 2048))}
 BINS, BIN_WIDTH_NS = 326, 0.0411
 SCENE_PX_PER_PITCH, CAMERA_PX_PER_PITCH, UM_PER_PITCH = 4, 4.9, 0.42
 DYE_LIFETIME_NS = 2.5
-_BLUR_PX_PER_UM, _BLUR_STEP_PX, _MOST_BLUR_PX = 1.0, 0.1, 24.0
-"""Defocus is a Gaussian blur of the scene, made anew for each step, up to a width that leaves no detail."""
+_BLUR_PX_PER_UM, _LEAST_BLUR_PX, _MOST_BLUR_PX = 1.0, 0.2, 24.0
+"""Defocus is a Gaussian blur of the scene, from a width that does not show to one that leaves no detail."""
 
 _SENSOR, _SPAD, _CAMERA = range(3)  # streams of random numbers
 _TRIGGERS_KEPT = 4096  # further than one detector can fall behind the other
@@ -42,7 +42,6 @@ class SimulatedRig:
         self._places = pixel_places(self.layout, self.sensor_shape)
         self.stage_um, self.shifter_um, self.lit = np.zeros(2), np.zeros(2), True
         self.channel, self.focus_um, self._latest_s = FIRST_CHANNEL, 0.0, 0.0
-        self._blurred = lru_cache(2)(Specimen.blurred)
         self._camera_places: dict[str, np.ndarray] = {}
         self._lit_at: dict[int, bool] = {}
         self.sample = self.specimen = self._make_specimen()
@@ -141,9 +140,12 @@ class SimulatedRig:
     def _view(self, places: np.ndarray, time_s: float) -> Scene:
         y, x = -SCENE_PX_PER_PITCH * self._pitches(self.stage_um)
         blur_px = min(_BLUR_PX_PER_UM * abs(self.focus_um - self.specimen_depth_um(time_s)), _MOST_BLUR_PX)
-        steps = round(blur_px / _BLUR_STEP_PX)
-        specimen = self._blurred(self.specimen, steps * _BLUR_STEP_PX) if steps else self.specimen
-        seen = specimen.view((places * SCENE_PX_PER_PITCH).astype(np.float32), time_s, (y, x))
+        where = (places * SCENE_PX_PER_PITCH).astype(np.float32), time_s, (y, x)
+        seen = (
+            self.specimen.defocused(*where, blur_px)
+            if blur_px > _LEAST_BLUR_PX
+            else self.specimen.view(*where)
+        )
         scale = CHANNELS[self.channel].lifetime_scale if self.specimen.scene is self.sample.scene else 1.0
         return seen if scale == 1 else Scene(seen.light, seen.lifetimes * np.float32(scale))
 

@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 Pairs = Annotated[int, typer.Option(min=3, max=500, help="Exposures to add up.")]
 Dye = Annotated[float | None, typer.Option(min=0.01, help="The dye's known lifetime.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not wait for samples to be changed.")]
+InChannel = Annotated[
+    str | None, typer.Option("--channel", help="Switch to this channel first: NAME or GROUP/NAME.")
+]
 _RIG = Path("rig.toml")
 
 
 @contextmanager
-def _guide(config: Path, pairs: int, yes: bool) -> Iterator["Guide"]:
+def _guide(config: Path, pairs: int, yes: bool, channel: str | None = None) -> Iterator["Guide"]:
     from flimfuse.core.settings import load_settings
     from flimfuse.rig.guide import Guide
     from flimfuse.rig.measurements import Bench
@@ -33,7 +36,10 @@ def _guide(config: Path, pairs: int, yes: bool) -> Iterator["Guide"]:
 
     shared.unwind_on_signals()
     with open_rig(load_settings(config)) as rig:
-        yield Guide(Bench(rig, ask), pairs, typer.echo)
+        guide = Guide(Bench(rig, ask), pairs, typer.echo)
+        if channel:
+            guide.switch(channel)
+        yield guide
 
 
 @calibrate.callback(invoke_without_command=True)
@@ -42,24 +48,23 @@ def every_step(
     config: shared.RigFile = _RIG,
     lifetime_ns: Dye = None,
     pairs: Pairs = 30,
+    channel: InChannel = None,
     yes: Yes = False,
 ) -> None:
     """Calibrate a rig: latency, dark, timing, a check of the dye, registration and moves. Or name one step.
 
+    Timing, check and registration are repeated for each channel in the rig file, unless one is named.
+
     Example: flimfuse calibrate --config rig.toml --lifetime-ns 2.5
     """
     if context.invoked_subcommand:
-        if (config, lifetime_ns, pairs, yes) != (_RIG, None, 30, False):
+        if (config, lifetime_ns, pairs, channel, yes) != (_RIG, None, 30, None, False):
             raise FlimfuseError(
                 f"Put the options after the step: flimfuse calibrate {context.invoked_subcommand} ..."
             )
         return
     with _guide(config, pairs, yes) as guide:
-        guide.latency()
-        guide.timing(lifetime_ns)
-        guide.check(lifetime_ns)
-        guide.registration()
-        guide.moves()
+        guide.every_step(lifetime_ns, channel)
 
 
 @calibrate.command()
@@ -89,6 +94,7 @@ def timing(
     dye: Annotated[str | None, typer.Option(help="A saved cube of the dye, in place of a live one.")] = None,
     dark: Annotated[str | None, typer.Option(help="A saved dark cube to go with --dye.")] = None,
     pairs: Pairs = 30,
+    channel: InChannel = None,
     yes: Yes = False,
 ) -> None:
     """Calibrate the SPAD array's timing and the camera's gain on darkness and a uniform dye.
@@ -97,7 +103,7 @@ def timing(
     """
     if dark and not dye:
         raise FlimfuseError("--dark goes with --dye.")
-    with _guide(config, pairs, yes) as guide:
+    with _guide(config, pairs, yes, channel) as guide:
         if dye:
             guide.timing_from(guide.read_cube(dye), guide.read_cube(dark) if dark else None, lifetime_ns)
         else:
@@ -106,13 +112,17 @@ def timing(
 
 @calibrate.command()
 def check(
-    config: shared.RigFile = _RIG, lifetime_ns: Dye = None, pairs: Pairs = 30, yes: Yes = False
+    config: shared.RigFile = _RIG,
+    lifetime_ns: Dye = None,
+    pairs: Pairs = 30,
+    channel: InChannel = None,
+    yes: Yes = False,
 ) -> None:
     """Measure a reference dye with the present calibration.
 
     Example: flimfuse calibrate check --lifetime-ns 2.5
     """
-    with _guide(config, pairs, yes) as guide:
+    with _guide(config, pairs, yes, channel) as guide:
         guide.check(lifetime_ns)
 
 
@@ -124,6 +134,7 @@ def registration(
     ] = None,
     image: Annotated[str | None, typer.Option(help="A saved camera frame, in place of a live one.")] = None,
     cube: Annotated[str | None, typer.Option(help="The saved cube that goes with --image.")] = None,
+    channel: InChannel = None,
     yes: Yes = False,
 ) -> None:
     """Find where the SPAD field lies on the camera.
@@ -134,7 +145,7 @@ def registration(
 
     if bool(image) != bool(cube):
         raise FlimfuseError("--image and --cube go together.")
-    with _guide(config, 5, yes) as guide:
+    with _guide(config, 5, yes, channel) as guide:
         guide.registration(points, (read_image(image), guide.read_cube(cube)) if image and cube else None)
 
 

@@ -5,14 +5,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from flimfuse.acquisition.focusing import autofocus_methods
 from flimfuse.acquisition.readiness import assess, move_calibration
 from flimfuse.acquisition.rig import Rig
 from flimfuse.acquisition.triggering import measured_latencies, pair_by, planned_request
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.geometry import Channel
 from flimfuse.core.job import Calibrations
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
@@ -22,7 +24,7 @@ from flimfuse.registration.camera_region import region_advice
 from flimfuse.rig.latency import latency_summary, no_latency_reason
 from flimfuse.rig.trigger_trial import Level, diagnose, take_trial
 from flimfuse.rig.wiring import open_rig
-from flimfuse.storage.calibration_folder import FILES
+from flimfuse.storage.calibration_folder import calibration_path
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Exposure
 from flimfuse.storage.run.space import duration_text, expected_result_mb, room_s, size_text
@@ -73,6 +75,10 @@ def _devices(rig: Rig) -> Iterator[Finding]:
     yield Finding("ok", "adapters", f"{core.getAPIVersionInfo()}.")
     found = f"Camera {shape_text(camera.shape)}; SPAD array {shape_text(spad.shape)}."
     yield Finding("ok", "devices", found + " They are simulated." * rig.simulated)
+    if names := rig.presets.names():
+        yield Finding("ok", "channels", f"The group {rig.presets.group} has {', '.join(names)}.")
+    if methods := autofocus_methods(rig):
+        yield Finding("ok", "autofocus", f"Plans can use the {' or the '.join(methods)} one.")
     if not core.getShutterDevice():
         yield Finding(
             "warn",
@@ -82,11 +88,20 @@ def _devices(rig: Rig) -> Iterator[Finding]:
 
 
 def _calibrations(rig: Rig) -> Iterator[Finding]:
+    """Of each channel in the rig file, or else of the present one."""
     settings, now = rig.settings, rig.circumstances()
+    now = now.changed(channels=rig.listed_channels() or None)
     ready = assess(settings, now, rig.built_in)
-    problems = ready.problems
+    with_lifetimes = [channel for channel in now.channels if not channel.camera_only] or [None]
     for step in ("timing", "registration", "camera"):
-        yield Finding("FAIL", step, problems[step]) if step in problems else _age(settings, step)
+        if step in ready.problems:
+            yield Finding("FAIL", step, ready.problems[step])
+        elif step == "camera" or len(with_lifetimes) == 1:
+            yield _age(settings, step, with_lifetimes[0])
+        else:
+            for channel in filter(None, with_lifetimes):
+                found = _age(settings, step, channel)
+                yield replace(found, text=f"{channel.name}: {found.text}")
     if ready.registration and (advice := region_advice(ready.registration)):
         yield Finding("ok", "region", advice)
     try:
@@ -96,8 +111,15 @@ def _calibrations(rig: Rig) -> Iterator[Finding]:
         yield Finding("warn", "move", f"{error} Only double scans and stitching need it.")
 
 
-def _age(settings: RigSettings, step: str) -> Finding:
-    path = settings.calibration_folder / FILES[step]
+def _age(settings: RigSettings, step: str, channel: Channel | None = None) -> Finding:
+    path = calibration_path(settings.calibration_folder, step, channel)
+    if (
+        step == "registration"
+        and not path.exists()
+        and calibration_path(settings.calibration_folder, step).exists()
+    ):
+        advice = f'flimfuse calibrate registration --channel "{channel}"'
+        return Finding("warn", step, f"It is not this channel's own. For that, run `{advice}`.")
     if not path.exists():
         return Finding("ok", step, "No file, and none is needed.")
     days = (time.time() - path.stat().st_mtime) / 86400

@@ -44,6 +44,42 @@ class Guide:
         self._bench, self._pairs, self._say = bench, pairs, say
         self._settings, self._now = bench.rig.settings, bench.rig.circumstances()
 
+    def switch(self, name: str) -> None:
+        """To the channel that the next steps are for."""
+        self._bench.switch(self._bench.rig.channel(name))
+        self._now = self._bench.rig.circumstances()
+        self._say(f"Channel: {name}")
+
+    def every_step(self, lifetime_ns: float | None, channel: str | None) -> None:
+        """In this ``channel``, or in each of the rig file's that has lifetimes, or else in the present one.
+
+        ``lifetime_ns`` is that of the first one's dye, since another colour needs another dye.
+        """
+        listed = [name for name, each in self._settings.channels.items() if not each.camera_only]
+        first, *others = [channel] if channel else listed or [None]
+        if first:
+            self.switch(first)
+        self.latency()
+        self._own_steps(lifetime_ns)
+        self.moves()
+        for name in filter(None, others):
+            self.switch(name)
+            self._own_steps(None)
+
+    def _own_steps(self, lifetime_ns: float | None) -> None:
+        self.timing(lifetime_ns)
+        self.check(lifetime_ns)
+        self.registration()
+
+    def _dye_ns(self, given: float | None) -> float | None:
+        """The dye's known lifetime in the present channel, which must be one that has lifetimes."""
+        channel = self._now.channel_at(0)
+        if channel and channel.camera_only:
+            raise FlimfuseError(f"{channel.name} is a camera-only channel. Name another with --channel.")
+        return given or (
+            self._settings.of_channel(channel.group, channel.name).dye_lifetime_ns if channel else None
+        )
+
     def latency(self) -> None:
         """How late each detector reports, which lets runs be paired by their times."""
         rig = self._bench.rig
@@ -68,7 +104,7 @@ class Guide:
 
     def timing(self, lifetime_ns: float | None) -> None:
         """The SPAD array's clocks and response, and the camera's offset and gain, from a uniform dye."""
-        dark = self.dark()
+        lifetime_ns, dark = self._dye_ns(lifetime_ns), self.dark()
         dye = self._bench.take("dye", self._pairs)
         if not dye.cube.gate_ns:
             self.timing_from(dye.cube, dark.cube, lifetime_ns)
@@ -76,7 +112,7 @@ class Guide:
         self._keep("camera", camera, camera_figure(camera), camera_summary(camera))
 
     def timing_from(self, dye: Cube, dark: Cube | None, lifetime_ns: float | None) -> None:
-        found = calibrate_spad(dye, dark, lifetime_ns=lifetime_ns, conditions=self._now.timing)
+        found = calibrate_spad(dye, dark, lifetime_ns=self._dye_ns(lifetime_ns), conditions=self._now.timing)
         found.check(self._now.spad_shape, self._now.bin_width_ns or 0.0, self._settings.laser.period_ns)
         self._keep("timing", found, spad_figure(found), spad_summary(found))
 
@@ -85,6 +121,7 @@ class Guide:
 
         Raises if it is uneven, or is not what it should be.
         """
+        lifetime_ns = self._dye_ns(lifetime_ns)
         ready = assess(self._settings, self._now, self._bench.rig.built_in)
         if "timing" in ready.problems:
             raise FlimfuseError(ready.problems["timing"])
@@ -156,7 +193,7 @@ class Guide:
         return replace(cube, counts=counts)
 
     def _keep(self, step: str, calibration: Calibration, figure: Figure, summary: str) -> None:
-        path = keep_calibration(self._settings.calibration_folder, step, calibration)
+        path = keep_calibration(self._settings.calibration_folder, step, calibration, self._now.channel_at(0))
         self._show(step, figure, f"{summary}\n  Kept as {path}")
 
     def _show(self, step: str, figure: Figure, summary: str) -> None:

@@ -38,7 +38,7 @@ def measure_latencies(rig: Rig, path: Path) -> Latencies:
     """Record a run at ``path``, at the rig file's rate and exposure."""
     plan = Plan(frames=TRIGGERS)
     try:
-        run = record(rig, plan, path, blinks=MOST_BLINKS)
+        run = record(rig.with_settings(channels={}), plan, path, blinks=MOST_BLINKS)
     except FlimfuseError as error:
         if UNSETTLED not in str(error):
             raise

@@ -1,7 +1,7 @@
 """The measurements that set a live rig up. Each keeps its raw run in the calibration folder."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from flimfuse.acquisition.recorder import record
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.geometry import MoveCalibration, Registration
+from flimfuse.core.geometry import Channel, MoveCalibration, Registration
 from flimfuse.core.plan import Plan
 from flimfuse.registration.automatic import working_pixels
 from flimfuse.registration.homography import register
@@ -51,6 +51,12 @@ class Bench:
     def __init__(self, rig: Rig, ask: Callable[[str], None]) -> None:
         self.rig, self._ask = rig, ask
         self._on_stage: str | None = None
+        self._in_channel = ""
+
+    def switch(self, channel: Channel) -> None:
+        """Another channel needs other samples, so they are asked for again."""
+        self.rig.presets.switch(channel)
+        self._on_stage, self._in_channel = None, f"For the channel {channel.name}: "
 
     def place(self, what: str) -> None:
         """Ask for ``"dark"``, the ``"dye"`` or the ``"target"``, if it is not in place."""
@@ -60,15 +66,18 @@ class Bench:
             if isinstance(rig.spad, SimulatedSpad) and what != "dark":
                 rig.spad.rig.place(what)
             else:
-                self._ask(_REQUESTS[what])
+                self._ask(self._in_channel + _REQUESTS[what])
 
     def take(self, what: str, pairs: int) -> Taken:
         """The sample stands still, so any frame goes with any cube, and no offset need be shown."""
         self.place(what)
         settings = self.rig.settings
-        in_order = settings.model_copy(update={"acquisition": settings.acquisition.changed(pair_offset=0)})
+        with_cubes = {name: each.changed(camera_only=False) for name, each in settings.channels.items()}
+        rig = self.rig.with_settings(
+            acquisition=settings.acquisition.changed(pair_offset=0), channels=with_cubes
+        )
         plan = Plan(frames=1, sum=pairs, dark=what == "dark")
-        run = record(replace(self.rig, settings=in_order), plan, self.new_path(f"{what}.ome.zarr"))
+        run = record(rig, plan, self.new_path(f"{what}.ome.zarr"))
         indices = run.frames[0].shots[0].exposures["camera"]
         return Taken(np.stack([run.exposure("camera", index) for index in indices]), run[0].cube)
 

@@ -23,6 +23,12 @@ folder = 'eztime'               # where EzTime saves its numbered files
 # bin_width_ns =                # required: EzTime's time per bin, such as 0.0411
 # bins =                        # required: how many bins to keep, such as 547
 # first_bin =                   # the first to keep, such as 3548, if the files hold all 4096
+
+# [channels.GFP]                # a preset of Micro-Manager's channel group; `flimfuse calibrate` does each
+# exposure_ms = 70.0
+# dye_lifetime_ns = 4.0         # of the dye that calibrates it
+# [channels.Brightfield]
+# camera_only = true            # it stores no cubes, and needs no calibration
 """
 
 _SIMULATED = """\
@@ -39,6 +45,12 @@ sync_delay_ns = 0.0             # change this when you change the delay or a syn
 size = "small"                  # or "full"
 scene = "membranes"             # membranes, vesicles, fret-cells, beads, uniform or unrelated
 calibrated = false              # like a new rig, it needs `flimfuse calibrate` first
+
+[channels.GFP]                  # presets of the group Channel; `flimfuse calibrate` does each
+[channels.mCherry]
+dye_lifetime_ns = 2.5           # of the dye that calibrates it
+# exposure_ms = 70.0
+# camera_only = true            # for a marker: it stores no cubes, and needs no calibration
 """
 
 _COMMON = """\
@@ -60,6 +72,10 @@ backlash_um = 0.0               # a little more than the stage's
 [registration]
 factor = 4                      # output pixels to a SPAD pitch
 # pitch_um = 0.42               # the SPAD pitch on the sample; `flimfuse calibrate move` measures it
+
+[autofocus]                     # the software one
+range_um = 10.0                 # its whole search, which must not reach the sample
+step_um = 1.0                   # about the depth of field
 
 [scan]
 mover = "stage"                 # what shifts the picture for a double scan: stage or shifter

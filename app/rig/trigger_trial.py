@@ -25,7 +25,7 @@ Level = Literal["ok", "warn", "FAIL"]
 def take_trial(rig: Rig, path: Path) -> Run:
     """The run, even if it failed, as long as both detectors gave something to judge by."""
     try:
-        return record(rig, Plan(frames=TRIGGERS), path)
+        return record(rig.with_settings(channels={}), Plan(frames=TRIGGERS), path)
     except FlimfuseError as error:
         with suppress(FlimfuseError):
             run = open_run(path)

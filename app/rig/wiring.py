@@ -13,7 +13,6 @@ from flimfuse.drivers.autofocus import CoreAutofocus, HardwareAutofocus
 from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.paced import SoftwareTrigger
-from flimfuse.drivers.presets import Presets
 from flimfuse.drivers.protocol import Detector
 from flimfuse.drivers.python_camera import PythonCamera
 from flimfuse.drivers.registry import open_spad
@@ -62,9 +61,8 @@ def open_rig(settings: RigSettings) -> Iterator[Rig]:
         )
         opened.callback(microscope.set_shutter, False)
         microscope.set_shutter(False)
-        rig = Rig(settings, microscope, camera, spad, built_in, Presets(microscope), autofocus, shared)
-        for name in settings.channels:  # a misspelt one would lose its settings without a word
-            rig.channel(name)
+        rig = Rig(settings, microscope, camera, spad, built_in, autofocus, shared)
+        rig.listed_channels()  # a misspelt one would lose its settings without a word
         yield rig
 
 

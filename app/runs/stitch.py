@@ -7,12 +7,12 @@ import numpy as np
 
 from flimfuse.acquisition.jobs import Jobs
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import Calibrations, FittedMap
+from flimfuse.core.job import Calibrations, FittedMap, Job
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.recipe import FILE_PRESET, Recipe
-from flimfuse.processing.pipeline import check_recipe, own_samples
+from flimfuse.processing.pipeline import PlacedMaps, check_recipe, own_samples
 from flimfuse.registration.homography import aligned
-from flimfuse.registration.layout import grid_shape
+from flimfuse.registration.layout import grid_shape, sample_positions
 from flimfuse.registration.mosaic import blend, canvas_shape
 from flimfuse.runs.importing import Import
 from flimfuse.runs.raw import Raw
@@ -67,7 +67,8 @@ def _joined(run: Run, mosaic: Mosaic, recipe: Recipe, shape: tuple[int, int], ro
     results, parts, gaps = run.result_sets[-1], {}, list(mosaic.missing)
     for number, tile in enumerate(mosaic.tiles):
         try:
-            parts[number] = own_samples(Jobs(run, results).alone(tile), recipe)
+            job = Jobs(run, results).alone(tile)
+            parts[number] = _no_samples(job) if tile.camera_only else own_samples(job, recipe)
         except FlimfuseError as error:
             gaps.append(f"Tile {tile.step[mosaic.axis]} (frame {tile.index}) is missing. {error}")
     if not parts:
@@ -86,3 +87,10 @@ def _joined(run: Run, mosaic: Mosaic, recipe: Recipe, shape: tuple[int, int], ro
     place = {"time_s": first.time_s, "step": mosaic.step, "stage_um": first.stage_um, "gaps": gaps}
     place |= {"channel": first.channel, "position": first.position if mosaic.axis == "g" else None}
     return Raw(picture[None], FittedMap.from_planes(samples), place)
+
+
+def _no_samples(job: Job) -> PlacedMaps:
+    """A camera-only channel's tile, whose samples are all unknown."""
+    positions = sample_positions(job.registration)
+    unknown = np.full(positions.shape[:2], np.nan, np.float32)
+    return PlacedMaps(job.pairs[0].intensity, positions, {"lifetime": (unknown, unknown)}, [None])

@@ -61,12 +61,14 @@ class Burst(Model):
 class BurstEnd(Model):
     """``triggers`` are known to have fired.
 
-    ``cause`` cut the burst short, and ``lost`` an exposure with it.
+    ``cause`` cut the burst short, and ``lost`` an exposure with it. The source was ``spent`` if it was seen
+    to fire none beyond them.
     """
 
     kind: Literal["burst-end"] = "burst-end"
     triggers: int = 0
     lost: bool = False
+    spent: bool = False
     cause: str | None = None
 
 

@@ -7,6 +7,7 @@ from trigger_world import World
 
 from flimfuse.acquisition.checked_pairing import BLINKED, DEAF, DRIFTED, UNSETTLED
 from flimfuse.acquisition.framing import Framer
+from flimfuse.acquisition.slips import SLIPPED
 
 SOURCES, FILES_S, RATES = ("spad", "camera", "external"), (None, 0.01, 0.13, 1.02), (2, 10, 30)
 ORDINARY = {
@@ -32,6 +33,10 @@ def sweep(sources=SOURCES, files_s=FILES_S, triggers=40, **mode):
         assert not world.wrong, world
         assert len(world.pairs) + sum(drop.count for drop in world.dropped) == triggers, world
         yield world
+
+
+def blinked(world):
+    return {drop.trigger for drop in world.dropped if drop.cause == BLINKED}
 
 
 def causes(world):
@@ -74,8 +79,9 @@ def test_nor_do_they_with_no_shutter_to_blink(mode):
 def test_a_camera_with_no_time_to_read_out_keeps_every_second_pair(measured):
     for source, files_s in product(("spad", "external"), (None, 0.01)):
         world = World(source, exposure_s=0.1, files_s=files_s, measured=measured).play()
-        assert world.pairs == [(n, n) for n in range(0, 60, 2)]
-        assert causes(world) == {DEAF}
+        assert world.pairs == [(n, n) for n in range(0, 60, 2) if n not in blinked(world)]
+        assert causes(world) == ({DEAF, BLINKED} if files_s and not measured else {DEAF})
+        assert len(blinked(world)) <= 4
 
 
 @pytest.mark.parametrize(("readout_s", "triggers"), [(0.0, 10), (0.02, 10), (0.01, 40), (0.025, 40)])
@@ -97,7 +103,9 @@ def test_what_cannot_be_shown_keeps_both_exposures_and_says_why():
 
 
 def test_ten_thousand_frames_with_missed_triggers_and_a_drifting_clock():
-    world = World("external", 30, 10_000, missed_share=0.01, rate_error=2e-4, jitter_s=0.0005).play()
+    world = World(
+        "external", 30, 10_000, missed_share=0.01, rate_error=2e-4, jitter_s=0.0005, own_clock=True
+    ).play()
     assert not world.wrong
     assert len(world.pairs) > 9750
 
@@ -114,3 +122,40 @@ def test_with_no_wire_files_are_paired_only_once_eztimes_start_is_known(shutter)
         world = World("software", spad_late_s=late_s, files_s=files_s, shutter=shutter).play()
         assert not world.wrong, world
         assert len(world.pairs) >= 45 if shutter or (late_s, files_s) == (0.0, 0.01) else not world.pairs
+
+
+@pytest.mark.parametrize("source", ["spad", "external", "software"])
+@pytest.mark.parametrize("early_s", [0.1, 0.3, 0.4, 0.5])
+def test_eztime_started_just_before_the_run_is_shown_by_a_blink(source, early_s):
+    world = World(source, triggers=120, files_s=0.42, early_s=early_s).play()
+    assert not world.wrong
+    assert len(world.pairs) >= 100
+
+
+@pytest.mark.parametrize(("shutter", "triggers"), [(False, 40), (True, 4)])
+def test_with_no_blink_slow_files_are_paired_only_if_eztime_stopped_at_the_planned_count(shutter, triggers):
+    for early_s, spent in product((0.0, 0.2), (False, True)):
+        world = World(triggers=triggers, files_s=1.02, early_s=early_s, spent=spent, shutter=shutter).play()
+        assert world.pairs == [(n, n) for n in range(triggers) if spent and not early_s], world
+
+
+def test_with_a_shutter_no_early_start_of_eztime_gives_a_wrong_pair_however_short_the_burst():
+    for source, triggers, early_s in product(("spad", "external"), (1, 4, 10, 14), (0.1, 0.2, 0.3, 0.4, 0.5)):
+        assert not World(source, triggers=triggers, files_s=0.42, early_s=early_s).play().wrong
+
+
+@pytest.mark.parametrize("slip", [1, 3, 9, 40, 117])
+@pytest.mark.parametrize("measured", [False, True])
+def test_eztime_missing_a_trigger_without_skipping_a_number_gives_no_wrong_pair(slip, measured):
+    for world in sweep(("camera", "external"), (0.01, 0.13, 1.02), 120, slip=slip, measured=measured):
+        if measured:
+            assert len(world.pairs) >= 110, world
+        elif slip == 40 and world.fps < 30 and world.source == "external":
+            assert len(world.pairs) >= 25, world
+            assert SLIPPED in causes(world), world
+
+
+def test_a_frame_that_is_held_up_until_a_missed_trigger_is_paired_only_by_the_cameras_clock():
+    for own_clock in (False, True):
+        for world in sweep(("spad", "external"), measured=True, held=20, own_clock=own_clock):
+            assert {*range(40)} - {camera for camera, _ in world.pairs} == ({21} if own_clock else {20, 21})

@@ -15,12 +15,12 @@ from flimfuse.acquisition.checked_pairing import BLINKED
 from flimfuse.acquisition.readiness import BuiltIn
 from flimfuse.acquisition.recorder import record
 from flimfuse.acquisition.rig import Rig
+from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.plan import Plan
 from flimfuse.drivers.camera import Camera
 from flimfuse.drivers.flimera import FlimeraFolder
 from flimfuse.drivers.microscope import Microscope
 from flimfuse.drivers.mm import CameraDevice, ShutterDevice
-from flimfuse.drivers.presets import Presets
 
 FPS, TRIGGERS = 4, 16
 
@@ -78,17 +78,16 @@ class EdgeTriggered(CameraDevice):
             yield {"PVCAM-FrameNr": str(count + 1), "PVCAM-TimeStampBOF": str(round(1e4 * count / FPS))}
 
 
-def eztime(folder, camera, shutter, slow_s):
+def eztime(folder, camera, shutter, slow_s, files):
     camera.armed.wait()
-    for trigger in range(TRIGGERS):
+    for trigger in range(files):
         start = camera.first + trigger / FPS
         time.sleep(max(0, start + 1 / FPS + slow_s - time.time()))
         write_histogram(folder / "part", shutter.picture((192, 126, 4), trigger, start, 1 / FPS))
         (folder / "part").rename(folder / f"a{trigger + 1}.h5")
 
 
-@pytest.mark.parametrize(("source_late_s", "missed", "slow_s"), [(0.9, 0, 0.6), (0.0, 2, 0.5)])
-def test_a_blink_tells_a_late_eztime_from_a_late_camera(tmp_path, source_late_s, missed, slow_s):
+def recorded(tmp_path, frames, files, source_late_s, missed, slow_s):
     options = {"folder": ".", "bin_width_ns": 0.0374, "bins": 4, "settle_s": 0.05}
     changes = {f"spad__options__{name}": value for name, value in options.items()}
     settings = rig_settings(tmp_path, **changes, acquisition__trigger="spad", acquisition__fps=FPS)
@@ -99,19 +98,26 @@ def test_a_blink_tells_a_late_eztime_from_a_late_camera(tmp_path, source_late_s,
         microscope.core.initializeDevice(label)
     microscope.core.setCameraDevice("Camera")
     microscope.core.setShutterDevice("Shutter")
-    rig = Rig(
-        settings,
-        microscope,
-        Camera(microscope, settings.camera),
-        FlimeraFolder(settings),
-        BuiltIn(),
-        Presets(microscope),
-    )
-    threading.Thread(target=eztime, args=(tmp_path, camera, shutter, slow_s), daemon=True).start()
+    rig = Rig(settings, microscope, Camera(microscope, settings.camera), FlimeraFolder(settings), BuiltIn())
+    threading.Thread(target=eztime, args=(tmp_path, camera, shutter, slow_s, files), daemon=True).start()
     try:
-        run = record(rig, Plan(frames=TRIGGERS), tmp_path / "run")
+        return record(rig, Plan(frames=frames), tmp_path / "run")
     finally:
         microscope.close()
+
+
+def test_a_burst_too_short_to_blink_is_paired_if_eztime_stops_at_its_count(tmp_path):
+    for name in ("stops", "goes on"):
+        (tmp_path / name).mkdir()
+    run = recorded(tmp_path / "stops", 2, 2, 0.0, 0, 0.4)
+    assert [(frame.camera[1, 0], frame.cube.counts[1, 1, 0]) for frame in run] == [(0, 0), (1, 1)]
+    with pytest.raises(FlimfuseError, match="cannot be shown"):
+        recorded(tmp_path / "goes on", 2, 3, -1 / FPS, 1, 0.4)
+
+
+@pytest.mark.parametrize(("source_late_s", "missed", "slow_s"), [(0.9, 0, 0.6), (0.0, 2, 0.5)])
+def test_a_blink_tells_a_late_eztime_from_a_late_camera(tmp_path, source_late_s, missed, slow_s):
+    run = recorded(tmp_path, TRIGGERS, TRIGGERS, source_late_s, missed, slow_s)
     pairs = [(frame.camera[1, 0], frame.cube.counts[1, 1, 0]) for frame in run]
     assert all(camera == spad for camera, spad in pairs), pairs
     assert len(pairs) >= 4

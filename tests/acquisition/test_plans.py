@@ -243,6 +243,18 @@ def test_a_real_micro_manager_stage_follows_a_sequence(tmp_path):
     )
 
 
+def test_each_channels_tiles_make_a_mosaic_of_their_own(service, tmp_path):
+    service[1].move(0, 0, 0)
+    grid = {"grid_plan": {"rows": 1, "columns": 2, "overlap": 25}}
+    tiles = take(service[1], sequence=grid, channels=["GFP", "mCherry"], camera_only=["mCherry"])
+    measured, marker = flimfuse.stitch_run(tiles.path, tmp_path / "mosaic", "live")
+    assert (measured.channel, marker.channel) == ("GFP", "mCherry")
+    assert np.isnan(marker.lifetime).all()
+    assert np.isfinite(measured.lifetime).mean() > 0.9
+    inner = np.s_[8:-8, 8:-8]
+    assert np.corrcoef(measured.intensity[inner].ravel(), marker.intensity[inner].ravel())[0, 1] > 0.98
+
+
 def test_tiles_are_stitched_into_the_true_scene(tmp_path):
     grid = {
         "rows": 2,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 
 import numpy as np
@@ -42,7 +43,7 @@ def test_from_init_to_a_stored_double_scan_time_lapse(followed):
     folder, said = followed
     assert "FAIL timing" in said["doctor"]
     pictures = re.findall(r"Picture: .*png", said["calibrate"])
-    assert len(pictures) == len(list(folder.glob("calibration/*/*.png"))) == 6
+    assert len(pictures) == len(list(folder.glob("calibration/*/*.png"))) == 11
     assert "FAIL" not in flimfuse_command("doctor", cwd=folder).stdout
     assert "3 processed" in said["status"]
     assert "3 stored, 0 dropped, 3 processed" in said["verify"]
@@ -107,15 +108,35 @@ def test_points_replace_the_registration_only_if_the_pictures_bear_them_out(tmp_
     assert (tmp_path / "calibration/registration.json").read_text() == saved
 
 
-def test_a_run_recorded_before_calibrating_gets_its_results_afterwards(folder, tmp_path):
-    run = recorded(tmp_path, {"frames": 1}, simulation__calibrated=False, camera__objective="100x")
+def test_a_run_recorded_before_calibrating_gets_each_channels_results_afterwards(folder, tmp_path):
+    """The fit is kept from aligning the response, so that another channel's calibration would show."""
+    plan = {"channels": ["mCherry", "GFP"]}
+    run = recorded(tmp_path, plan, simulation__calibrated=False, camera__objective="100x")
     with pytest.raises(flimfuse.FlimfuseError, match=r"raw data only.*--rig"):
         flimfuse.process_run(run.path)
-    done, rig = (
-        flimfuse.process_run(run.path, "live", rig=folder / "rig.toml"),
-        SimulatedRig(rig_settings(tmp_path)),
-    )
-    assert np.sqrt(np.mean((done[0].lifetime - rig.truth(rig.registration, 0.0).lifetime) ** 2)) < 0.2
+    rig = SimulatedRig(rig_settings(tmp_path))
+    for frame in flimfuse.process_run(run.path, "live", rig=folder / "rig.toml", align_irf=False):
+        rig.channel = frame.channel
+        assert np.sqrt(np.mean((frame.lifetime - rig.truth(rig.registration, 0.0).lifetime) ** 2)) < 0.2
+        assert abs(frame.quality["drift_y_pitch"]) < 0.2
+
+
+def test_no_channel_takes_anothers_timing_or_one_from_before_channels(folder, tmp_path):
+    def problems(rig):
+        return assess(rig.settings, rig.circumstances()).problems
+
+    (kept := tmp_path / "calibration").mkdir()
+    for name in ("timing.npz", "registration.json"):
+        shutil.copy(folder / "calibration" / name, kept)
+    with open_rig(rig_settings(tmp_path, simulation__calibrated=False, camera__objective="100x")) as rig:
+        assert not problems(rig)
+        rig.microscope.core.setConfig("Channel", "mCherry")  # by the microscope's own buttons
+        assert list(problems(rig)) == ["timing"]
+        assert '--channel "Channel/mCherry"' in problems(rig)["timing"]
+        keep_calibration(kept, "timing", flimfuse.SpadCalibration.load(kept / "timing.npz"))
+        assert not problems(rig)
+        rig.presets.switch(rig.channel("mCherry"))
+        assert list(problems(rig)) == ["timing"]
 
 
 def test_a_wrong_dye_and_an_old_calibration_are_noticed(folder):

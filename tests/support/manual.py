@@ -99,7 +99,17 @@ class Reader(ExitStack):
             parse_only(line)
             self._view(arguments) if command == "view" else self._service()
             return
-        if command in ("acquire", "status", "mark", "pause", "resume", "stop"):
+        if command in (
+            "acquire",
+            "status",
+            "mark",
+            "pause",
+            "resume",
+            "stop",
+            "stage",
+            "channel",
+            "positions",
+        ):
             self._service()
         quicker = "" if "--treat" in arguments else QUICKER.get(command, "")  # a treatment takes its time
         done = CliRunner().invoke(app, [command, *arguments, *quicker.split()], catch_exceptions=False)

@@ -21,6 +21,8 @@ class World:
     """``files_s`` is how long after its interval EzTime saves a file, or None for a SPAD array with a clock.
 
     A late detector that is the source delays all triggers. One that is not misses the first ones.
+    EzTime may have been started ``early_s`` before the run, miss the trigger ``slip``, or be ``spent`` at the
+    planned count. The camera's frame ``held`` comes an interval late, and it misses the next trigger.
     """
 
     source: str = "spad"
@@ -41,6 +43,11 @@ class World:
     stall_s: float = 0.0
     rate_error: float = 0.0
     blinks: int = 0
+    early_s: float = 0.0
+    slip: int | None = None
+    spent: bool = False
+    held: int | None = None
+    own_clock: bool = False
     seed: int = 0
 
     def __post_init__(self):
@@ -64,15 +71,17 @@ class World:
     def taken(self, detector):
         """(trigger, start, end) of each exposure."""
         late_s = {"camera": self.camera_late_s, "spad": self.spad_late_s}
-        first_s = 0.002 + late_s.get(self.source, 0.0)
+        first_s = 0.002 + late_s.get(self.source, 0.0) - self.early_s
         endless = self.source == "external" or (self.source == "spad" and self.files_s is not None)
-        ready_s, taken = late_s[detector], []
+        endless &= not self.spent
+        ready_s, taken = late_s[detector] - self.early_s * (detector == "spad"), []
+        missed = self.slip if detector == "spad" else self.held and self.held + 1
         for trigger in range(3 * self.triggers + 20 if endless else self.triggers):
             start_s = first_s + trigger * self.interval_s * (1 + self.rate_error)
             if detector == "camera" and self.free_running:
                 trigger, start_s = FREE + trigger, ready_s
             lossy = detector != self.source and (detector == "camera" or self.files_s is None)
-            if start_s < ready_s or (lossy and self.rng.random() < self.missed_share):
+            if start_s < ready_s or trigger == missed or (lossy and self.rng.random() < self.missed_share):
                 continue
             whole = detector == "spad" and self.files_s is not None
             taken.append((trigger, start_s, start_s + (self.interval_s if whole else self.exposure_s)))
@@ -87,6 +96,7 @@ class World:
         free_s = 0.0
         for count, (trigger, start_s, end_s) in enumerate(self.taken(detector)):
             arrival_s = end_s + delay_s + self.rng.exponential(self.jitter_s)
+            arrival_s += self.interval_s * (detector == "camera" and trigger == self.held)
             if self.rng.random() < 0.05:
                 arrival_s += self.rng.uniform(0, self.stall_s)
             free_s = max(free_s + 1e-4, arrival_s)
@@ -98,6 +108,12 @@ class World:
             1, 0.01
         )
         values = {"time_s": arrival_s - self.exposure_s}
+        if detector == "camera":
+            values = (
+                {"time_s": start_s + self.readout_s}
+                if self.own_clock
+                else values | {"latest_s": values["time_s"]}
+            )
         if detector == "camera" and self.counter_start is not None:
             values["counter"] = self.counter_start + count
         elif detector == "spad" and self.files_s is not None:
@@ -139,7 +155,7 @@ class World:
                 dark_frames = 0
             elif dark_frames in (0, 1, 2) and detector == "camera" and (dark_frames := dark_frames + 1) == 3:
                 self.dark[-1] = self.dark[-1][0], now_s + self.interval_s / 2 + self.rng.uniform(0, 0.015)
-        commit(BurstEnd(triggers=self.triggers))
+        commit(BurstEnd(triggers=self.triggers, spent=self.spent))
         return self
 
     @property
