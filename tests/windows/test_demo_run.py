@@ -82,7 +82,7 @@ def test_a_run_is_redone_and_tidied_while_the_viewer_plays_it(command, path, tmp
         while not done.is_set():
             ask(address, "state")
             shown += picture(shown % FRAMES).startswith(b"\x89PNG")
-            done.wait(0.05)
+            done.wait(0.2)
         return shown
 
     live, done = lifetimes(path), threading.Event()
