@@ -1,9 +1,15 @@
 """How per-pixel loops are compiled: once for each installation, and to run beside other threads."""
 
+import logging
+import time
 from typing import Any
 
 import numba
+from numba.core import event
 
+from flimfuse.core.progress import COMPILING
+
+_NOTICE_EVERY_S = 2.0
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 kernel = numba.njit(fastmath={"reassoc", "contract", "arcp"}, **_OPTIONS)
@@ -15,3 +21,23 @@ finite_kernel = numba.njit(fastmath=True, **_OPTIONS)
 """For a function whose inputs are all finite."""
 inlined = numba.njit(inline="always", fastmath=True, **_OPTIONS)
 """For such a function that only kernels call."""
+
+
+class _Notice(event.Listener):
+    """Logs how far compiling has come. Numba raises no event for a kernel that it finds in its cache."""
+
+    def __init__(self) -> None:
+        self._count, self._due = 0, 0.0
+
+    def on_start(self, begun: event.Event) -> None:
+        if begun.data["dispatcher"].py_func.__module__.startswith("flimfuse."):
+            self._count += 1
+            if time.monotonic() >= self._due:
+                self._due = time.monotonic() + _NOTICE_EVERY_S
+                logging.getLogger("flimfuse.compiling").info("%s (kernel %d)", COMPILING, self._count)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

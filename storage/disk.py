@@ -40,7 +40,7 @@ def refuse_existing(path: Path) -> None:
     raise FlimfuseError(f"{path} already exists, and is never overwritten. Choose another name.")
 
 
-def write_file(path: Path, *parts: bytes) -> None:
+def write_file(path: Path, *parts: bytes | memoryview) -> None:
     """Replace a file with these parts. Its folder must exist, so one that was moved is never made again."""
     draft = path.with_name(f"{os.urandom(4).hex()}.partial")  # two may replace one file at once
     try:
@@ -54,6 +54,16 @@ def write_file(path: Path, *parts: bytes) -> None:
         with suppress(OSError):
             draft.unlink()  # it holds space that a full disk needs
         raise
+
+
+def read_file(path: Path) -> np.ndarray:
+    """A file's bytes. Like ``write_file``, it goes past the page cache where it can."""
+    if _DIRECT and (size := path.stat().st_size) >= _DIRECT_FROM:
+        sectors = _sectors(size)
+        with suppress(OSError), open(path, "rb", 0, opener=_open_directly) as file:
+            if file.readinto(sectors.data) == size:
+                return sectors[:size]
+    return np.frombuffer(path.read_bytes(), np.uint8)
 
 
 @contextmanager
@@ -124,15 +134,14 @@ def _once_let_go(change: Callable[[], object]) -> None:
     change()
 
 
-def _write_directly(path: Path, parts: tuple[bytes, ...]) -> bool:
+def _write_directly(path: Path, parts: tuple[bytes | memoryview, ...]) -> bool:
     """Write past the page cache, at a quarter of the processor time. False if the file system cannot."""
     size = sum(map(len, parts))
-    room = np.empty(size + 2 * _SECTOR, np.uint8)
-    sectors = room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
+    sectors = _sectors(size)
     np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=sectors[:size])
     sectors[size:], left = 0, sectors.data
     try:
-        with open(path, "wb", 0, opener=lambda name, flags: os.open(name, flags | _DIRECT, 0o666)) as file:
+        with open(path, "wb", 0, opener=_open_directly) as file:
             while left:
                 left = left[file.write(left) :]
             file.truncate(size)
@@ -142,6 +151,16 @@ def _write_directly(path: Path, parts: tuple[bytes, ...]) -> bool:
             raise
         return False
     return True
+
+
+def _open_directly(name: str, flags: int) -> int:
+    return os.open(name, flags | _DIRECT, 0o666)
+
+
+def _sectors(size: int) -> np.ndarray:
+    """Room for so many bytes in whole sectors, which a drive can reach by itself."""
+    room = np.empty(size + 2 * _SECTOR, np.uint8)
+    return room[-room.ctypes.data % _SECTOR :][: size + -size % _SECTOR]
 
 
 def _sync_folder(folder: Path) -> None:

@@ -49,11 +49,12 @@ def demo(
     Plan.checked({"frames": frames, "fps": fps}, "Options")
     shots = 1 + double_scan
     light = {"photons": photons / shots, "camera_photons": 400 / shots, "readout_hz": max(25e3, 2500 * fps)}
-    typer.echo("Starting a daemon and a worker. The first start compiles for about a minute.", err=True)
+    typer.echo("Starting a daemon and a worker.", err=True)
     with ExitStack() as stack:
         simulation = {"size": size, "scene": scene, "pool": pool, "seed": seed, **light}
         simulation |= {"treated_at_s": frames * shots / fps} if treat else {}
-        client, children = stack.enter_context(simulated_service(out.parent, fps, **simulation))
+        with shared.progress_bar() as progress:
+            client, children = stack.enter_context(simulated_service(out.parent, fps, progress, **simulation))
         if not no_viewer:
             typer.echo(VIEWER_AT + stack.enter_context(viewer(client.address)).wait_for(VIEWER_AT))
         with shared.progress_bar() as progress:

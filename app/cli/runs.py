@@ -56,6 +56,7 @@ def process(
     Example: flimfuse process cells.ome.zarr more-runs --preset best
     """
     from flimfuse.core.errors import FlimfuseError
+    from flimfuse.core.threads import reuse_memory
     from flimfuse.runs import batch, pairs
 
     options = {
@@ -86,6 +87,7 @@ def process(
             "Runs take no options for files, but --sum-frames with --out."
         )
     failed = 0
+    reuse_memory()
     with shared.progress_bar() as progress:
         for name, done in batch.process_all(tasks, scheduler, progress):
             if not isinstance(done, FlimfuseError):

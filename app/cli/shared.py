@@ -32,6 +32,15 @@ Keys = Annotated[
 _PLAIN_LINE_EVERY_S = 5.0
 
 
+class _Notices(logging.Handler):
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._show(record.getMessage())
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """Progress on standard error: a bar on a terminal, and otherwise a line every few seconds."""
@@ -52,9 +61,18 @@ def progress_bar() -> Iterator[Progress]:
             bar.update(task, description=step, completed=min(done, 0.999))
             if not console.is_terminal and time.monotonic() - printed > _PLAIN_LINE_EVERY_S:
                 printed = time.monotonic()
-                typer.echo(f"{step}: {done:.0%}", err=True)
+                typer.echo(f"{step}: {done:.0%}" if done else step, err=True)
 
-        yield report
+        log, notice = (
+            logging.getLogger("flimfuse.compiling"),
+            _Notices(lambda text: report(text, bar.tasks[0].completed)),
+        )
+        log.setLevel(logging.INFO)
+        log.addHandler(notice)
+        try:
+            yield report
+        finally:
+            log.removeHandler(notice)
 
 
 def run_progress(report: Progress, run: "RunStatus") -> None:

@@ -14,6 +14,7 @@ import psutil
 
 from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.progress import COMPILING, Progress, silent
 
 BOUND = "Listening on "
 VIEWER_AT = "Viewer at "
@@ -88,11 +89,17 @@ class Child:
             last += [line.removeprefix("Error: ") for line in self._lines() if "Error: " in line]
             raise FlimfuseError(last[-1])
 
-    def wait_for(self, words: str) -> str:
+    def step(self) -> str:
+        """What it is doing to get ready."""
+        _, compiling, count = "".join(self._lines()[-1:]).partition(COMPILING)
+        return compiling + count or f"Starting the {self._name}"
+
+    def wait_for(self, words: str, progress: Progress = silent) -> str:
         """What follows ``words``, once the child has printed them."""
         while True:
             if found := [line.partition(words)[2] for line in self._lines() if words in line]:
                 return found[0]
+            progress(self.step(), 0.0)
             self.check()
             time.sleep(0.05)
 
@@ -120,7 +127,9 @@ def viewer(address: str, keys: Path | None = None) -> Iterator[Child]:
 
 
 @contextmanager
-def service(rig_file: Path, workers: int = 1) -> Iterator[tuple[Client, list[Child]]]:
+def service(
+    rig_file: Path, workers: int = 1, progress: Progress = silent
+) -> Iterator[tuple[Client, list[Child]]]:
     """A daemon on a free loopback port and its workers, all ready. Their logs go beside the rig file."""
     children = [
         Child(
@@ -138,11 +147,12 @@ def service(rig_file: Path, workers: int = 1) -> Iterator[tuple[Client, list[Chi
         address = children[0].wait_for(BOUND)
         for number in range(workers):
             children.append(Child(rig_file.with_name(f"worker{number}.log"), "worker", "--connect", address))
-        children[0].wait_for(RIG_OPEN)
+        children[0].wait_for(RIG_OPEN, progress)
         client = Client(address)
         while client.status().workers < workers:
             for child in children:
                 child.check()
+            progress(children[-1].step(), 0.0)
             time.sleep(0.05)
         yield client, children
     finally:

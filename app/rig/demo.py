@@ -14,6 +14,7 @@ from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.jobs import Jobs
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import RunStatus
+from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import RigSettings, load_settings
 from flimfuse.processing.pipeline import own_samples
 from flimfuse.rig.children import Child, service
@@ -36,7 +37,7 @@ class Score:
 
 @contextmanager
 def simulated_service(
-    data_folder: Path, fps: float, **simulation: Any
+    data_folder: Path, fps: float, progress: Progress = silent, **simulation: Any
 ) -> Iterator[tuple[Client, list[Child]]]:
     """A daemon and a worker, as processes, on a simulated rig with these ``[simulation]`` settings."""
     values = {
@@ -57,7 +58,7 @@ def simulated_service(
             load_settings(rig_file)
         except FlimfuseError as error:
             raise FlimfuseError(str(error).removeprefix(f"{rig_file}: ")) from None
-        with service(rig_file) as running:
+        with service(rig_file, progress=progress) as running:
             yield running
 
 

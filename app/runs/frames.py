@@ -1,12 +1,15 @@
 """The loop that gives a stored run's frames their results."""
 
+from contextlib import nullcontext
+
 from flimfuse.acquisition.jobs import Jobs
 from flimfuse.acquisition.results import commit_failure, commit_outcome
 from flimfuse.acquisition.schedule import Task
 from flimfuse.core.errors import describe
 from flimfuse.core.job import Measurement
-from flimfuse.core.parallel import as_finished
+from flimfuse.core.parallel import as_finished, on_this_thread
 from flimfuse.core.progress import Progress, silent
+from flimfuse.core.threads import without_library_threads
 from flimfuse.processing.runtime.executors import ClusterLost, Engine
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Failure
@@ -23,11 +26,14 @@ def process_frames(
     for frame in run.frames:
         schedule.add(frame, frame.index in unfinished)
     schedule.end()
+    width = engine.width(recipe, wanted)
+    side_by_side = 1 < width <= wanted and not engine.threads  # on this machine's cores
 
     def attempt(task: Task) -> Measurement | str | None:
         """A measurement, the cause of a failure, or nothing once the result is stored."""
         try:
-            result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
+            with on_this_thread() if side_by_side else nullcontext():
+                result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
         except ClusterLost:
             raise
         except Exception as error:  # one bad frame must not hold up the rest
@@ -39,13 +45,14 @@ def process_frames(
 
     failures, done, step = [], 0, f"Processing with {recipe.label}"
     progress(step, 0.0)
-    for task, result in as_finished(attempt, schedule.take, engine.width(recipe, wanted), engine.threads):
-        if isinstance(result, Measurement):
-            schedule.measured(task.link, result)
-            continue
-        if not task.link.settled:
-            failures += [] if result is None else [commit_failure(writer, task, result)]
-            done += 1
-            progress(step, done / wanted)
-        schedule.close(task)
+    with without_library_threads() if side_by_side else nullcontext():
+        for task, result in as_finished(attempt, schedule.take, width, engine.threads):
+            if isinstance(result, Measurement):
+                schedule.measured(task.link, result)
+                continue
+            if not task.link.settled:
+                failures += [] if result is None else [commit_failure(writer, task, result)]
+                done += 1
+                progress(step, done / wanted)
+            schedule.close(task)
     return wanted, sorted(failures, key=lambda failure: failure.frame)

@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.storage.disk import write_file
+from flimfuse.storage.disk import read_file, write_file
 from flimfuse.storage.run import chunks
+from flimfuse.storage.run.packed import PackedPath
 
 _CHUNK_NAME = re.compile(r"(?:c\.)?([0-9]+)(?:\.0)*")
 
@@ -78,16 +79,20 @@ class Array:
             "fill_value": {"f": "NaN", "b": False}.get(self.dtype.kind, 0),
         } | ({"dimension_names": list(axes)} if axes else {})
 
-    def checked(self, index: int) -> tuple[bytes, bytes]:
+    def checked(self, index: int) -> tuple[memoryview, bytes]:
         """A sound chunk's bytes, and its checksum."""
         path = self.file(index)
         try:
-            with path.open("rb") as file:
-                body, checksum = file.read(max(0, path.stat().st_size - 4)), file.read()
+            whole = (
+                np.frombuffer(path.read_bytes(), np.uint8)
+                if isinstance(path, PackedPath)
+                else read_file(path)
+            )
         except FileNotFoundError:
             raise FlimfuseError(f"{path} is missing.") from None
         except OSError as error:
             raise FlimfuseError(f"Cannot read {path}: {error.strerror}.") from error
+        body, checksum = whole[:-4], whole[-4:].tobytes()
         if not chunks.is_sound(body, checksum, math.prod(self.chunk) * self.dtype.itemsize):
             raise FlimfuseError(f"{path} is damaged.")
-        return body, checksum
+        return body.data, checksum

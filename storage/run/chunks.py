@@ -42,19 +42,23 @@ def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
     return body, _checksum(body)
 
 
-def is_sound(body: bytes, checksum: bytes, size: int) -> bool:
+def is_sound(body: np.ndarray, checksum: bytes, size: int) -> bool:
     """Whether a chunk is as it was written, and holds so many bytes."""
-    return len(body) >= _HEADER.size and checksum == _checksum(body) and _HEADER.unpack_from(body)[1] == size
+    return (
+        len(body) >= _HEADER.size
+        and checksum == _checksum(body)
+        and _HEADER.unpack_from(body.data)[1] == size
+    )
 
 
-def decode(body: bytes, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def decode(body: memoryview, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """The values of a sound chunk."""
     values = np.empty(shape, dtype)
     blosc.decompress(body, values.reshape(-1))
     return values
 
 
-def _checksum(body: bytes) -> bytes:
+def _checksum(body: Any) -> bytes:
     return google_crc32c.value(body).to_bytes(4, "little")
 
 
@@ -75,10 +79,13 @@ def _from_8_bits(counts: np.ndarray, dtype: np.dtype) -> bytes | None:
     low, zeros, rest = map(_blocks, pieces)
     if not (low and zeros and rest):
         return None
-    blocks = [bytes(block) + bytes(zeros[0]) * (dtype.itemsize - 1) for block in low] + rest
-    starts = np.cumsum([_HEADER.size + 4 * len(blocks), *map(len, blocks)], dtype="<u4")
+    high = bytes(zeros[0]) * (dtype.itemsize - 1)
+    sizes = [len(block) + len(high) for block in low] + [*map(len, rest)]
+    starts = np.cumsum([_HEADER.size + 4 * len(sizes), *sizes], dtype="<u4")
     header = _HEADER.pack(last[:4], len(counts) * dtype.itemsize, _BLOCK * dtype.itemsize, starts[-1])
-    return b"".join([header, starts[:-1].tobytes(), *blocks])
+    return b"".join(
+        [header, starts[:-1].tobytes(), *(part for block in low for part in (block, high)), *rest]
+    )
 
 
 def _blocks(body: bytes) -> list[Any]:
