@@ -95,5 +95,5 @@ class Jobs:
 
     def _spad(self, shot: Shot) -> Cube | FittedMap:
         if "spad" in shot.exposures:
-            return self._run.cube(shot)
+            return self._run.cube(shot, narrow=True)
         return FittedMap.from_planes(self._run.exposure("samples", shot.exposures["samples"][0]))

@@ -31,9 +31,9 @@ class RecentExposures(RunFolder):
             kept.pop(index, None)
         return write
 
-    def exposure(self, detector: str, index: int) -> np.ndarray:
+    def exposure(self, detector: str, index: int, narrow: bool = False) -> np.ndarray:
         data = self._kept[detector].get(index)
-        return super().exposure(detector, index) if data is None else data
+        return super().exposure(detector, index, narrow) if data is None else data
 
     def forget(self, frame: Frame) -> None:
         """As soon as it is done with, so that the next exposures get memory that is still in the cache."""

@@ -1,6 +1,7 @@
 """How per-pixel loops are compiled: once for each installation, and to run beside other threads."""
 
 import logging
+import math
 import time
 from typing import Any
 
@@ -27,13 +28,13 @@ class _Notice(event.Listener):
     """Logs how far compiling has come. Numba raises no event for a kernel that it finds in its cache."""
 
     def __init__(self) -> None:
-        self._count, self._due = 0, 0.0
+        self._count, self._logged = 0, -math.inf
 
     def on_start(self, begun: event.Event) -> None:
         if begun.data["dispatcher"].py_func.__module__.startswith("flimfuse."):
             self._count += 1
-            if time.monotonic() >= self._due:
-                self._due = time.monotonic() + _NOTICE_EVERY_S
+            if time.monotonic() - self._logged >= _NOTICE_EVERY_S:
+                self._logged = time.monotonic()
                 logging.getLogger("flimfuse.compiling").info("%s (kernel %d)", COMPILING, self._count)
 
     def on_end(self, ended: event.Event) -> None:

@@ -5,11 +5,10 @@ Work is always cut into the same pieces, so a result never depends on the number
 
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 from typing import TypeVar
 
@@ -17,7 +16,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = int(os.environ.get("NUMBA_NUM_THREADS", _CORES))
-_own = threading.local()
 
 
 def unreported(done: float) -> None:
@@ -42,8 +40,7 @@ def in_parallel(
         finally:
             waiting.clear()  # after a failure or an interrupt, the other threads stop too
 
-    threads = min(count, getattr(_own, "threads", THREADS))
-    others = [_pool(os.getpid()).submit(serve, unreported) for _ in range(threads - 1)]
+    others = [_pool(os.getpid()).submit(serve, unreported) for _ in range(min(count, THREADS) - 1)]
     try:
         serve(report)
     finally:
@@ -52,16 +49,6 @@ def in_parallel(
     for other in begun:
         other.result()
     return [results[n] for n in range(count)]
-
-
-@contextmanager
-def on_this_thread() -> Iterator[None]:
-    """Keep ``in_parallel`` from sharing out its work, where the other cores have work of their own."""
-    _own.threads = 1
-    try:
-        yield
-    finally:
-        del _own.threads
 
 
 def in_blocks(

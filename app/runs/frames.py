@@ -7,7 +7,7 @@ from flimfuse.acquisition.results import commit_failure, commit_outcome
 from flimfuse.acquisition.schedule import Task
 from flimfuse.core.errors import describe
 from flimfuse.core.job import Measurement
-from flimfuse.core.parallel import as_finished, on_this_thread
+from flimfuse.core.parallel import as_finished
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.threads import without_library_threads
 from flimfuse.processing.runtime.executors import ClusterLost, Engine
@@ -27,13 +27,11 @@ def process_frames(
         schedule.add(frame, frame.index in unfinished)
     schedule.end()
     width = engine.width(recipe, wanted)
-    side_by_side = 1 < width <= wanted and not engine.threads  # on this machine's cores
 
     def attempt(task: Task) -> Measurement | str | None:
         """A measurement, the cause of a failure, or nothing once the result is stored."""
         try:
-            with on_this_thread() if side_by_side else nullcontext():
-                result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
+            result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
         except ClusterLost:
             raise
         except Exception as error:  # one bad frame must not hold up the rest
@@ -45,7 +43,7 @@ def process_frames(
 
     failures, done, step = [], 0, f"Processing with {recipe.label}"
     progress(step, 0.0)
-    with without_library_threads() if side_by_side else nullcontext():
+    with without_library_threads() if width > 1 else nullcontext():
         for task, result in as_finished(attempt, schedule.take, width, engine.threads):
             if isinstance(result, Measurement):
                 schedule.measured(task.link, result)

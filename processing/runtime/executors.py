@@ -1,6 +1,7 @@
 """Where frames are reprocessed: in this process, or on a Dask cluster."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -27,17 +28,25 @@ class ClusterLost(FlimfuseError):
 
 
 class Engine:
-    """This process. An engine that takes several runs at once has ``threads`` for them to share."""
+    """This process. An engine that takes several runs at once has ``threads`` for them to share.
+
+    Of the jobs under way, only one for every two cores is computed, while the others are read or stored. The
+    pipeline takes many short steps, and threads that all do so spend their time passing Python's lock.
+    """
 
     threads: ThreadPoolExecutor | None = None
     runs_at_once = 1
 
+    def __init__(self) -> None:
+        self._computing = threading.Semaphore(max(THREADS // 2, 1))
+
     def width(self, recipe: Recipe, frames: int) -> int:
         """How many jobs to keep under way. All but ``live`` fill the cores with one."""
-        return THREADS + 1 if recipe.label == "live" and frames > 1 else 1
+        return THREADS + 2 if recipe.label == "live" and frames > 1 else 1
 
     def work(self, job: Job, recipe: Recipe, progress: Progress = silent) -> Measurement | Outcome:
-        return work(job, recipe, progress)
+        with self._computing:
+            return work(job, recipe, progress)
 
 
 class _Cluster(Engine):

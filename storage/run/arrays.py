@@ -53,9 +53,9 @@ class Array:
         write_file(self.file(index), *parts)
         return sum(map(len, parts))
 
-    def read(self, index: int) -> np.ndarray:
+    def read(self, index: int, narrow: bool = False) -> np.ndarray:
         shape = (*self.chunk[:1], *self.chunk[2:], *self.chunk[1:2]) if len(self.chunk) == 4 else self.chunk
-        return chunks.decode(self.checked(index)[0], shape, self.dtype)
+        return chunks.decode(self.checked(index)[0], shape, self.dtype, narrow)
 
     def fault(self, index: int) -> str | None:
         """What is wrong with a chunk, if anything."""

@@ -1,7 +1,9 @@
 """A chunk's bytes: Blosc with bit shuffle and LZ4, then a CRC-32C, as Zarr's codecs define them."""
 
+import math
 import struct
-from itertools import pairwise
+from functools import cache
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import google_crc32c
@@ -14,6 +16,7 @@ blosc.use_threads = False  # chunks have a thread each, and Blosc's own would pu
 
 _LEVEL = 5
 _BLOCK = 2**17  # the values that Blosc puts in a block at this level, whatever their type
+_MOST_IN_8_BITS = 255
 _HEADER = struct.Struct("<4s3I")  # versions, flags and item size; the bytes held, in a block, and in all
 
 
@@ -33,8 +36,7 @@ def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
         raise FlimfuseError(
             f"One time point would take {size / 2**30:.1f} GiB as {dtype}; a run holds under 2."
         )
-    narrow = dtype.kind == "u" and dtype.itemsize > 1 and values.ndim == 4 and values.size >= 2 * _BLOCK
-    if narrow and (values.dtype == np.uint8 or values.max() <= np.iinfo(np.uint8).max):
+    if _may_be_narrow(values.shape, dtype) and (values.dtype == np.uint8 or values.max() <= _MOST_IN_8_BITS):
         body = _from_8_bits(values.astype(np.uint8, copy=False).ravel(), dtype)
     else:
         body = None
@@ -51,11 +53,17 @@ def is_sound(body: np.ndarray, checksum: bytes, size: int) -> bool:
     )
 
 
-def decode(body: memoryview, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """The values of a sound chunk."""
+def decode(body: memoryview, shape: tuple[int, ...], dtype: np.dtype, narrow: bool = False) -> np.ndarray:
+    """The values of a sound chunk. With ``narrow``, counts that were compressed in 8 bits come in 8 bits."""
+    if narrow and _may_be_narrow(shape, dtype) and (counts := _to_8_bits(body, dtype)) is not None:
+        return counts.reshape(shape)
     values = np.empty(shape, dtype)
     blosc.decompress(body, values.reshape(-1))
     return values
+
+
+def _may_be_narrow(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    return dtype.kind == "u" and dtype.itemsize > 1 and len(shape) == 4 and math.prod(shape) >= 2 * _BLOCK
 
 
 def _checksum(body: Any) -> bytes:
@@ -75,20 +83,48 @@ def _from_8_bits(counts: np.ndarray, dtype: np.dtype) -> bytes | None:
     """
     end = (len(counts) // _BLOCK - 1) * _BLOCK
     last = _compressed(counts[end:].astype(dtype))
-    pieces = _compressed(counts[:end]), _compressed(np.zeros(_BLOCK, np.uint8)), last
-    low, zeros, rest = map(_blocks, pieces)
-    if not (low and zeros and rest):
+    low, high, rest = _blocks(_compressed(counts[:end])), _zeros(dtype), _blocks(last)
+    if not (low and high and rest):
         return None
-    high = bytes(zeros[0]) * (dtype.itemsize - 1)
-    sizes = [len(block) + len(high) for block in low] + [*map(len, rest)]
-    starts = np.cumsum([_HEADER.size + 4 * len(sizes), *sizes], dtype="<u4")
-    header = _HEADER.pack(last[:4], len(counts) * dtype.itemsize, _BLOCK * dtype.itemsize, starts[-1])
-    return b"".join(
-        [header, starts[:-1].tobytes(), *(part for block in low for part in (block, high)), *rest]
+    return _joined(
+        last[:3], dtype.itemsize, len(counts), [[block, high] for block in low] + [[b] for b in rest]
     )
 
 
-def _blocks(body: bytes) -> list[Any]:
+def _to_8_bits(body: memoryview, dtype: np.dtype) -> np.ndarray | None:
+    """The reverse. None if the blocks are not cut like that, or a count is too large."""
+    count, blocks, high = _HEADER.unpack_from(body)[1] // dtype.itemsize, _blocks(body), _zeros(dtype)
+    low, rest = blocks[: count // _BLOCK], blocks[count // _BLOCK :]
+    sizes = [4 + int.from_bytes(block[:4], "little") for block in low]
+    if not (low and high) or any(bytes(block[size:]) != high for block, size in zip(low, sizes, strict=True)):
+        return None
+    counts, end = np.empty(count, np.uint8), len(low) * _BLOCK
+    if rest:
+        last = _joined(body[:3], dtype.itemsize, count - end + _BLOCK, [[low[-1]], rest])
+        wide = np.frombuffer(blosc.decompress(last), dtype)[_BLOCK:]
+        if wide.max() > _MOST_IN_8_BITS:
+            return None
+        counts[end:] = wide
+    parts = [[block[:size]] for block, size in zip(low, sizes, strict=True)]
+    blosc.decompress(_joined(body[:3], 1, end, parts), counts[:end])
+    return counts
+
+
+@cache
+def _zeros(dtype: np.dtype) -> bytes:
+    """What follows the lowest byte in a block whose higher bytes are all zero."""
+    return b"".join(_blocks(_compressed(np.zeros(_BLOCK, np.uint8)))) * (dtype.itemsize - 1)
+
+
+def _joined(kind: Any, item_size: int, count: int, blocks: list[list[Any]]) -> bytes:
+    """The chunk of so many values, from its first three bytes and the parts of each block."""
+    sizes = (sum(map(len, parts)) for parts in blocks)
+    *starts, end = accumulate(sizes, initial=_HEADER.size + 4 * len(blocks))
+    header = _HEADER.pack(bytes([*kind, item_size]), count * item_size, _BLOCK * item_size, end)
+    return b"".join([header, struct.pack(f"<{len(starts)}I", *starts), *chain(*blocks)])
+
+
+def _blocks(body: bytes | memoryview) -> list[Any]:
     """A chunk's compressed blocks. Empty if they are of another size, or are not split by byte."""
     (_, _, flags, item_size), size, block_size, end = _HEADER.unpack_from(body)
     copied_or_unsplit = 0x12

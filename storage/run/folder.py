@@ -83,9 +83,9 @@ class RunFolder:
         """A set's images, and its sums if it has any."""
         return (*results.outputs, SUMS) if results.number in self.sums_shapes else results.outputs
 
-    def exposure(self, detector: str, index: int) -> np.ndarray:
-        """One raw exposure, as it was recorded."""
-        return self.raw_array(detector).read(index)[0]
+    def exposure(self, detector: str, index: int, narrow: bool = False) -> np.ndarray:
+        """One raw exposure, as it was recorded. A ``narrow`` cube may come in a smaller type."""
+        return self.raw_array(detector).read(index, narrow)[0]
 
     def image(self, results: ResultSet, name: str, frame: int) -> np.ndarray:
         """One array of a result."""
@@ -104,7 +104,7 @@ class RunFolder:
         total = self._total("camera", frames, np.float32)
         return total / np.float32(len(frames)) if len(frames) > 1 else total
 
-    def cube(self, shot: Shot) -> Cube:
+    def cube(self, shot: Shot, narrow: bool = False) -> Cube:
         """A shot's photons."""
         stream = self.info.streams.get("spad")
         if not (stream and stream.bin_width_ns and stream.period_ns):
@@ -112,7 +112,7 @@ class RunFolder:
         if "spad" not in shot.exposures:
             raise FlimfuseError("This frame is of a camera-only channel, and has no photon counts.")
         counts = self._total(
-            "spad", shot.exposures["spad"], np.uint64 if stream.dtype == "uint32" else np.uint32
+            "spad", shot.exposures["spad"], np.uint64 if stream.dtype == "uint32" else np.uint32, narrow
         )
         exposure_ms = shot.exposure_ms or math.nan
         return Cube(
@@ -125,10 +125,10 @@ class RunFolder:
             stream.gate_ns,
         )
 
-    def _total(self, detector: str, indices: tuple[int, ...], wide: type) -> np.ndarray:
-        total = self.exposure(detector, indices[0])
+    def _total(self, detector: str, indices: tuple[int, ...], wide: type, narrow: bool = False) -> np.ndarray:
+        total = self.exposure(detector, indices[0], narrow)
         for index in indices[1:]:
-            total = np.add(total, self.exposure(detector, index), dtype=wide)
+            total = np.add(total, self.exposure(detector, index, narrow=True), dtype=wide)
         return total
 
 

@@ -39,7 +39,9 @@ def test_a_chunk_reads_back(tmp_path_factory, shape, dtype, mirrored):
 
 @pytest.mark.parametrize("dtype", ["uint16", "uint32"])
 @pytest.mark.parametrize("shape", [(32, 32, 256), (64, 64, 128), (33, 31, 327), (48, 64, 326)])
-@pytest.mark.parametrize("counts", ["dark", "sparse", "noise", "some noise", "one over 255"])
+@pytest.mark.parametrize(
+    "counts", ["dark", "sparse", "noise", "some noise", "one over 255", "the last over 255"]
+)
 def test_counts_compressed_as_8_bits_keep_their_type_and_never_wrap(tmp_path, shape, dtype, counts):
     rng = np.random.default_rng(0)
     cube = rng.poisson(0.5 * (counts != "dark"), shape).astype(dtype)
@@ -48,8 +50,13 @@ def test_counts_compressed_as_8_bits_keep_their_type_and_never_wrap(tmp_path, sh
         noisy[:] = rng.integers(0, 256, noisy.shape)
     if counts == "one over 255":
         cube[1, 2, 3] = 256
+    if counts == "the last over 255":
+        cube[-1, -1, -1] = 256
     np.testing.assert_array_equal(read_back(tmp_path, cube, dtype), cube)
+    narrow = Array.series(tmp_path, shape, dtype).read(2, narrow=True)[0]
+    np.testing.assert_array_equal(narrow, cube)
     if counts in ("dark", "sparse", "some noise"):
+        assert narrow.dtype == np.uint8
         assert chunks._from_8_bits(cube.astype(np.uint8).ravel(), cube.dtype)
 
 
@@ -59,7 +66,7 @@ def test_a_chunk_beyond_the_limit_of_blosc_is_refused():
 
 
 @pytest.mark.skipif(not hasattr(os, "O_DIRECT"), reason="this system has no direct writes")
-def test_a_file_system_without_direct_writes_is_written_to_plainly(tmp_path, monkeypatch):
+def test_a_file_system_without_direct_access_is_written_and_read_plainly(tmp_path, monkeypatch):
     def refusing(path, flags, *rest, usual=os.open):
         if flags & os.O_DIRECT:
             raise OSError(errno.EINVAL, "Invalid argument")
@@ -68,6 +75,7 @@ def test_a_file_system_without_direct_writes_is_written_to_plainly(tmp_path, mon
     monkeypatch.setattr(os, "open", refusing)
     disk.write_file(tmp_path / "a", bytes(2**17), b"end")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [bytes(2**17) + b"end"]
+    assert disk.read_file(tmp_path / "a").tobytes() == bytes(2**17) + b"end"
 
 
 def test_a_rename_is_tried_again_while_another_program_holds_the_file(tmp_path, monkeypatch):
