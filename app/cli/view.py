@@ -15,7 +15,12 @@ def view(
         str | None, typer.Option(help="Follow and control this daemon. With no run, the local one.")
     ] = None,
     keys: shared.Keys = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On loopback. 0 takes a free one.")] = 0,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=65535, help="On loopback. By default the one after the daemon's, or a free one."
+        ),
+    ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
     parent: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -23,8 +28,10 @@ def view(
 
     Example: flimfuse view cells.ome.zarr
     """
+    from flimfuse.viewer.driving import Driver
     from flimfuse.viewer.server import serve
     from flimfuse.viewer.source import Source
 
-    source = Source(run, connect or (None if run else DEFAULT_ADDRESS), keys)
+    address = connect or (None if run else DEFAULT_ADDRESS)
+    source = Source(run, Driver(address, keys) if address else None)
     serve(source, port, typer.echo, browser=not no_browser, parent=parent)

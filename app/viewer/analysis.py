@@ -1,84 +1,82 @@
-"""The numbers beside the picture: decays, regions, phasors and the detectors' load."""
+"""The numbers beside the picture: decays, phasors and the detectors' load."""
 
 import base64
-import math
-import time
 from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
+from pydantic import Field
 
-from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.request import has_lifetime
-from flimfuse.export.table import region_rows
+from flimfuse.core.model import Model
 from flimfuse.plotting.painting import thinned
-from flimfuse.processing.analysis.regions import Region
-from flimfuse.viewer.source import Shown
+from flimfuse.registration.homography import transform
+from flimfuse.storage.run.reader import StoredFrame
+from flimfuse.viewer.planes import plane_of
+from flimfuse.viewer.shown import Shown
 
 if TYPE_CHECKING:
     from flimfuse.processing.analysis.decays import Decay
 
 PHASOR_G, PHASOR_S, _PHASOR_CELLS = (-0.05, 1.05), (0.0, 0.66), (165, 275)
-_POINTS_IN_TIME, _BUDGET_S, _COURSES_KEPT = 100, 0.25, 20
 
 
-def point(shown: Shown, index: int, y: float, x: float, count: int) -> dict[str, Any]:
-    """The result at a place, and the decay of the ``count`` real samples nearest to it."""
-    frame = shown.frame(index)
-    lifetime = frame.lifetime
-    pixel = tuple(np.clip(np.rint([y, x]), 0, np.subtract(lifetime.shape, 1)).astype(int))
+class OfFrame(Model):
+    frame: int = Field(ge=0)
+
+
+class AtPoint(OfFrame):
+    """A place on the picture of ``layer``, and the ``count`` of samples to take around it."""
+
+    y: float
+    x: float
+    count: int = Field(1, ge=1, le=1000)
+    layer: str = "lifetime"
+    exposure: int = Field(0, ge=0)
+
+
+class OfPhasor(OfFrame):
+    """``circle`` is (g, s, radius)."""
+
+    circle: tuple[float, float, float] | None = None
+
+
+def point(shown: Shown, asked: AtPoint) -> dict[str, Any]:
+    """The picture's value at a place, and the decay of the real samples nearest to it."""
+    frame = shown.frame(asked.frame)
+    plane, results = plane_of(frame, asked.layer, asked.exposure), shown.run.results
+    place = np.add([asked.y, asked.x], 0.5) // plane.stretch
+    y, x = np.clip(place, 0, np.subtract(plane.values.shape, 1)).astype(int).tolist()
+    found = {"label": plane.label, "unit": plane.unit, "y": y, "x": x, "value": float(plane.values[y, x])}
+    if results and f"{plane.layer}_std" in results.outputs:
+        found["std"] = float(frame.image(f"{plane.layer}_std")[y, x])
+    if not has_lifetimes(frame):
+        return found
     with shown.analysing:
-        inspection = shown.inspect(index)
-        chosen = inspection.nearest(y, x, count)
-        found = {"places": inspection.samples.on_grid[chosen], "decay": _decay(inspection.decay(chosen))}
-    return found | {"lifetime": lifetime[pixel], "lifetime_std": frame.lifetime_std[pixel]}
+        inspection, on_grid = shown.inspect(asked.frame), np.array([asked.y, asked.x])
+        grid = inspection.job.registration
+        if plane.layer == "spad":
+            on_grid = inspection.samples.on_grid[y, x]
+        elif plane.layer == "camera":
+            on_grid = transform(np.linalg.inv(grid.matrix), on_grid) * grid.factor
+        if (
+            (on_grid < -0.5) | (on_grid > inspection.samples.guide.shape)
+        ).any():  # beyond the SPAD array's view
+            return found
+        chosen = inspection.nearest(*on_grid, asked.count)
+        return found | {
+            "places": inspection.samples.on_grid[chosen],
+            "decay": curve(inspection.decay(chosen)),
+        }
 
 
-def region_figures(shown: Shown, index: int, regions: tuple[Region, ...], selected: int) -> dict[str, Any]:
-    """Each region's row of the CSV export, and the pooled decay of the selected one."""
+def has_lifetimes(frame: StoredFrame) -> bool:
+    return frame.processed and not (frame.run.camera_only or frame.record.camera_only)
+
+
+def phasor(shown: Shown, asked: OfPhasor) -> dict[str, Any]:
+    """The phasors' density by intensity, and a veil over the pixels outside the circle."""
     with shown.analysing:
-        inspection = shown.inspect(index)
-        rows, decay = region_rows(inspection, regions), None
-        if 0 <= selected < len(regions) and has_lifetime(inspection.results):
-            decay = inspection.decay(
-                inspection.within(regions[selected].mask(inspection.samples.guide.shape))
-            )
-    return {"rows": rows, "decay": _decay(decay)}
-
-
-def courses(shown: Shown, index: int, regions: tuple[Region, ...]) -> dict[str, Any]:
-    """Each region's mean over time, at this frame's position and z. Ask again until it is ``complete``."""
-    from flimfuse.runs.inspection import Inspection
-
-    shape, series = shown.frame(index).lifetime.shape, shown.stacks.through(index)
-    step = 2 ** max(
-        0, math.ceil(math.log2(len(series) / _POINTS_IN_TIME))
-    )  # as a run grows, points are reused
-    frames = [frame for i in series[::step] if (frame := shown.run[i]).processed]
-    outlines = tuple(region.corners for region in regions)
-    if len(shown.means) > _COURSES_KEPT:
-        shown.means.clear()
-    known = shown.means.setdefault((shown.run.result_sets[-1].name, outlines), {})
-    masks, deadline = [region.mask(shape) for region in regions], time.monotonic() + _BUDGET_S
-    for frame in reversed(frames):
-        if frame.record.index not in known and time.monotonic() < deadline:
-            try:
-                known[frame.record.index] = Inspection(frame).means(masks)
-            except FlimfuseError:  # a preview's older frames are gone
-                known[frame.record.index] = None
-    ready = [(frame.time_s, means) for frame in frames if (means := known.get(frame.record.index))]
-    return {
-        "complete": all(frame.record.index in known for frame in frames),
-        "times": [time_s for time_s, _ in ready],
-        "lifetimes": [[means[n].lifetime for _, means in ready] for n in range(len(regions))],
-        "errors": [[means[n].lifetime_std for _, means in ready] for n in range(len(regions))],
-    }
-
-
-def phasor(shown: Shown, index: int, circle: tuple[float, float, float] | None) -> dict[str, Any]:
-    """The phasors' density by intensity, and a veil over the pixels outside a circle (g, s, radius)."""
-    with shown.analysing:
-        inspection = shown.inspect(index)
+        inspection = shown.inspect(asked.frame)
         (g, s), light = inspection.phasor, np.fmax(inspection.samples.guide, 0)
     density = np.histogram2d(
         s.ravel(), g.ravel(), _PHASOR_CELLS, (PHASOR_S, PHASOR_G), weights=light.ravel()
@@ -93,7 +91,7 @@ def phasor(shown: Shown, index: int, circle: tuple[float, float, float] | None) 
         "cloud": _data_url(cloud),
         "period_ns": shown.run.info.streams["spad"].period_ns,
     }
-    if circle is None:
+    if (circle := asked.circle) is None:
         return found
     inside = np.hypot(g - circle[0], s - circle[1]) <= circle[2]
     veil = np.zeros((*g.shape, 4), np.uint8)
@@ -101,13 +99,13 @@ def phasor(shown: Shown, index: int, circle: tuple[float, float, float] | None) 
     return found | {"veil": _data_url(veil), "share": light[inside].sum() / max(light.sum(), 1e-20)}
 
 
-def detector_load(shown: Shown, index: int) -> dict[str, Any]:
+def detector_load(shown: Shown, asked: OfFrame) -> dict[str, Any]:
     """The share of camera pixels that saturate, and the busiest SPAD pixels' photons for each readout.
 
     A camera is taken to saturate where its brightest value fills 8 or more bits. A SPAD pixel keeps one
     photon a readout. The 95th percentile leaves out hot pixels.
     """
-    run, shot = shown.run, shown.frame(index).record.shots[0]
+    run, shot = shown.run, shown.frame(asked.frame).record.shots[0]
     load = {}
     if "camera" in shot.exposures and run.info.streams["camera"].dtype != "float32":
         camera = run.exposure("camera", shot.exposures["camera"][0])
@@ -123,7 +121,7 @@ def detector_load(shown: Shown, index: int) -> dict[str, Any]:
     return load
 
 
-def _decay(decay: "Decay | None") -> dict[str, Any] | None:
+def curve(decay: "Decay | None") -> dict[str, Any] | None:
     return vars(decay) | {"residuals": decay.residuals} if decay else None
 
 

@@ -1,81 +1,139 @@
-"""What the page may change: the daemon's recording, the registration, and a run's regions."""
+"""What the page may change at the daemon: the recording, the microscope and the registration."""
 
+import tempfile
+import threading
+import time
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from flimfuse.acquisition.client import Client
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.messages import Controls, Move, RunStatus, Status
 from flimfuse.core.model import Model
 from flimfuse.core.plan import Plan
-from flimfuse.processing.analysis.regions import REGIONS_FILE, Regions, drawn_regions
-from flimfuse.registration.homography import from_points
-from flimfuse.registration.picked import confirmed
-from flimfuse.storage.calibration_folder import keep_calibration
-from flimfuse.storage.disk import write_file
-from flimfuse.storage.run.reader import Run
+from flimfuse.storage.run.reader import open_run
+from flimfuse.viewer.registering import Points, register_by_points
+from flimfuse.viewer.shown import Shown
+
+_STATUS_TIMEOUT_S = 2.0
+_ENDING_S, _POLL_S = 30.0, 0.02
 
 
 class Order(Model):
-    action: Literal["acquire", "stop", "pause", "resume"]
+    """To ``adjust`` is to give a running preview another plan. ``text`` is a mark's, or a name."""
+
+    action: Literal[
+        "acquire",
+        "adjust",
+        "stop",
+        "let-go",
+        "pause",
+        "resume",
+        "mark",
+        "move",
+        "channel",
+        "mark-position",
+        "forget-position",
+    ]
     name: str | None = None
     plan: Plan = Plan()
+    text: str | None = None
+    move: Move = Move()
 
 
-class Points(Model):
-    """The same places, (y, x), on the camera's and on the SPAD array's raw picture."""
-
-    camera: tuple[tuple[float, float], ...] = Field(max_length=200)
-    spad: tuple[tuple[float, float], ...] = Field(max_length=200)
+class PlanFile(Model):
+    name: str = Field(max_length=300)
+    text: str
 
 
-def obey(client: Client, order: Order) -> None:
-    """Pass an order on. A preview gives way to whatever is started next."""
-    if order.action != "acquire":
-        getattr(client, order.action)()
-        return
-    for run in client.status().runs:
-        if run.preview and run.state in ("recording", "paused"):
-            client.stop()
-            client.wait(run, results=False)
-    name = order.name
-    if name and not name.lower().endswith(".zarr"):
-        name += ".ome.zarr"
-    client.acquire(name=name or None, **order.plan.model_dump(exclude_unset=True))
+class Driver:
+    """One run gives way to the next in several steps. No page's status is taken between them."""
+
+    def __init__(self, address: str, keys: Path | None = None) -> None:
+        self.address = address
+        self._client, self._watcher = Client(address, keys), Client(address, keys, _STATUS_TIMEOUT_S)
+        self._changing = threading.Lock()
+        self._registered: tuple[object, str] = None, ""
+
+    def status(self) -> Status:
+        with self._changing:
+            return self._watcher.status()
+
+    def controls(self) -> Controls:
+        return self._watcher.controls()
+
+    def obey(self, order: Order) -> None:
+        client, text = self._client, order.text or ""
+        match order.action:
+            case "acquire" | "adjust":
+                with self._changing:
+                    self._acquire(order)
+            case "stop":
+                client.stop(keep_backlog=True)
+            case "let-go" if not self._under_way():
+                client.stop()
+            case "pause":
+                client.pause()
+            case "resume":
+                client.resume()
+            case "mark":
+                client.mark(text)
+            case "move":
+                client.move(order.move.x, order.move.y, order.move.z, relative=order.move.relative)
+            case "channel":
+                with self._changing:
+                    client.set_channel(text)
+            case "mark-position":
+                client.mark_position(order.text)
+            case "forget-position":
+                client.forget_position(text)
+
+    def register(self, shown: Shown, points: Points) -> str:
+        """The same points again change nothing, so the backup stays the registration from before them."""
+        if shown.key not in [run.path for run in self.status().runs]:
+            raise FlimfuseError("Pick points on a run or preview of this daemon.")
+        with self._changing:
+            if self._registered[0] != (shown.key, points):
+                self._registered = (shown.key, points), register_by_points(shown, points)
+            return self._registered[1]
+
+    def _under_way(self) -> RunStatus | None:
+        return next((run for run in self._client.status().runs if run.state in ("recording", "paused")), None)
+
+    def _acquire(self, order: Order) -> None:
+        """A preview gives way to what is started next, and goes on as it was if the daemon refuses that."""
+        run, before = self._under_way(), None
+        if run and run.preview and run.state == "recording":
+            before = (
+                open_run(run.path).info.settings["plan"] if Path(run.path).exists() else {"preview": True}
+            )
+        if order.action == "adjust" and not before:
+            return
+        if run and run.preview:
+            self._client.stop(keep_backlog=True)
+            deadline = time.monotonic() + _ENDING_S
+            while self._under_way() and time.monotonic() < deadline:
+                time.sleep(_POLL_S)
+        name = order.name
+        if name and not name.lower().endswith(".zarr"):
+            name += ".ome.zarr"
+        try:
+            self._client.acquire(name=name or None, **order.plan.model_dump(exclude_unset=True))
+        except FlimfuseError:
+            if before:
+                self._client.acquire(**before)
+            raise
 
 
-def register_by_points(run: Run, points: Points) -> str:
-    """Make these points the rig's registration, if the run's latest pictures bear them out."""
-    from flimfuse.acquisition.readiness import optical_conditions  # slow, with every file reader
+def sequence_in(file: PlanFile) -> dict[str, Any]:
+    """The useq sequence in a file that the user has chosen in the browser."""
+    from flimfuse.storage.formats.position_lists import read_sequence_file
 
-    now, settings = run.info.circumstances, run.info.settings
-    if now is None:
-        raise FlimfuseError("This run was not recorded by a daemon, so it has no rig to register.")
-    found = from_points(
-        points.camera, points.spad, settings["spad"]["layout"], (now.spad_shape[0], now.spad_shape[1])
-    )
-    if not run.frames:
-        raise FlimfuseError("This run has no frame to check the points against.")
-    found = confirmed(found, run[-1].camera, run[-1].cubes[0].counts.sum(axis=-1))
-    found = found.changed(conditions=optical_conditions(now))
-    path = keep_calibration(Path(settings["calibration_folder"]), "registration", found)
-    return (
-        f"Saved {path}, which holds from the next run or preview. "
-        f"The points agree with the pictures, which fix it to {found.residual_pitch:.2f} pitches rms."
-    )
-
-
-def keep_regions(run: Run, regions: Regions) -> None:
-    if not run.path.is_dir():
-        raise FlimfuseError(f"{run.path} is gone, so the regions cannot be kept.")
-    try:
-        drawn_regions(run.path)
-    except FlimfuseError as error:
-        raise FlimfuseError(
-            f"{error} It is left as it is, and no regions are kept until it is mended."
-        ) from None
-    try:
-        write_file(run.path / REGIONS_FILE, regions.model_dump_json(exclude_none=True).encode())
-    except OSError as error:
-        raise FlimfuseError(f"The regions cannot be kept in {run.path}: {error.strerror}.") from error
+    with tempfile.TemporaryDirectory(prefix="flimfuse-") as folder:
+        (path := Path(folder, "plan")).write_text(file.text, encoding="utf-8", errors="replace")
+        try:
+            return read_sequence_file(path)
+        except FlimfuseError as error:
+            raise FlimfuseError(str(error).replace(str(path), file.name)) from None

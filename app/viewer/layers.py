@@ -1,13 +1,15 @@
 """The pictures of a frame that the page can ask for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
+from pydantic import Field
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
+from flimfuse.core.stream import reach
 from flimfuse.plotting.painting import (
     Limits,
     choose_limits,
@@ -17,34 +19,34 @@ from flimfuse.plotting.painting import (
     stretched,
     thinned,
 )
-from flimfuse.registration.homography import no_picture, register
-from flimfuse.registration.layout import field_shape
 from flimfuse.storage.run.reader import StoredFrame
-from flimfuse.storage.run.records import Failure
-from flimfuse.viewer.source import Shown
+from flimfuse.viewer.planes import RAW, Plane, plane_of
+from flimfuse.viewer.shown import Shown
 
 _HISTOGRAM_BINS = 64
+_GREY = ("intensity", "unprocessed", *RAW)
 
 
 class Look(Model):
-    """``layer`` is a result's image, or samples, overlay, camera or spad. ``shrink`` divides each side."""
+    """``layer`` is a result's image, or samples, pooled, overlay, camera or spad.
+
+    ``ranges`` are the colour bar's ends for each layer that has them set. ``shrink`` divides each side.
+    """
 
     layer: str = "lifetime"
     colours: str = "viridis"
-    low: float | None = None
-    high: float | None = None
-    weighted: bool = True
+    ranges: dict[str, Limits] = Field(default_factory=dict)
+    shading: bool = True
+    exposure: int = Field(0, ge=0)
     shrink: int = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """Grey or RGB bytes, and what the page must know to label them. ``shape`` is that before shrinking."""
+    """Grey or RGB bytes, and what the page must know to label them."""
 
     pixels: np.ndarray
-    layer: str
-    shape: tuple[int, ...]
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: dict[str, Any]
 
     def encoded(self, lossless: bool) -> bytes:
         pixels = self.pixels if self.pixels.ndim == 2 else cv2.cvtColor(self.pixels, cv2.COLOR_RGB2BGR)
@@ -54,42 +56,40 @@ class Picture:
 
 
 def draw(shown: Shown, index: int, look: Look) -> Picture:
-    """The layer asked for. A frame with no result shows what the camera saw, if there is one."""
-    frame, results = shown.frame(index), shown.run.results
-    if look.layer == "spad":
-        return _photons(frame)
-    if look.layer == "camera" or results is None:
-        return _grey(frame.camera, "camera", look.shrink)
-    if not frame.processed:
-        outcome = shown.run.outcome(frame.record, results)
-        note = f"This frame failed: {outcome.error}" if isinstance(outcome, Failure) else "No result yet"
-        grid = results.registrations[frame.record.registration]
-        seen = register(frame.camera, grid) if "camera" in shown.run.info.streams else no_picture(grid)
-        return _grey(seen, "intensity", look.shrink, note=note)
-    if look.layer == "intensity":
-        return _grey(frame.intensity, "intensity", look.shrink)
-    if look.layer in ("samples", "overlay"):
+    frame = shown.frame(index)
+    if look.layer in ("samples", "overlay") and frame.processed and not frame.record.camera_only:
         with shown.analysing:
             return (_samples if look.layer == "samples" else _overlay)(shown, frame, look)
-    return _map(frame, look)
-
-
-def _map(frame: StoredFrame, look: Look) -> Picture:
-    whole = frame.image(look.layer)
-    values, weight = _shrunk(whole, look.shrink), display_weight(_shrunk(frame.intensity, look.shrink))
-    usual = choose_limits(values, weight, None, None)
-    limits = (
-        usual if look.low is None or look.high is None else choose_limits(values, weight, look.low, look.high)
-    )
-    facts = {
-        "limits": limits,
-        "usual": usual,
-        "histogram": _histogram(values, limits, thinned(weight) ** 2),
-        "note": None if np.isfinite(values).any() else "This image has no values",
+    plane = plane_of(frame, look.layer, look.exposure)
+    values, grey = _shrunk(plane.values, look.shrink), plane.layer in _GREY
+    shaded = not grey and plane.layer != "pooled" and not frame.run.camera_only
+    weight = display_weight(_shrunk(frame.intensity, look.shrink)) if shaded else None
+    usual = _usual_limits(plane, values, weight, frame)
+    limits = choose_limits(values, values, *look.ranges.get(plane.layer, usual))
+    if grey:
+        pixels = stretched(values, limits).repeat(plane.stretch[0], axis=0).repeat(plane.stretch[1], axis=1)
+    else:
+        pixels = paint(values, limits, look.colours, weight if look.shading else None)
+    facts = {name: value for name, value in plane._asdict().items() if name != "values"}
+    facts |= {
+        "shape": np.multiply(plane.values.shape, plane.stretch).tolist(),
+        "grey": grey,
+        "shaded": shaded,
     }
-    return Picture(
-        paint(values, limits, look.colours, weight if look.weighted else None), look.layer, whole.shape, facts
+    facts |= {"limits": limits, "usual": usual, "histogram": _histogram(values, limits, weight)}
+    facts |= (
+        {} if np.isfinite(values).any() else {"usual": None, "note": plane.note or "This image has no values"}
     )
+    return Picture(pixels, facts)
+
+
+def _usual_limits(plane: Plane, values: np.ndarray, weight: np.ndarray | None, frame: StoredFrame) -> Limits:
+    if plane.layer == "pooled":
+        assert frame.run.results
+        return 0.0, max(2.0, 1.0 + sum(reach(frame.run.results.recipe)))
+    if weight is not None:
+        return choose_limits(values, weight, None, None)
+    return grey_limits(cv2.medianBlur(values, 3) if plane.layer == "spad" else values)  # without hot pixels
 
 
 def _samples(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
@@ -98,15 +98,20 @@ def _samples(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
     (y, x), known = inspection.pixels, np.isfinite(inspection.lifetimes)
     values, weight = np.full((2, *light.shape), np.nan, np.float32)
     down, across = inspection.job.registration.factor
+    if (down, across) == (1, 1):  # a mosaic's samples bring their own places
+        steps = [
+            np.abs(np.diff(at, axis=axis)).ravel() for axis, at in enumerate((y, x)) if at.shape[axis] > 1
+        ]
+        down = across = max(1, round(min((np.median(step) for step in steps), default=1)))
     for dy, dx in np.ndindex(down, across):
         at = (
             (y[known] + dy - down // 2).clip(0, len(light) - 1),
             (x[known] + dx - across // 2).clip(0, light.shape[1] - 1),
         )
         values[at], weight[at] = inspection.lifetimes[known], light[y, x][known]
-    limits = choose_limits(values, light, look.low, look.high)
-    pixels = paint(values, limits, look.colours, np.nan_to_num(weight) if look.weighted else None)
-    return Picture(pixels, "samples", light.shape)
+    limits = choose_limits(values, light, *look.ranges.get("lifetime", (None, None)))
+    pixels = paint(values, limits, look.colours, np.nan_to_num(weight) if look.shading else None)
+    return Picture(pixels, {"layer": "samples", "shape": light.shape})
 
 
 def _overlay(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
@@ -126,34 +131,15 @@ def _overlay(shown: Shown, frame: StoredFrame, look: Look) -> Picture:
     # The camera is sampled and blurred as the array is, so that only a misplacement shows as colour.
     count, spad, seen = (cv2.GaussianBlur(plane, (0, 0), 0.8 * across, sigmaY=0.8 * down) for plane in planes)
     green, magenta = (stretched(part / np.maximum(count, 1e-9)) for part in (spad, seen))
-    return Picture(cv2.merge([magenta, green, magenta]), "overlay", camera.shape)
+    return Picture(cv2.merge([magenta, green, magenta]), {"layer": "overlay", "shape": camera.shape})
 
 
-def _grey(image: np.ndarray, layer: str, shrink: int, **facts: Any) -> Picture:
-    small = _shrunk(image, shrink)
-    limits = grey_limits(small)
-    return Picture(
-        stretched(small, limits), layer, image.shape, facts | {"histogram": _histogram(small, limits)}
-    )
-
-
-def _photons(frame: StoredFrame) -> Picture:
-    """The first shot's counts, widened by ``stretch`` so that paired columns keep the specimen's shape."""
-    photons, results = frame.cubes[0].counts.sum(axis=-1, dtype=np.float32), frame.run.results
-    layout = results.registrations[0].layout if results else frame.run.info.settings["spad"]["layout"]
-    down, across = np.floor_divide(field_shape(layout, photons.shape), photons.shape).tolist()
-    limits = grey_limits(cv2.medianBlur(photons, 3))  # without the hot pixels
-    pixels = stretched(photons, limits).repeat(down, axis=0).repeat(across, axis=1)
-    return Picture(
-        pixels, "spad", pixels.shape, {"stretch": (down, across), "histogram": _histogram(photons, limits)}
-    )
-
-
-def _histogram(image: np.ndarray, limits: Limits, weights: np.ndarray | None = None) -> dict[str, Any]:
+def _histogram(image: np.ndarray, limits: Limits, weight: np.ndarray | None) -> dict[str, Any]:
+    """Pixels count by their brightness on the screen."""
     margin = (limits[1] - limits[0]) / 4
-    reach = limits[0] - margin, limits[1] + margin
-    counts, _ = np.histogram(thinned(image).astype(float), _HISTOGRAM_BINS, reach, weights=weights)
-    return {"from": reach[0], "to": reach[1], "counts": np.rint(10 * counts).astype(int).tolist()}
+    span, weights = (limits[0] - margin, limits[1] + margin), None if weight is None else thinned(weight) ** 2
+    counts, _ = np.histogram(thinned(image).astype(float), _HISTOGRAM_BINS, span, weights=weights)
+    return {"from": span[0], "to": span[1], "counts": np.rint(10 * counts).astype(int).tolist()}
 
 
 def _shrunk(image: np.ndarray, shrink: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The viewer as a process: on loopback, and behind the daemon for the CPU."""
 
 import os
+import re
 import socket
 import sys
 import threading
@@ -8,10 +9,10 @@ import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 
-import cv2
 import uvicorn
 
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.threads import tune_for_streaming
 from flimfuse.rig.children import VIEWER_AT, give_way, when_parent_ends
 from flimfuse.viewer.routes import make_app
 from flimfuse.viewer.source import Source
@@ -19,22 +20,17 @@ from flimfuse.viewer.source import Source
 
 def serve(
     source: Source,
-    port: int,
+    port: int | None,
     say: Callable[[str], object],
     *,
     browser: bool = True,
     parent: int | None = None,
 ) -> None:
     """Serve the page until Ctrl-C, or until the process ``parent`` ends."""
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise FlimfuseError(
-            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another."
-        ) from None
+    listener = _listener(port, source.driver.address if source.driver else "")
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms
     config = uvicorn.Config(
-        make_app(source),
+        make_app(source, ends_with_daemon=bool(parent and source.driver)),
         log_level="warning",
         lifespan="off",
         ws="none",
@@ -51,9 +47,21 @@ def serve(
         opening.start()
         opening.join(1.0)
     give_way()
-    cv2.setNumThreads(1)
+    tune_for_streaming()
     with listener, suppress(KeyboardInterrupt):
         server.run([listener])
+
+
+def _listener(port: int | None, daemon: str) -> socket.socket:
+    """By default, the port after the daemon's, where an open page finds the viewer after a restart."""
+    if port is None and (daemons := re.search(r":(\d+)$", daemon)):
+        with suppress(OSError, OverflowError):  # another viewer has it
+            return socket.create_server(("127.0.0.1", int(daemons[1]) + 1))
+    try:
+        return socket.create_server(("127.0.0.1", port or 0))
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise FlimfuseError(f"Cannot listen on port {port}: {reason}. Choose another.") from None
 
 
 def _has_display() -> bool:

@@ -1,134 +1,104 @@
-"""The run on show: one that was named, or the daemon's latest."""
+"""The runs that a page may show: the one that was named, those beside it, and the daemon's."""
 
 import threading
-from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flimfuse.acquisition.client import Client
-from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.request import pixel_size_um, unit_of
-from flimfuse.export.stacks import Stacks
-from flimfuse.storage.run.reader import StoredFrame, open_run
+from cachetools import LRUCache
 
-if TYPE_CHECKING:
-    from flimfuse.runs.inspection import Inspection
+from flimfuse.core.errors import FlimfuseError, describe
+from flimfuse.core.messages import Status
+from flimfuse.runs.manage_listing import list_runs
+from flimfuse.storage.run.journal import JOURNAL
+from flimfuse.viewer import description
+from flimfuse.viewer.driving import Driver
+from flimfuse.viewer.shown import Gone, Shown, is_missing
 
-_INSPECTIONS_KEPT = 2
-_SEARCHED_FOR_A_RESULT = 2000
-_STATUS_TIMEOUT_S = 2.0
-
-
-class Shown:
-    """An open run, for any number of threads. It only ever reads, and takes no lock on the run."""
-
-    def __init__(self, path: Path) -> None:
-        self.run = open_run(path.expanduser().absolute())
-        self.stacks = Stacks(self.run)
-        self.key = str(self.run.path)
-        self.analysing = threading.Lock()
-        self.means: dict[tuple, Any] = {}
-        self._lock = threading.Lock()
-        self._inspections: OrderedDict[tuple[str | None, int], Inspection] = OrderedDict()
-
-    def refresh(self) -> None:
-        with self._lock:
-            self.run.refresh()
-            self.stacks.take_in()
-
-    def __len__(self) -> int:
-        return len(self.stacks)
-
-    def frame(self, index: int) -> StoredFrame:
-        if index not in self.stacks:
-            raise FlimfuseError(f"There is no frame {index}.")
-        return self.run[index]
-
-    def newest(self) -> int:
-        """The latest frame with a result, or else the latest; -1 with none."""
-        recent = self.run.frames[max(0, len(self) - _SEARCHED_FOR_A_RESULT) : len(self)]
-        return next((f.index for f in reversed(recent) if self.run[f.index].processed), self.last())
-
-    def last(self) -> int:
-        """The number of the latest frame; -1 with none."""
-        return self.run.frames[len(self) - 1].index if len(self) else -1
-
-    def inspect(self, index: int) -> "Inspection":
-        """A frame's samples and decays, kept while it is on show. Call it while holding ``analysing``."""
-        from flimfuse.runs.inspection import Inspection
-
-        key = self.run.results.name if self.run.results else None, index
-        if key not in self._inspections:
-            self._inspections[key] = Inspection(self.frame(index))
-            if len(self._inspections) > _INSPECTIONS_KEPT:
-                self._inspections.popitem(last=False)
-        return self._inspections[key]
-
-    def describe(self) -> dict[str, Any]:
-        run, results = self.run, self.run.results
-        with self._lock:
-            sizes, version = self.stacks.sizes._asdict(), run.journal.offset
-        return {
-            "key": self.key,
-            "name": run.path.name,
-            "version": version,
-            "simulated": run.info.simulated,
-            "withheld": run.info.withheld if results is None else None,
-            "frames": len(self),
-            "dropped": sum(drop.count for drop in run.dropped),
-            "ended": run.ended is not None,
-            "sizes": sizes,
-            "interval_s": run.info.interval_s,
-            "has_photons": "spad" in run.info.streams,
-            "has_camera": "camera" in run.info.streams,
-            "caveat": results and results.caveat,
-            "results": results and results.name,
-            "maps": {name: unit_of(name) for name in results.outputs} if results else {},
-            "pixel_um": results and pixel_size_um(results.registrations[0]),
-        }
+_RUNS_KEPT_OPEN = 4
 
 
 class Source:
-    """A named run stays on show until the daemon, if there is one, starts another."""
+    """Each page says which run it shows, so pages do not disturb each other.
 
-    def __init__(self, path: Path | None, address: str | None, keys: Path | None = None) -> None:
-        self.shown = Shown(path) if path else None
-        self.client = Client(address, keys) if address else None
-        self._watcher = Client(address, keys, _STATUS_TIMEOUT_S) if address else None
-        self._latest: str | None = None
-        self._named = path is not None
+    One that has chosen none gets the named run, until the daemon, if there is one, starts another.
+    """
+
+    def __init__(self, path: Path | None, driver: Driver | None) -> None:
+        self.driver = driver
+        self._open: LRUCache[str, Shown] = LRUCache(_RUNS_KEPT_OPEN)
         self._lock = threading.Lock()
+        self._named: str | None = None
+        self._folders: dict[Path, None] = {}
+        self._daemons_runs: list[str] | None = None
+        if path:
+            shown = Shown(path)
+            self._named, self._open[shown.key], self._folders[Path(shown.key).parent] = shown.key, shown, None
 
-    def state(self) -> dict[str, Any]:
-        """All that the page's controls show. Trouble with the daemon or the run is part of it."""
-        state: dict[str, Any] = {"connected": self.client is not None, "daemon": None, "problem": None}
+    @contextmanager
+    def reading(self, key: str) -> Iterator[Shown]:
+        """A preview is deleted file by file, as it goes and when the next run starts. That is no error."""
+        listed = Path(key).parent in self._folders
+        if not (listed or key in (self._daemons_runs or ())):
+            raise Gone("That run is no longer there.")
         try:
-            if self._watcher:
-                status = self._watcher.status()
+            with self._lock:
+                if key not in self._open or self._open[key].replaced:
+                    self._open[key] = Shown(Path(key))
+                shown = self._open[key]
+            yield shown
+        except (FlimfuseError, OSError) as error:
+            if not listed and (is_missing(error) or not (Path(key) / JOURNAL).exists()):
+                raise Gone("A preview keeps only its latest frames.") from None
+            if not Path(key).exists():
+                remote = " A daemon's images show only where its folder can be read." if self.driver else ""
+                raise FlimfuseError(f"{key} is not there.{remote}") from None
+            raise
+
+    def runs(self) -> list[dict[str, Any]]:
+        """Newest first."""
+        found = [run for folder in list(self._folders) if folder.is_dir() for run in list_runs(folder)]
+        return [vars(run) | {"path": str(run.path), "name": run.path.name} for run in reversed(found)]
+
+    def state(self, chosen: str | None, last: str | None) -> dict[str, Any]:
+        """All that a page's controls show. Trouble with the daemon or the run is part of it.
+
+        ``last`` is the run that the page has been showing, which stays if a new daemon has none yet.
+        """
+        state: dict[str, Any] = {"connected": bool(self.driver), "daemon": None, "run": None, "problem": None}
+        latest = None
+        try:
+            if self.driver:
+                self._learn(status := self.driver.status())
                 latest = status.runs[-1] if status.runs else None
                 state["daemon"] = status.model_dump(exclude={"runs"}) | {
                     "run": latest and latest.model_dump()
                 }
-                self._follow(latest.path if latest else None)
+                state["daemon"]["backlog"] = sum(run.backlog for run in status.runs if run.state != "closed")
+                state["daemon"]["plan"] = (
+                    self._preview_plan(latest.path) if latest and latest.preview else None
+                )
         except FlimfuseError as error:
             state["problem"] = str(error)
-        shown = self.shown
+        key = chosen or self._named or (latest.path if latest else last)
         try:
-            if shown is not None:
+            with suppress(Gone), self.reading(key or "") as shown:
                 shown.refresh()
-        except OSError as error:
-            state["problem"] = state["problem"] or f"The run can no longer be read: {error.strerror}."
-        return state | {"run": None if shown is None else shown.describe()}
+                state["run"] = description.describe(shown)
+        except (FlimfuseError, OSError) as error:
+            state["problem"] = state["problem"] or describe(error)
+        return state
 
-    def _follow(self, path: str | None) -> None:
+    def _learn(self, status: Status) -> None:
+        paths = [run.path for run in status.runs]
         with self._lock:
-            if self._named:
-                self._latest, self._named = path, False
-            if path and path != self._latest:
-                try:
-                    self.shown = Shown(Path(path))
-                except FlimfuseError as error:
-                    raise FlimfuseError(
-                        f"{error} Images show only where the daemon's folder can be read."
-                    ) from None
-                self._latest = path
+            if self._daemons_runs is not None and paths and paths[-1] not in self._daemons_runs:
+                self._named = None
+            self._daemons_runs = paths
+            self._folders |= {Path(status.data_folder): None} if status.data_folder else {}
+
+    def _preview_plan(self, key: str) -> dict[str, Any] | None:
+        with suppress(FlimfuseError, OSError), self.reading(key) as shown:
+            return shown.plan
+        return None

@@ -14,15 +14,16 @@ import flimfuse
 from flimfuse import FlimfuseError
 from flimfuse.cli import app
 from flimfuse.core.job import Calibrations
-from flimfuse.processing.analysis.regions import Regions, drawn_regions
+from flimfuse.processing.analysis.regions import drawn_regions
 from flimfuse.rig.doctor import examine
 from flimfuse.rig.wiring import open_rig
 from flimfuse.storage.run.records import Event
 from flimfuse.storage.run.space import free_gb
 from flimfuse.storage.run.writer import RunWriter
-from flimfuse.viewer.driving import keep_regions
+from flimfuse.viewer.description import describe
 from flimfuse.viewer.layers import Look, draw
-from flimfuse.viewer.source import Shown
+from flimfuse.viewer.regions import Edit, edit_regions
+from flimfuse.viewer.shown import Shown
 
 REGIONS = {"regions": [{"name": "µ", "corners": [[1, 1], [1, 9], [9, 9]]}]}
 
@@ -163,10 +164,10 @@ def test_a_packed_run_opens_views_and_exports_as_it_is(run, tmp_path, format):
     assert (tmp_path / "packed.csv").read_bytes() == (tmp_path / "folder.csv").read_bytes()
     packed, folder = Shown(file), Shown(run.path)
     packed.refresh()
-    assert packed.describe()["name"] == file.name
+    assert describe(packed)["name"] == file.name
     np.testing.assert_array_equal(draw(packed, 1, Look()).pixels, draw(folder, 1, Look()).pixels)
     assert_same(flimfuse.copy_frames(file, tmp_path / "part", 1), run[1:])
-    for change in (flimfuse.process_run, lambda _: keep_regions(packed.run, Regions(regions=()))):
+    for change in (flimfuse.process_run, lambda _: edit_regions(packed.run, (Edit(),))):
         with pytest.raises(FlimfuseError, match="is packed"):
             change(file)
 

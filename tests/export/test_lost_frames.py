@@ -16,7 +16,7 @@ from flimfuse.storage.run import pyramids
 from flimfuse.storage.run.journal import JOURNAL
 from flimfuse.storage.run.records import Burst, BurstEnd, Exposure
 from flimfuse.storage.run.writer import RunWriter
-from flimfuse.viewer.source import Shown
+from flimfuse.viewer.shown import Shown
 
 
 def test_the_other_frames_keep_their_numbers(tmp_path, monkeypatch):

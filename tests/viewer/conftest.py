@@ -1,46 +1,39 @@
+import json
 import shutil
 from contextlib import contextmanager
 
 import pytest
-from rigs import child
+from browsers import chromium
+from rigs import child, recorded
 
+import flimfuse
 from flimfuse.rig.children import VIEWER_AT
-
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not found:
-        pytest.skip("needs Chromium on PATH")
-    sync_api.expect.set_options(timeout=40_000)
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=FLAGS)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
-def page(browser):
-    """A laptop's window. A script error, or a request that leaves loopback, fails the test."""
-    context = browser.new_context(viewport={"width": 1366, "height": 700})
-    page, problems = context.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error.stack))
-    page.on(
+def new_page(browser):
+    """Opens tabs on a small screen. A script error, or a request that leaves loopback, fails the test."""
+    context, problems = browser.new_context(viewport={"width": 1280, "height": 720}), []
+    context.on("weberror", lambda error: problems.append(error.error.stack))
+    context.on(
         "request",
         lambda r: r.url.startswith(("http://127.0.0.1:", "blob:", "data:")) or problems.append(r.url),
     )
-    page.on("response", lambda r: r.status < 500 or problems.append(f"{r.status} {r.url}"))
-    yield page
+    context.on("response", lambda r: r.status < 500 or problems.append(f"{r.status} {r.url}"))
+    yield context.new_page
     context.close()
     assert not problems
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +48,35 @@ def viewer(tmp_path_factory):
         assert "Traceback" not in log.read_text(encoding="utf-8")
 
     return start
+
+
+@pytest.fixture(scope="session")
+def film(tmp_path_factory):
+    """Six frames of cells with a FRET map. It is not to be changed: ``copied`` is."""
+    run = recorded(tmp_path_factory.mktemp("runs"), {"frames": 6}, "film", simulation__scene="fret-cells")
+    return flimfuse.process_run(run.path, "live", method="global", maps=("fret_efficiency",))
+
+
+@pytest.fixture
+def beside(film, request):
+    """A path for this test's own run, in the folder that the viewer shows."""
+    path = film.path.with_name(request.node.name[5:40])
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def copied(film, beside):
+    return flimfuse.open_run(shutil.copytree(film.path, beside))
+
+
+@pytest.fixture(scope="session")
+def show(viewer, film):
+    """Opens a run of the film's folder in a page, as choosing it from the list does."""
+    with viewer(film.path) as address:
+
+        def opened(page, path):
+            page.add_init_script(f"sessionStorage.run ??= {json.dumps(json.dumps(str(path)))}")
+            page.goto(address)
+
+        yield opened

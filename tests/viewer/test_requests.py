@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import os
+import shutil
 import socket
 from urllib.parse import urlencode, urlsplit
 
@@ -11,8 +13,10 @@ import pytest
 from rigs import flimfuse_command, recorded, rig_settings, serving
 
 import flimfuse
+from flimfuse.core.parallel import THREADS
 from flimfuse.plotting.painting import colour_table
 from flimfuse.rig.wiring import open_rig
+from flimfuse.viewer import pacing
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +31,11 @@ def served(viewer, tmp_path_factory):
         yield urlsplit(address).netloc, run, client
 
 
-def ask(served, name, body, **headers):
-    host, run, _ = served
+def ask(served, name, body, run=None, **headers):
+    host, run = served[0], run or served[1].path
     connection = http.client.HTTPConnection(host)
     headers = {"Content-Type": "application/json"} | {k.replace("_", "-"): v for k, v in headers.items()}
-    connection.request("POST", f"/api/{name}?{urlencode({'run': run.path})}", json.dumps(body), headers)
+    connection.request("POST", f"/api/{name}?{urlencode({'run': run})}", json.dumps(body), headers)
     with connection.getresponse() as response:
         return response.status, response.read()
 
@@ -62,11 +66,12 @@ def test_other_pages_can_neither_drive_nor_read(served, headers):
         ("order", {"action": "acquire", "name": "../up"}, "plain file name"),
         ("order", {"action": "acquire", "plan": {"preset": "none"}}, "no preset"),
         ("picture", {"frame": 2}, "no frame 2"),
-        ("picture", {"look": {"layer": "../camera"}}, "have no"),
-        ("picture", {"look": {"low": 3, "high": 1}}, "must rise"),
+        ("point", {"frame": 0, "y": 0, "x": 0, "layer": "../camera"}, "have no"),
+        ("export", {"ending": ".png", "view": {"low": 3, "high": 1}}, "must rise"),
+        ("plan-file", {"name": "mine.yaml", "text": "[1"}, "mine.yaml is neither YAML nor JSON"),
         ("point", {"frame": 0, "y": float("nan"), "x": 0}, "finite"),
-        ("keep-regions", {"regions": [{"name": "a", "corners": [[0, 0]]}]}, "corners"),
-        ("register", {"camera": [], "spad": []}, "of this daemon"),
+        ("regions", {"edits": [{"after": {"name": "a", "corners": [[0, 0]]}}]}, "corners"),
+        ("register", {"frame": 0, "camera": [], "spad": []}, "of this daemon"),
         ("export", {"ending": "/../x.png"}, "no export"),
     ],
 )
@@ -76,8 +81,22 @@ def test_a_bad_request_gets_its_reason(served, name, body, words):
     assert words in json.loads(answer)["error"]
 
 
+def test_only_runs_in_the_folder_are_shown(served, tmp_path):
+    elsewhere = shutil.copytree(served[1].path, tmp_path / "run")
+    beside = shutil.copytree(elsewhere, served[1].path.with_name("beside"))
+    roundabout = served[1].path.parent / os.path.relpath(elsewhere, served[1].path.parent)
+    answers = [ask(served, "load", {"frame": 0}, run)[0] for run in (beside, elsewhere, roundabout)]
+    assert answers == [200, 409, 409]
+
+
+def test_a_page_rests_so_long_that_it_takes_little_from_busy_workers():
+    requests = "picture", "point", "figures", "courses", "cells", "phasor", "load"
+    cores = sum(0.02 / (0.02 + pacing.rest_s(request, 0.02, behind=True)) for request in requests)
+    assert cores / THREADS <= 0.0601
+
+
 def test_a_pixel_has_the_colour_of_its_lifetime(served):
-    look = {"low": 1.0, "high": 3.0, "weighted": False}
+    look = {"ranges": {"lifetime": [1.0, 3.0]}, "shading": False}
     _, png = ask(served, "picture", {"frame": 1, "look": look, "lossless": True})
     levels = np.rint((served[1][1].lifetime.clip(1, 3) - 1) * 255 / 2).astype(int)
     shown = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]

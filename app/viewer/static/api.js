@@ -1,33 +1,33 @@
 // Requests to the viewer's process.
 
-import { state } from "./state.js";
+/** The viewer does not answer. */
+export class Lost extends Error {}
 
-/** An answer that is about a run which is no longer on show. */
-export class Stale extends Error {}
+/** The run that was asked about is no longer there. */
+export class Gone extends Error {}
 
-export async function request(name, body = {}) {
-  const key = state.run?.key;
-  const response = await fetch(`api/${name}?${new URLSearchParams({ run: key ?? "" })}`, {
+export async function request(name, body = {}, run = "", signal = null) {
+  const lost = (error) => {
+    throw signal?.aborted ? error : new Lost("The viewer does not answer.");
+  };
+  const response = await fetch(`api/${name}?${new URLSearchParams({ run })}`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
-  }).catch(() => {
-    throw new Error("The viewer has ended. Start it again with flimfuse view.");
-  });
-  const general = ["state", "order", "colours"].includes(name);
-  if (response.status === 409 || (!general && key !== state.run?.key)) throw new Stale("That run is no longer on show.");
-  if (!response.ok) {
-    const refusal = await response.json().catch(() => ({ error: `The viewer failed (${response.status}).` }));
-    throw new Error(refusal.error);
-  }
-  return response;
+    signal,
+  }).catch(lost);
+  const content = await response.blob().catch(lost);
+  if (response.ok) return { content, headers: response.headers, restMs: +response.headers.get("X-Rest-Ms") };
+  const isJson = content.type === "application/json";
+  const reason = isJson ? JSON.parse(await content.text()).error : `The viewer failed (${response.status}).`;
+  throw new (response.status === 409 ? Gone : Error)(reason);
 }
 
-export const ask = async (name, body) => (await request(name, body)).json();
+export const ask = async (...question) => JSON.parse(await (await request(...question)).content.text());
 
-/** A picture and its facts, or null if there is no newer frame yet. */
-export async function askPicture(wanted) {
-  const response = await request("picture", wanted);
-  if (response.status === 204) return null;
-  return { facts: JSON.parse(response.headers.get("X-Facts")), bitmap: await createImageBitmap(await response.blob()) };
+/** A picture with its facts, or null if the frame is still that of `wanted.after`. */
+export async function askPicture(wanted, run, signal) {
+  const { content, headers, restMs } = await request("picture", wanted, run, signal);
+  if (!headers.has("X-Facts")) return null;
+  return { facts: JSON.parse(headers.get("X-Facts")), bitmap: content.size ? await createImageBitmap(content) : null, restMs };
 }

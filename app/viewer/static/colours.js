@@ -1,71 +1,66 @@
-// The colour map, its limits, and the colour bar.
+// The colour bar, its controls, and the histogram of the picture on show.
 
 import { ask } from "./api.js";
-import { $, element, press, toast } from "./dom.js";
-import { roundNumbers } from "./plot.js";
-import { emit, on, state } from "./state.js";
+import { $, fill, html, labelFrame, pressIf, showIf, tabs, toast } from "./dom.js";
+import { paint, Plot, roundNumbers } from "./plot.js";
+import { rangeOf, setRange } from "./ranges.js";
+import { computed, derived, effect } from "./signals.js";
+import { facts, run, view } from "./state.js";
 
 const tables = await ask("colours");
-const chosen = new Map(); // by layer: { low, high, auto }
-let drawn = "";
 
-const layer = () => (state.look.layer === "wipe" ? "lifetime" : state.look.layer);
+/** How the picture's values become colours; null if they do not, as in the overlay. */
+const scale = derived(() => {
+  const { limits, layer, unit, label, grey, shaded } = facts.value ?? {};
+  const stops = grey ? ["#000", "#fff"] : tables[view.colours.value].map((rgb) => `rgb(${rgb})`);
+  return limits ? { limits, layer, unit, label, grey, shaded, stops } : null;
+});
 
-export function limits(name = layer()) {
-  const { low, high } = chosen.get(name) ?? {};
-  return { low, high };
+fill("colour-bar", () => {
+  if (!scale.value) return "";
+  const { limits: [low, high], unit, stops } = scale.value;
+  const tick = ([value, text]) => html`<li .style=${`bottom: ${(100 * (value - low)) / (high - low)}%`}>${text}</li>`;
+  return html`<span id="unit">${unit || "\u00a0"}</span><div>
+    <i id="gradient" .style=${`background: linear-gradient(to top, ${stops})`}></i>
+    <ol id="ticks">${roundNumbers(low, high, 7).map(tick)}</ol></div>`;
+});
+
+function showEnds() {
+  ["low", "high"].forEach((id, end) => {
+    const value = scale.value?.limits[end];
+    if ($(id) !== document.activeElement) $(id).value = value == null ? "" : +value.toPrecision(4);
+  });
 }
-
-/** The colour map's stops, from low to high, as CSS colours. */
-export const stops = () => tables[state.look.colours].map((rgb) => `rgb(${rgb})`);
-
-/** Automatic limits hold still until the image has clearly left them, so that colours compare between frames. */
-function settle({ layer: name, limits: used, usual }) {
-  const now = chosen.get(name);
-  if (!now) return chosen.set(name, { low: used[0], high: used[1], auto: true });
-  const shift = Math.max(Math.abs(usual[0] - now.low), Math.abs(usual[1] - now.high));
-  if (!now.auto || state.place || shift < 0.3 * (now.high - now.low)) return;
-  chosen.set(name, { low: usual[0], high: usual[1], auto: true });
-  emit("look");
-}
-
-function draw() {
-  const facts = state.facts;
-  $("colour-bar").classList.toggle("unused", !facts?.limits);
-  for (const id of ["low", "high", "auto"]) $(id).disabled = !facts?.limits;
-  if (!facts?.limits) return;
-  if (!facts.note) settle(facts);
-  const [low, high] = facts.limits;
-  const auto = chosen.get(facts.layer)?.auto ?? true;
-  const wanted = String([low, high, auto, facts.layer, state.look.colours]);
-  if (wanted === drawn) return;
-  drawn = wanted;
-  $("unit").textContent = state.run.maps[facts.layer] || "\u00a0";
-  $("gradient").style.background = `linear-gradient(to top, ${stops()})`;
-  $("ticks").replaceChildren(...roundNumbers(low, high, 7).map(([value, text]) => {
-    const tick = element("li", {}, text);
-    tick.style.bottom = `${(100 * (value - low)) / (high - low)}%`;
-    return tick;
-  }));
-  $("low").value = +low.toPrecision(3);
-  $("high").value = +high.toPrecision(3);
-  press($("auto"), auto);
-}
-
+effect(showEnds);
 $("low").onchange = $("high").onchange = () => {
   const [low, high] = [$("low").valueAsNumber, $("high").valueAsNumber];
-  if (!(low < high)) return toast("The colour bar's lower end must be below its upper end.");
-  chosen.set(layer(), { low, high, auto: false });
-  emit("look");
+  if (low < high) return setRange(scale.value.layer, { low, high, auto: false });
+  toast("The colour bar's lower end must be below its upper end.");
 };
-$("auto").onclick = () => {
-  chosen.delete(layer());
-  emit("look");
-};
-$("colours").append(...Object.keys(tables).map((name) => element("option", {}, name)));
-$("colours").onchange = $("weighted").onchange = () => {
-  Object.assign(state.look, { colours: $("colours").value, weighted: $("weighted").checked });
-  emit("look");
-};
-on("picture run", draw);
-on("run", () => chosen.forEach(({ auto }, name) => auto && chosen.delete(name)));
+$("auto").onclick = () => setRange(scale.value.layer, null);
+pressIf("auto", () => rangeOf(scale.value?.layer)?.auto ?? true);
+showIf("range", () => scale.value);
+
+fill("colours", () => Object.keys(tables).map((name) => html`<option .selected=${name === view.colours.value}>${name}</option>`));
+$("colours").onchange = ({ target }) => (view.colours.value = target.value);
+showIf("colours", () => !scale.value?.grey);
+effect(() => void ($("shading").checked = view.shading.value));
+$("shading").onchange = ({ target }) => (view.shading.value = target.checked);
+showIf("shading-field", () => scale.value?.shaded);
+
+export const pane = computed(() => (run.value?.has_phasors ? view.pane.value : "histogram"));
+tabs("spread", view.pane, pane);
+showIf("phasor-tab", () => run.value?.has_phasors);
+showIf("histogram-pane", () => pane.value === "histogram");
+showIf("histogram-frame", () => pane.value === "histogram");
+labelFrame("histogram-frame", () => (facts.value?.histogram ? facts.value.frame : null));
+
+paint("histogram", (canvas) => {
+  if (!facts.value?.histogram) return;
+  const [{ from, to, counts }, { limits, unit, label, grey, stops }] = [facts.value.histogram, scale.value];
+  const plot = new Plot(canvas, { x: [from, to], y: [0, Math.max(...counts, 1)], xLabel: unit || label });
+  const colours = grey ? "#97a3b3" : plot.pen.createLinearGradient(plot.x(limits[0]), 0, plot.x(limits[1]), 0);
+  if (!grey) stops.forEach((colour, i) => colours.addColorStop(i / (stops.length - 1), colour));
+  const edges = counts.flatMap((_, i) => [i, i + 1]).map((i) => from + ((to - from) * i) / counts.length);
+  plot.band(edges, edges.map(() => 0), counts.flatMap((count) => [count, count]), colours);
+});

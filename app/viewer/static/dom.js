@@ -1,62 +1,73 @@
-// Making and finding elements. Text only ever goes in as text.
+// Finding and filling elements. Text only ever goes in as text.
+
+import { render } from "./lib-lit-html.js";
+import { effect, signal } from "./signals.js";
+
+export { html, svg } from "./lib-lit-html.js";
 
 export const $ = (id) => document.getElementById(id);
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+/** Keep an element's content as `template` gives it. Elements are reused, so no click is lost to a redraw. */
+export const fill = (id, template) => effect(() => void render(template(), $(id)));
+
+export const showIf = (id, condition) => effect(() => void $(id).toggleAttribute("hidden", !condition()));
+
+export const enableIf = (id, condition) => effect(() => void ($(id).disabled = !condition()));
+
+export const pressIf = (id, condition) => effect(() => $(id).setAttribute("aria-pressed", Boolean(condition())));
+
+/** An element that is hidden while it has nothing to say. */
+export function say(id, text) {
+  fill(id, () => text() || "");
+  showIf(id, text);
 }
 
-export function shape(tag, attributes, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+/** The label of the frame that a panel's numbers belong to. */
+export function labelFrame(id, frame) {
+  fill(id, () => (frame() == null ? "" : `frame ${frame()}`));
 }
 
-/** Show `text` in an element, or hide the element if there is none. */
-export function say(target, text) {
-  target.toggleAttribute("hidden", !text);
-  if (text && target.textContent !== text) target.textContent = text;
+/** A row of buttons, of which the one with the signal's value is down. */
+export function tabs(id, chosen, shown = chosen) {
+  $(id).addEventListener("click", ({ target }) => target.matches("button") && (chosen.value = target.value));
+  effect(() => {
+    for (const button of $(id).children) button.setAttribute("aria-pressed", button.value === shown.value);
+  });
 }
 
-export const press = (button, down) => button.setAttribute("aria-pressed", down);
-
-/** A row of buttons of which one is down. Returns the function that picks one by value. */
-export function tabs(row, picked) {
-  const pick = (value) => {
-    for (const button of row.children) press(button, button.value === value);
-    picked(value);
-  };
-  row.addEventListener("click", ({ target }) => target.matches("button") && pick(target.value));
-  return pick;
-}
-
-/** Follow a pressed pointer until it is released. */
+/** Follow a pressed pointer until it is released, or taken away: `released` then gets null. */
 export function drag(event, moved, released = () => {}) {
   const watch = new AbortController();
   const options = { signal: watch.signal };
-  addEventListener("pointermove", moved, options);
-  addEventListener("pointercancel", () => watch.abort(), options);
-  addEventListener("pointerup", (last) => {
+  let far = false;
+  const end = (last) => {
     watch.abort();
-    released(last, Math.hypot(last.clientX - event.clientX, last.clientY - event.clientY) > 4);
+    released(last.type === "pointerup" ? last : null, far);
+  };
+  addEventListener("pointermove", (now) => {
+    far ||= Math.hypot(now.clientX - event.clientX, now.clientY - event.clientY) > 4;
+    if (far) moved(now);
   }, options);
+  addEventListener("pointercancel", end, options);
+  addEventListener("pointerup", end, options);
 }
 
+/** Whether a key is meant for a field or a dialog, and not for the picture. */
+export const typing = ({ target }) => Boolean(target.closest("input, select, dialog"));
+
+// A double click on a button is one click: the second would hit whatever the first has put in its place.
+addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button:not(.repeats)")) return;
+  event.stopPropagation();
+  event.preventDefault();
+}, { capture: true });
+
+const toasted = signal("");
 let toastTimer;
+say("toast", () => toasted.value);
+
 export function toast(text, seconds = 8) {
-  say($("toast"), text);
+  toasted.value = text;
   clearTimeout(toastTimer);
-  if (seconds) toastTimer = setTimeout(() => say($("toast"), ""), 1000 * seconds);
+  if (seconds) toastTimer = setTimeout(() => (toasted.value = ""), 1000 * seconds);
 }
-
-export const fixed = (value, digits = 2) => (value == null ? "–" : value.toFixed(digits));
-
-export function withError(value, error) {
-  const digits = error != null && error < 0.02 ? 3 : 2;
-  return fixed(value, digits) + (value == null || error == null ? "" : ` ± ${fixed(error, digits)}`);
-}
-
-export const percent = (share) => `${fixed(100 * share, share > 0 && share < 0.1 ? 1 : 0)}%`;

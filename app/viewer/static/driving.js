@@ -1,61 +1,49 @@
-// Starting and stopping the rig.
+// Starting, marking and stopping a run.
 
-import { ask } from "./api.js";
-import { $, press, toast } from "./dom.js";
-import { emit, on, state } from "./state.js";
+import { $, enableIf, fill, pressIf, showIf, toast } from "./dom.js";
+import { order, previewing, recording } from "./orders.js";
+import { OF_PREVIEW, plan } from "./plan.js";
+import { computed } from "./signals.js";
+import { daemon, status, view } from "./state.js";
+import { openRun } from "./status.js";
 
-let waiting = false;
+const paused = computed(() => daemon.value?.run?.state === "paused");
 
-const number = (id) => ($(id).value === "" ? null : $(id).valueAsNumber);
-const underWay = () => ["recording", "paused"].includes(state.daemon?.run?.state);
-const previewing = () => underWay() && state.daemon.run.preview;
-
-async function order(body) {
-  waiting = true;
-  show();
-  await ask("order", body).catch((error) => toast(error.message, 12));
-  waiting = false;
-  emit("ordered");
+async function acquire(preview, action = "acquire") {
+  try {
+    const name = preview ? null : $("name").value.trim();
+    if (await order({ action, plan: plan(preview), name })) openRun(null);
+  } catch (error) {
+    toast(error.message);
+  }
 }
 
-function acquire(preview) {
-  const plan = {
-    frames: preview ? null : number("frames"),
-    fps: number("fps"),
-    exposure_ms: number("exposure"),
-    preset: $("preset").value || null,
-    double_scan: $("double-scan").checked,
-    preview,
-  };
-  return order({ action: "acquire", plan, name: preview ? null : $("name").value.trim() });
-}
+showIf("driving", () => status.value.connected);
+showIf("setup", () => status.value.connected && view.setup.value);
+pressIf("set-up", () => view.setup.value);
+$("set-up").onclick = () => (view.setup.value = !view.setup.value);
 
-function show() {
-  const run = state.daemon?.run;
-  const away = waiting || !state.daemon;
-  const recording = underWay() && !run.preview;
-  $("driving").hidden = !state.connected;
-  $("preview").disabled = $("record").disabled = away || recording;
-  $("pause").disabled = away || !underWay();
-  $("stop").disabled = away || !(underWay() || run?.state === "processing");
-  $("stop").title = run?.state === "processing" ? "Leave the backlog to flimfuse process" : "";
-  $("pause").textContent = run?.state === "paused" ? "Resume" : "Pause";
-  $("register").disabled = !state.facts || !state.run.has_photons;
-  press($("preview"), previewing());
-}
+for (const id of ["preview", "record"]) enableIf(id, () => daemon.value && !recording.value);
+for (const id of ["pause", "stop"]) enableIf(id, () => previewing.value || recording.value);
+pressIf("preview", () => previewing.value);
+fill("pause", () => (paused.value ? "Resume" : "Pause"));
+showIf("let-go", () => daemon.value?.backlog && !previewing.value && !recording.value);
 
-$("driving").onsubmit = (event) => {
-  event.preventDefault();
-  acquire(false);
-};
-// Enter in a field applies it to a preview, and must never start a recording.
-$("driving").onkeydown = (event) => {
-  if (event.key !== "Enter" || !event.target.matches("input")) return;
-  event.preventDefault();
-  event.target.blur();
-};
-$("preview").onclick = () => (previewing() ? order({ action: "stop" }) : $("driving").reportValidity() && acquire(true));
-$("pause").onclick = () => order({ action: state.daemon.run.state === "paused" ? "resume" : "pause" });
+$("preview").onclick = () => (previewing.value && !paused.value ? order({ action: "stop" }) : acquire(true));
+$("record").onclick = () => acquire(false);
 $("stop").onclick = () => order({ action: "stop" });
-for (const id of ["fps", "exposure", "preset", "double-scan"]) $(id).onchange = () => previewing() && acquire(true);
-on("status", show);
+$("let-go").onclick = () => order({ action: "let-go" });
+$("pause").onclick = () => (paused.value && previewing.value ? acquire(true) : order({ action: paused.value ? "resume" : "pause" }));
+for (const id of Object.keys(OF_PREVIEW)) $(id).addEventListener("change", () => previewing.value && acquire(true, "adjust"));
+
+// Enter applies a field, and never starts a recording.
+$("setup").onkeydown = ({ key, target }) => key === "Enter" && target.matches("input") && target.blur();
+
+enableIf("mark", () => recording.value);
+$("marking").onsubmit = async (event) => {
+  event.preventDefault();
+  const text = $("mark-text").value.trim() || "Mark";
+  if (!(await order({ action: "mark", text }))) return;
+  $("mark-text").value = "";
+  toast(`Marked “${text}”`, 3);
+};

@@ -1,74 +1,68 @@
-// The header: which run this is, and how the rig is doing.
+// The header: which run this is, how it stands, and how the rig is doing.
 
-import { ask } from "./api.js";
-import { $, element, fixed, percent, say } from "./dom.js";
-import { on, paced, state } from "./state.js";
+import { answered } from "./answers.js";
+import { $, fill, html, say, showIf } from "./dom.js";
+import { fixed, percent } from "./numbers.js";
+import { regionTrouble } from "./regions.js";
+import { computed, effect } from "./signals.js";
+import { daemon, facts, live, run, status, underWay } from "./state.js";
 
-const STATES = { recording: "Recording", paused: "Paused", processing: "Processing", closed: "Finished" };
-let load = {};
-let loadOf = null;
-let recent = []; // [time in ms, frames stored, pictures shown]
-let shown = 0;
+const { ofFrame: load } = answered("load", () => facts.value?.layer && { of: { ...facts.value, series: null } });
 
 const grade = (value, amber, red) => (value >= red ? "red" : value >= amber ? "amber" : "");
 
-function rates(run) {
-  recent = [...recent.filter(([time]) => time > performance.now() - 4000), [performance.now(), run.stored, shown]];
-  const [seconds, stored, pictures] = recent.at(-1).map((value, i) => (value - recent[0][i]) / (i ? 1 : 1000));
-  if (run.state !== "recording" || seconds < 1) return [run.recording_s ? run.stored / run.recording_s : null, null];
-  return [stored / seconds, pictures / seconds];
-}
-
 /** Each as [name, text, colour, explanation]. */
 function figures() {
-  const { daemon, run } = state;
-  const live = daemon?.run?.path === run?.key ? daemon?.run : null;
-  const [rate, display] = live ? rates(live) : [];
-  const dropped = live?.dropped ?? run?.dropped;
+  const [stored, rig, now, { frame, answer = {} }] = [run.value, daemon.value, live.value, load.value ?? {}];
+  const { photons, saturated, pile_up: pileUp } = answer;
   return [
-    run && ["Frames", `${live?.stored ?? run.frames}${live?.planned ? ` / ${live.planned}` : ""}`],
-    live && ["Rate", `${fixed(rate, 1)} /s`, "", display == null ? "" : `The page shows ${fixed(display, 1)} a second`],
-    live && ["Backlog", live.backlog, grade(live.backlog, 30, Infinity), "Frames that wait for a worker"],
-    run && ["Dropped", dropped, grade(dropped, 1, 1)],
-    live?.failed && ["Failed", live.failed, "red"],
-    daemon && ["Workers", daemon.workers, daemon.workers ? "" : "red"],
-    daemon && ["Disk left", `${fixed(daemon.free_gb, 0)} GB`, grade(-daemon.free_gb, -20, -5)],
-    "photons" in load && ["Photons", fixed(load.photons, 0), grade(-load.photons, -30, -5), "Median counts in a SPAD pixel"],
-    "saturated" in load && ["Saturated", percent(load.saturated), grade(load.saturated, 1e-4, 0.01), "Of the camera's pixels"],
-    "pile_up" in load && ["Pile-up", percent(load.pile_up), grade(load.pile_up, 0.3, 0.6), "Readouts with a photon, in bright SPAD pixels"],
+    stored && ["Frames", `${stored.frames}${now?.planned ? ` / ${now.planned}` : ""}`],
+    now && ["Rate", `${fixed(stored.rate, stored.rate < 1 ? 2 : 1)} /s`, "", "Of the latest frames, without pauses"],
+    now && ["Backlog", now.backlog, grade(now.backlog, 30, Infinity), "Frames that wait for a worker"],
+    stored && ["Dropped", stored.dropped ?? "unknown", grade(stored.dropped ?? 1, 1, 1)],
+    now?.failed && ["Failed", now.failed, "red"],
+    rig && ["Workers", rig.workers, rig.workers ? "" : "red"],
+    rig && ["Disk left", `${fixed(rig.free_gb, 0)} GB`, grade(-rig.free_gb, -20, -5)],
+    (photons ?? saturated) != null && ["In frame", frame, "of-frame"],
+    photons != null && ["Photons", fixed(photons, 0), grade(-photons, -30, -5), "Median counts in a SPAD pixel"],
+    saturated != null && ["Saturated", percent(saturated), grade(saturated, 1e-4, 0.01), "Of the camera's pixels"],
+    pileUp != null && ["Pile-up", percent(pileUp), grade(pileUp, 0.3, 0.6), "Readouts with a photon, in bright SPAD pixels"],
   ].filter(Boolean);
 }
 
-function badge() {
-  const live = state.daemon?.run;
-  if (!state.run) return "";
-  if (live?.path !== state.run.key) return state.run.results ? `Results ${state.run.results}` : "Raw data only";
-  if (live.preview) return live.state === "recording" ? "Preview: not kept" : "Preview stopped";
-  return STATES[live.state];
+fill("health", () => figures().map(([label, text, colour = "", title = ""]) =>
+  html`<div title=${title} class=${colour}><dt>${label}</dt><dd>${text}</dd></div>`));
+
+/** A state of `flimfuse runs`, as [text, colour]. */
+export function stateBadge(state) {
+  const colour = ["finished", "processing"].includes(state) ? "" : /paused|unprocessed|raw only/.test(state) ? "amber" : "red";
+  return [state[0].toUpperCase() + state.slice(1), colour];
 }
 
-function show() {
-  const { run, daemon } = state;
-  const name = !run ? "" : daemon?.run?.preview && daemon.run.path === run.key ? "Preview" : run.name;
-  say($("run-name"), name);
-  $("run-name").title = run?.key ?? "";
-  document.title = name ? `${name} · flimfuse` : "flimfuse";
-  $("simulated").hidden = !(run ?? daemon)?.simulated;
-  say($("run-state"), badge());
-  $("run-state").classList.toggle("red", badge() === "Recording");
-  $("health").replaceChildren(...figures().map(([label, text, className = "", title = ""]) =>
-    element("div", { title }, element("dt", {}, label), element("dd", { className }, text))));
-}
-
-const measureLoad = paced(async () => {
-  if (!state.facts || state.facts.frame === loadOf) return;
-  loadOf = state.facts.frame;
-  load = await ask("load", { frame: loadOf }).catch(() => load);
-}, 80);
-
-on("status", show);
-on("picture", () => {
-  shown++;
-  measureLoad();
+const badge = computed(() => {
+  const [stored, now] = [run.value, live.value];
+  if (status.value.lost) return ["No contact", "red"];
+  if (!stored) return [];
+  if (stored.preview) return [{ recording: "Preview: not kept", paused: "Preview paused" }[now?.state] ?? "Preview stopped", ""];
+  if (underWay(now)) return stateBadge(now.state);
+  return stateBadge(stored.writing && stored.state.endsWith("unprocessed") ? "processing" : stored.state);
 });
-on("run", () => ([load, loadOf, recent] = [{}, null, []]));
+say("run-state", () => badge.value[0]);
+effect(() => void ($("run-state").className = `badge ${badge.value[1] ?? ""}`));
+
+const name = computed(() => (run.value?.preview ? "Preview" : run.value?.name));
+say("run-name", () => name.value);
+effect(() => {
+  $("run-name").title = [run.value?.key, run.value?.results && `Results ${run.value.results}`].filter(Boolean).join("\n");
+  document.title = name.value ? `${name.value} · flimfuse` : "flimfuse";
+});
+showIf("simulated", () => (run.value ?? daemon.value)?.simulated);
+
+const problems = computed(() => {
+  const [{ trouble } = {}, { error, problem } = {}] = [run.value ?? undefined, live.value ?? undefined];
+  const idle = daemon.value?.workers === 0 && "No worker is connected, so frames get no results. Start one with: flimfuse worker";
+  const ofRig = error ?? problem;
+  return [status.value.problem, trouble, !trouble?.includes(ofRig) && ofRig, idle, regionTrouble.value].filter(Boolean);
+});
+say("problem", () => problems.value.join("\n"));
+say("caveat", () => run.value?.caveat);

@@ -1,98 +1,75 @@
-// Keeps the main picture up to date. It asks for one at a time, and for none while the page is hidden.
+// The picture on its stage, with its frame's label, its tabs, the wipe and the scale bar.
 
-import { askPicture, Stale } from "./api.js";
-import { $, fixed, say } from "./dom.js";
-import { limits } from "./colours.js";
+import { $, drag, fill, html, say, showIf } from "./dom.js";
+import { duration, fixed } from "./numbers.js";
+import { roundStep } from "./plot.js";
+import { derived, effect, remembered } from "./signals.js";
 import { showBitmap, Stage } from "./stage.js";
-import { emit, on, sleep, state } from "./state.js";
+import { daemon, facts, isRaw, picture, run, status, tab, view } from "./state.js";
 
-const SHORTEST_FRAME_MS = 60;
-const LARGE_PIXELS = 500_000;
-const REFITTED = ["wipe", "overlay"]; // these repeat a worker's fit, so a live stream of them rests in between
+export const stage = new Stage($("stage"), derived(() => picture.value?.facts.shape ?? [1, 1]), remembered("pose", null));
+$("fit").onclick = $("stage").ondblclick = () => stage.fit();
 
-export const stage = new Stage($("stage"));
-let outdated = true;
-let draft = false;
-let seen = {};
+effect(() => {
+  const [{ frame, layer } = {}, { bitmap, samples } = {}] = facts.value ? [facts.value, picture.value] : [];
+  if (bitmap) showBitmap($("image"), bitmap);
+  if (samples) showBitmap($("samples"), samples);
+  for (const id of ["samples", "wipe"]) $(id).hidden = !samples;
+  stage.world.hidden = !bitmap;
+  Object.assign($("stage").dataset, { frame: frame ?? "", layer: layer ?? "" });
+});
 
-/** Whether the picture on show is on the result's grid, where regions and samples have their places. */
-export const onGrid = () => Boolean(state.facts?.processed) && !["camera", "spad"].includes(state.facts.layer);
+fill("layers", () => run.value?.tabs.map(({ layer, label, hint }) => html`
+  <button value=${layer} title=${hint} aria-pressed=${layer === tab.value.layer} @click=${() => (view.layer.value = layer)}
+  >${label}</button>`));
 
-const growing = () => !state.run.ended || state.daemon?.run?.state === "processing";
+say("frame", () => {
+  const { frame, time_s: time, where } = facts.value ?? {};
+  if (frame == null) return "";
+  const [at, text] = run.value.marks.findLast(([at]) => at <= time) ?? [];
+  const since = text && `${duration(time - at)} after “${text}”`;
+  return [`Frame ${frame}`, run.value.sizes.time > 1 && duration(time), where, since].filter(Boolean).join(" · ");
+});
 
-function caption({ layer, note, quality }) {
-  if (note) return note;
-  if (layer === "camera") return "Raw camera frame";
-  if (layer === "spad") return "Raw SPAD photon counts";
+say("caption", () => {
+  const { layer, note, quality, exposures } = facts.value ?? {};
+  if (note || !layer) return note;
+  const which = exposures > 1 ? `: exposure ${Math.min(view.exposure.value + 1, exposures)} of ${exposures}` : "";
+  if (layer === "camera") return `Raw camera frame${which}`;
+  if (layer === "spad") return `Raw SPAD photon counts${which}`;
+  if (layer === "pooled") return `Frames pooled in each part of the picture: ${fixed(quality.pooled_frames ?? 1, 1)} on average`;
   if (layer === "overlay") {
     const drift = Math.hypot(quality.drift_y_pitch ?? 0, quality.drift_x_pitch ?? 0);
     const found = quality.drift_matched === 0 ? "Drift unknown" : `Drift taken out: ${fixed(drift)} pitches`;
     return `Camera in magenta, SPAD array in green. ${found}`;
   }
-  if (state.look.layer !== "wipe" || quality.held_out_error == null) return "";
+  if (!picture.value.samples || quality.held_out_error == null) return "";
   return `Held-out error ${fixed(quality.held_out_error)} ns; by interpolation ${fixed(quality.interpolation_error)} ns`;
-}
-
-/** A stream goes as JPEG, and at half size where the screen could not show a large image whole. */
-async function update(streaming) {
-  const wipe = state.look.layer === "wipe";
-  const small = streaming && stage.zoom * devicePixelRatio < 0.9 && stage.shape[0] * stage.shape[1] > LARGE_PIXELS;
-  const look = { ...state.look, ...limits(), layer: wipe ? "lifetime" : state.look.layer, shrink: small ? 2 : 1 };
-  const after = outdated ? null : state.facts?.frame;
-  outdated = false;
-  const found = await askPicture({ place: state.place, after, look, lossless: !streaming });
-  if (!found) return false;
-  const { facts, bitmap } = found;
-  const [low, high] = facts.limits ?? [];
-  const samples = wipe && facts.processed
-    && (await askPicture({ frame: facts.frame, look: { ...look, layer: "samples", low, high }, lossless: true }));
-  stage.setShape(facts.shape);
-  showBitmap($("image"), bitmap);
-  if (samples) showBitmap($("samples"), samples.bitmap);
-  for (const id of ["samples", "wipe"]) $(id).toggleAttribute("hidden", !samples);
-  $("stage").dataset.frame = facts.frame;
-  $("stage").dataset.layer = facts.layer;
-  say($("caption"), caption(facts));
-  say($("empty"), "");
-  state.facts = facts;
-  draft = streaming;
-  emit("picture");
-  return true;
-}
-
-async function step() {
-  const following = !state.place && growing();
-  if (outdated) return update(state.streaming);
-  if (following && (await update(true))) return (state.streaming = true);
-  if (state.place && state.playing) return;
-  state.streaming = false;
-  outdated ||= draft;
-}
-
-export async function keepPicture() {
-  for (;;) {
-    const start = performance.now();
-    try {
-      if (state.run?.frames && !document.hidden) await step();
-    } catch (error) {
-      if (!(error instanceof Stale)) say($("empty"), error.message);
-      draft = false;
-      state.playing = false;
-      await sleep(300);
-    }
-    const spent = performance.now() - start;
-    const refitting = state.streaming && !state.place && REFITTED.includes(state.look.layer);
-    await sleep(refitting ? Math.min(2 * spent, 1000) : (state.streaming ? SHORTEST_FRAME_MS : 20) - spent);
-  }
-}
-
-on("look run", () => (outdated = true));
-on("status", () => {
-  const { version, results } = state.run ?? {};
-  const unsettled = !state.facts?.processed || !state.place;
-  if (results !== seen.results || (version !== seen.version && unsettled && !state.streaming)) outdated = true;
-  seen = { version, results };
-  if (state.run?.frames) return;
-  say($("empty"), state.run ? "No frames yet." : state.daemon ? "Press Preview to focus, or Record." : "No run to show.");
 });
-$("fit").onclick = $("stage").ondblclick = () => stage.fit();
+
+say("empty", () => {
+  if (facts.value) return facts.value.problem;
+  if (status.value.first || run.value?.frames) return "Loading…";
+  return run.value ? "No frames yet." : daemon.value ? "Press Preview to focus, or Record." : "No run to show.";
+});
+
+effect(() => {
+  const [x, { left, zoom }] = [view.wipe.value * stage.size.value[0], stage.pose.value];
+  $("wipe").style.left = `${x}px`;
+  $("samples").style.clipPath = `inset(0 ${Math.max(0, stage.shape.value[1] - (x - left) / zoom)}px 0 0)`;
+});
+$("wipe").addEventListener("pointerdown", (event) => {
+  event.stopPropagation();
+  drag(event, ({ clientX }) => {
+    const box = stage.frame.getBoundingClientRect();
+    view.wipe.value = Math.min(Math.max((clientX - box.left) / box.width, 0.01), 0.99);
+  });
+});
+
+showIf("scale-bar", () => facts.value?.layer);
+fill("scale-bar", () => {
+  const pixelUm = isRaw(facts.value?.layer) ? null : run.value?.pixel_um?.[1];
+  const perDot = (pixelUm ?? 1) / stage.zoom;
+  const length = roundStep(70 * perDot);
+  return html`<span>${+length.toPrecision(1)} ${pixelUm ? "µm" : "pixels"}</span><i .style=${`width: ${length / perDot}px`}></i>`;
+});

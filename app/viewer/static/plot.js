@@ -1,5 +1,9 @@
 // Small plots on a canvas.
 
+import { $ } from "./dom.js";
+import { effect } from "./signals.js";
+import { sizeOf } from "./stage.js";
+
 const INK = "#97a3b3";
 const GRID = "#28303b";
 
@@ -20,19 +24,22 @@ export function roundNumbers(low, high, count) {
   return found;
 }
 
-export function clear(canvas) {
-  canvas.width = canvas.clientWidth * devicePixelRatio;
-  canvas.height = canvas.clientHeight * devicePixelRatio;
+/** Keep a canvas as `draw` makes it from the state. It is blank unless that draws on it. */
+export function paint(id, draw) {
+  const [canvas, size] = [$(id), sizeOf($(id))];
+  effect(() => {
+    [canvas.width, canvas.height] = size.value.map((length) => length * devicePixelRatio);
+    if (canvas.width) draw(canvas);
+  });
 }
 
 export class Plot {
   /** `x` and `y` are ranges. An axis with a label has ticks: `yTicks` as [value, text], or round numbers. */
   constructor(canvas, { x, y, xLabel, yLabel, yTicks }) {
-    clear(canvas);
     this.pen = canvas.getContext("2d");
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     this.ranges = { x, y };
-    this.box = { left: yLabel ? 44 : 4, top: 5, right: canvas.clientWidth - 4, bottom: canvas.clientHeight - (xLabel ? 17 : 5) };
+    this.box = { left: yLabel ? 48 : 4, top: 5, right: canvas.clientWidth - 4, bottom: canvas.clientHeight - (xLabel ? 17 : 5) };
     const { pen, box } = this;
     Object.assign(pen, { font: "11px system-ui, sans-serif", fillStyle: INK, textBaseline: "middle", textAlign: "right" });
     const rows = Math.max(2.5, (box.bottom - box.top) / 26);
@@ -42,7 +49,7 @@ export class Plot {
     }
     if (xLabel) pen.fillText(xLabel, box.right, box.bottom + 10);
     pen.textAlign = "center";
-    for (const [value, text] of xLabel ? roundNumbers(...x, 8) : []) {
+    for (const [value, text] of xLabel ? roundNumbers(...x, (box.right - box.left) / 55) : []) {
       this.line([value, value], y, GRID, 1);
       const clearOfLabel = this.x(value) < box.right - pen.measureText(xLabel).width - 16;
       if (clearOfLabel && this.x(value) > 10) pen.fillText(text, this.x(value), box.bottom + 10);
@@ -77,9 +84,20 @@ export class Plot {
     Object.assign(this.pen, { strokeStyle: colour, lineWidth: width }).stroke();
   }
 
+  /** A dashed line from top to bottom, with its text on the side that has more room. */
+  mark(x, text, colour, row) {
+    const { pen, box } = this;
+    const onLeft = this.x(x) > (box.left + box.right) / 2;
+    pen.setLineDash([3, 3]);
+    this.line([x, x], this.ranges.y, colour, 1);
+    pen.setLineDash([]);
+    Object.assign(pen, { fillStyle: colour, strokeStyle: "#161b22", lineWidth: 3, textAlign: onLeft ? "right" : "left" });
+    for (const write of [pen.strokeText, pen.fillText]) write.call(pen, text, this.x(x) + (onLeft ? -4 : 4), box.top + 7 + 12 * row);
+  }
+
   /** Fill between two curves. */
   band(xs, lows, highs, fill) {
-    const known = xs.map((_, i) => i).filter((i) => Number.isFinite(lows[i] + highs[i]));
+    const known = xs.map((_, i) => i).filter((i) => Number.isFinite(lows[i]) && Number.isFinite(highs[i]));
     const back = [...known].reverse();
     this.#trace([...known, ...back].map((i) => xs[i]), [...known.map((i) => lows[i]), ...back.map((i) => highs[i])]);
     Object.assign(this.pen, { fillStyle: fill }).fill();

@@ -1,106 +1,106 @@
-// Drawing regions on the picture, and keeping them with the run.
+// A run's regions: those that it holds, under this page's edits that are still to be saved.
 
-import { ask, Stale } from "./api.js";
-import { $, drag, shape, tabs, toast } from "./dom.js";
-import { onGrid, stage } from "./picture.js";
-import { emit, on, paced, state } from "./state.js";
+import { ask, Gone } from "./api.js";
+import { amend, batch, computed, derived, effect, inTurn, remembered, signal, untracked } from "./signals.js";
+import { facts, run, runKey, status, view } from "./state.js";
 
+export const MOST_REGIONS = 1000;
 const PALETTE = ["#ffffff", "#ff8a80", "#ffb74d", "#e6a3ff", "#80d8ff", "#ff80bf"];
-const MOST_CORNERS = 2000;
-const MOST_REGIONS = 1000;
-let onPreview = false;
-let elsewhere = []; // the regions of other positions; state.regions has those of the one on show
-let site = null;
-let loaded = false; // until the run's regions are known, keeping any would lose them
-
 export const regionColour = (number) => PALETTE[number % PALETTE.length];
 
-const OUTLINES = {
-  box: ([[y0, x0], ...rest], [y1, x1] = rest.at(-1)) => [[y0, x0], [y0, x1], [y1, x1], [y1, x0]],
-  ellipse: ([[y0, x0], ...rest], [y1, x1] = rest.at(-1)) =>
-    Array.from({ length: 48 }, (_, i) => (Math.PI * i) / 24).map((angle) => [
-      (y0 + y1 + (y1 - y0) * Math.sin(angle)) / 2,
-      (x0 + x1 + (x1 - x0) * Math.cos(angle)) / 2,
-    ]),
-  lasso: (path) => path.filter((_, i) => i % Math.ceil(path.length / MOST_CORNERS) === 0),
-};
+/** A region is known by its content, in every tab and in the file alike. */
+export const keyOf = (region) => region && JSON.stringify([region.name, region.position ?? null, region.corners]);
 
-const polygon = (corners, stroke, kind = "") =>
-  shape("polygon", { points: corners.map(([y, x]) => `${x},${y}`).join(" "), stroke, class: kind });
+const stored = signal({ run: null, regions: [] });
+const unsaved = remembered("unsaved", {}); // by run: [{ before, after }]
+const failure = signal(null);
+const history = signal({ run: null, done: [], undone: [] });
 
-const complain = (error) => error instanceof Stale || toast(error.message);
-const keep = paced(async () => {
-  if (!loaded) return toast("This run's regions.json could not be read, so regions are not kept.");
-  await ask("keep-regions", { regions: [...elsewhere, ...state.regions] }).catch(complain);
-}, 0);
-
-/** Shows those of all the run's regions that belong to the position on show, or to every position. */
-function show(all) {
-  site = state.facts?.site ?? null;
-  const here = ({ position }) => (position ?? null) === null || position === (site ?? 0);
-  elsewhere = all.filter((region) => !here(region));
-  Object.assign(state, { regions: all.filter(here), selected: -1 });
-  emit("regions");
+/** As the viewer applies an edit to the file. */
+function applied(regions, { before, after }) {
+  const at = regions.findIndex((region) => keyOf(region) === keyOf(before));
+  const rest = at < 0 ? regions : regions.toSpliced(at, 1);
+  if (!after || rest.some((region) => keyOf(region) === keyOf(after))) return rest;
+  return rest.toSpliced(at < 0 ? rest.length : at, 0, after);
 }
 
-export function setRegions(regions, selected) {
-  Object.assign(state, { regions, selected });
-  emit("regions");
-  keep();
+const regionsOf = (key) => (unsaved.value[key] ?? []).reduce(applied, stored.value.run === key ? stored.value.regions : []);
+export const allRegions = computed(() => regionsOf(runKey.value));
+
+/** Those of the position on show, or of every position. */
+const position = computed(() => facts.value?.place.position ?? 0);
+export const regions = derived(() => allRegions.value.filter((region) => (region.position ?? position.value) === position.value));
+export const selected = computed(() => regions.value.find((region) => keyOf(region) === view.selected.value) ?? null);
+
+export const regionTrouble = computed(() => {
+  if (!failure.value || status.value.lost) return null;
+  if (!Object.keys(unsaved.value).length) return `The regions cannot be read. ${failure.value}`;
+  return `Regions are not saved yet. ${failure.value} The page keeps trying, and its exports have them.`;
+});
+
+function forget(key, count) {
+  const { [key]: edits = [], ...others } = unsaved.peek();
+  if (count) unsaved.value = edits.length > count ? { ...others, [key]: edits.slice(count) } : others;
 }
 
-function add(corners) {
-  if (corners.length < 3) return;
-  if (elsewhere.length + state.regions.length >= MOST_REGIONS) return toast(`A run can have ${MOST_REGIONS} regions.`);
-  let number = state.regions.length + 1;
-  while (state.regions.some(({ name }) => name === `Region ${number}`)) number++;
-  const region = { name: `Region ${number}`, corners: corners.map((place) => place.map((value) => +value.toFixed(2))) };
-  setRegions([...state.regions, { ...region, position: site }], state.regions.length);
+const save = inTurn(async () => {
+  let problem = null;
+  for (const key of new Set([runKey.peek(), ...Object.keys(unsaved.peek())].filter(Boolean))) {
+    const edits = unsaved.peek()[key] ?? [];
+    const take = (found) => key === runKey.peek() && (stored.value = { run: key, regions: found });
+    try {
+      const found = await ask("regions", { edits }, key);
+      batch(() => (take(found), forget(key, edits.length)));
+    } catch (error) {
+      if (error instanceof Gone) forget(key, edits.length);
+      else problem = error.message;
+      if (edits.length) await ask("regions", {}, key).then(take, () => {});
+    }
+  }
+  failure.value = problem;
+});
+const version = computed(() => `${runKey.value} ${run.value?.regions}`);
+effect(() => void (version.value, unsaved.value, save()));
+effect(() => void (status.value, failure.peek() && save()));
+addEventListener("beforeunload", (event) => failure.value && Object.keys(unsaved.value).length && event.preventDefault());
+
+function send(...edits) {
+  amend(unsaved, { [runKey.peek()]: [...(unsaved.peek()[runKey.peek()] ?? []), ...edits] });
 }
 
-function sketch(event, outline) {
-  if (!onGrid()) return toast("Regions are drawn on a frame's result.");
-  const path = [stage.placeOf(event)];
-  const extend = (now) => {
-    path.push(stage.placeOf(now));
-    $("draft").replaceChildren(polygon(outline(path), regionColour(state.regions.length)));
-  };
-  drag(event, extend, () => {
-    $("draft").replaceChildren();
-    const reach = Math.max(...path.map(([y, x]) => Math.hypot(y - path[0][0], x - path[0][1])));
-    if (reach * stage.zoom > 4) add(outline(path));
+export const steps = computed(() => (history.value.run === runKey.value ? history.value : { done: [], undone: [] }));
+
+function take(step, done, undone) {
+  batch(() => {
+    send(step);
+    view.selected.value = keyOf(step.after);
+    history.value = { run: runKey.value, done, undone };
   });
 }
 
-function draw() {
-  $("outlines").replaceChildren(...state.regions.flatMap(({ name, corners }, number) => {
-    const [y, x] = [0, 1].map((axis) => Math.min(...corners.map((place) => place[axis])));
-    const colour = regionColour(number);
-    return [
-      polygon(corners, colour, number === state.selected ? "selected" : ""),
-      shape("text", { x, y, dy: "-0.4em", fill: colour }, name),
-    ];
-  }));
+/** Replace a region. With null before it adds one, and with null after it deletes one. */
+export function edit(before, after) {
+  if (keyOf(before) !== keyOf(after)) take({ before, after }, [...steps.value.done, { before, after }], []);
 }
 
-tabs($("tools"), (tool) => (stage.tool = OUTLINES[tool] && ((event) => sketch(event, OUTLINES[tool]))));
-on("regions", draw);
-on("picture", () => {
-  $("outlines").style.display = onGrid() ? "" : "none";
-  if ((state.facts?.site ?? null) !== site) show([...elsewhere, ...state.regions]);
+export function undo() {
+  const [{ done, undone }, step] = [steps.value, steps.value.done.at(-1)];
+  if (step) take({ before: step.after, after: step.before }, done.slice(0, -1), [...undone, step]);
+}
+
+export function redo() {
+  const [{ done, undone }, step] = [steps.value, steps.value.undone.at(-1)];
+  if (step) take(step, [...done, step], undone.slice(0, -1));
+}
+
+// Regions drawn on a preview go on to the daemon's next run, which usually shows the same field.
+let onPreview = [];
+effect(() => {
+  const key = runKey.value;
+  untracked(() => {
+    if (!key) return;
+    if (onPreview.length && run.value.writing) send(...onPreview.map((after) => ({ before: null, after })));
+    onPreview = [];
+  });
 });
-on("run", async () => {
-  // Regions drawn on a preview go on to the next run, which usually shows the same field.
-  const carried = onPreview ? state.regions : [];
-  onPreview = Boolean(state.daemon?.run?.preview);
-  loaded = false;
-  show([]);
-  try {
-    const kept = state.run ? await ask("regions") : [];
-    loaded = true;
-    if (!kept.length && carried.length) return setRegions(carried, -1);
-    show(kept);
-  } catch (error) {
-    complain(error);
-  }
-});
+effect(() => void (run.value?.preview && (onPreview = allRegions.value)));

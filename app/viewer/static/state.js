@@ -1,53 +1,82 @@
-// What the parts of the page share, and how they hear of changes.
+// The page's one state: what the viewer says, what the user has chosen, and the picture that answers both.
 
-export const state = {
-  connected: false, // whether the viewer was given a daemon
-  daemon: null, // its status, while it answers
-  run: null, // the run on show
-  facts: null, // about the picture on show
-  place: null, // the position, z and time asked for; null for the newest frame
-  look: { layer: "lifetime", colours: "viridis", weighted: true },
-  playing: false,
-  streaming: false, // whether frames are following each other without the user's doing
-  regions: [],
-  selected: -1,
-};
+import { amend, computed, derived, remembered, signal } from "./signals.js";
 
-/** Whether the run's results are a camera's alone, with no lifetimes. */
-export const cameraOnly = () => Boolean(state.run?.results) && !("lifetime" in state.run.maps);
+/** The viewer's latest word on the daemon and the run. It is `lost` while the viewer does not answer. */
+export const status = signal({ connected: false, daemon: null, run: null, problem: null, lost: false, first: true });
 
-const events = new EventTarget();
+/** An axis that is null follows the newest frame. */
+export const NEWEST = { position: null, z: null, time: null, channel: 0 };
 
-/** Events: status, run (another is on show), look (the picture must be redrawn), picture, regions, ordered. */
-export const emit = (name) => events.dispatchEvent(new Event(name));
+/** The user's choices. `run` is null to follow the daemon, and `last` is the run that the others were made on. */
+export const view = Object.fromEntries(Object.entries({
+  run: null,
+  last: null,
+  place: NEWEST,
+  layer: "lifetime",
+  exposure: 0,
+  colours: "viridis",
+  shading: true,
+  ranges: {}, // by "channel/layer": { low, high, auto }
+  samples: 9,
+  pane: "histogram",
+  circle: null, // on the phasor plot: [g, s, radius]
+  tool: "pan",
+  wipe: 0.5,
+  selected: null, // a region's key
+  cells: false,
+  finding: { channel: null, diameter: null },
+  followed: null, // a cell's number
+  setup: true,
+}).map(([name, initial]) => [name, remembered(name, initial)]));
 
-export function on(names, listener) {
-  for (const name of names.split(" ")) events.addEventListener(name, () => listener());
-}
+export const playing = signal(false);
 
-export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+/** { run, facts, bitmap, samples }, as last fetched. */
+export const picture = signal(null);
 
-/**
- * Returns a function that asks for `work` to be done, once at a time and with the latest state.
- * While frames stream, it rests `rest` times as long as it worked, which bounds its share of the CPU.
- */
-export function paced(work, rest) {
-  let busy = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (busy) return;
-    busy = true;
-    try {
-      while (wanted) {
-        wanted = false;
-        const start = performance.now();
-        await work();
-        const until = performance.now() + rest * Math.max(performance.now() - start, 20);
-        while (state.streaming && performance.now() < Math.min(until, start + 8000)) await sleep(50);
-      }
-    } finally {
-      busy = false;
-    }
-  };
+export const run = derived(() => status.value.run);
+export const runKey = computed(() => run.value?.key ?? null);
+export const daemon = derived(() => status.value.daemon);
+
+/** The daemon's word on the run on show, if it is its latest. */
+export const live = computed(() => (daemon.value?.run?.path === runKey.value ? daemon.value?.run : null));
+
+export const underWay = (status) => ["recording", "paused"].includes(status?.state);
+
+export const tab = derived(() => run.value?.tabs.find(({ layer }) => layer === view.layer.value) ?? run.value?.tabs[0]);
+
+/** About the picture on show. With a `problem` there is none, and perhaps no `frame` either. */
+export const facts = computed(() => (picture.value?.run === runKey.value ? picture.value?.facts : null) ?? null);
+
+/** Whether frames follow each other without the user's doing. A panel may then lag, under its own frame's number. */
+export const streaming = computed(() => playing.value || (Boolean(run.value?.writing) && view.place.value.time === null));
+
+/** The frame whose result is measured. A raw picture runs ahead of the workers, so there it is their newest. */
+export const measured = computed(() => {
+  const ahead = streaming.value && daemon.value?.workers !== 0 && facts.value?.newest_result;
+  const frame = facts.value?.problem ? null : ahead || facts.value;
+  return frame?.processed ? frame : null;
+});
+
+/** The map on show. A raw picture or the overlay is none, so there it is the run's main one. */
+export const map = computed(() => (measured.value?.camera_only ? "intensity" : tab.value?.map));
+
+/** The map that regions and cells are measured in: that one, or the one whose error it is. */
+export const measure = derived(() => {
+  const name = map.value?.replace(/_std$/, "");
+  return name ? { name, ...run.value.maps[name] } : null;
+});
+
+export const isRaw = (layer) => ["camera", "spad"].includes(layer);
+
+/** Whether the picture is on the result's grid, where regions, cells and samples have their places. */
+export const onGrid = computed(() => Boolean(facts.value?.layer) && !isRaw(facts.value.layer));
+
+export const hasLifetimes = computed(() => "lifetime" in (run.value?.maps ?? {}));
+
+/** Move along some axes. Position and z stop following the stage, as they must to measure anything over time. */
+export function go(changes = {}) {
+  const [wanted, shown] = [view.place.peek(), facts.peek()?.place];
+  amend(view.place, { position: wanted.position ?? shown?.position ?? 0, z: wanted.z ?? shown?.z ?? 0, ...changes });
 }
