@@ -3,9 +3,8 @@
 import cv2
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from flimfuse.core.kernels import inlined, kernel
 from flimfuse.processing.analysis.cells.shapes import Shapes, borders
 
 _NECK = 0.92  # two basins are two cells if the pass between them is under this share of the lower peak
@@ -49,22 +48,42 @@ def _rejoined(cells: np.ndarray) -> np.ndarray:
 def _watershed(depth: np.ndarray, lit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The basins, from 1, and each label's peak. A pixel joins its highest neighbour, unless that is lower.
 
-    This takes a fifth of the time of flooding from the peaks.
+    This takes far less time than flooding from the peaks.
     """
-    ground = np.pad(np.where(lit, depth, -np.inf), 1, constant_values=-np.inf)
-    pixels, width = np.flatnonzero(ground > -np.inf), ground.shape[1]
-    ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-    own, highest = ground.take(pixels), cv2.dilate(ground, ring).take(pixels)
-    steps = np.zeros(len(pixels), np.intp)
-    for step in (-width - 1, -width + 1, width - 1, width + 1, -width, width, -1, 1):
-        steps[ground.take(pixels + step) == highest] = step
-    basins = np.zeros(ground.size, np.int32)
-    basins[pixels] = places = np.arange(len(pixels), dtype=np.int32)
-    uphill = places, basins[pixels + steps * (highest >= own)]
-    count, basin = connected_components(coo_array((np.ones(len(pixels)), uphill), (len(pixels),) * 2))
-    basins[pixels], heights, peak = basin + 1, np.zeros(count + 1), highest <= own
-    heights[basin[peak] + 1] = own[peak]
+    ground = np.pad(np.where(lit, depth, -np.inf).astype(np.float32), 1, constant_values=-np.inf)
+    basins, heights = _climbed(ground.ravel(), ground.shape[1])
     return basins.reshape(ground.shape)[1:-1, 1:-1].copy(), heights
+
+
+@kernel
+def _climbed(ground: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """A forest in which each pixel is joined to the one uphill. A tree's first pixel is its root."""
+    parent, basins, count = np.arange(len(ground)), np.zeros(len(ground), np.int32), 0
+    heights = np.full(len(ground) + 1, -np.inf)
+    for at in range(len(ground)):
+        if ground[at] > -np.inf:
+            uphill = at
+            for step in (-width - 1, -width + 1, width - 1, width + 1, -width, width, -1, 1):
+                if ground[at + step] >= ground[uphill]:
+                    uphill = at + step
+            own, other = _root(parent, at), _root(parent, uphill)
+            parent[max(own, other)] = min(own, other)
+    for at in range(len(ground)):
+        if ground[at] > -np.inf:
+            root = _root(parent, at)
+            count += root == at
+            basins[at] = count if root == at else basins[root]
+            heights[basins[at]] = max(heights[basins[at]], ground[at])
+    heights[0] = 0
+    return basins, heights[: count + 1].copy()
+
+
+@inlined
+def _root(parent: np.ndarray, at: int) -> int:
+    while parent[at] != at:
+        parent[at] = parent[parent[at]]
+        at = parent[at]
+    return at
 
 
 def _joined(basins: np.ndarray, depth: np.ndarray, heights: np.ndarray, lowest: float) -> np.ndarray:

@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from scipy.ndimage import find_objects
 
+from flimfuse.core.kernels import kernel
+
 _PIXEL_SPREAD = np.eye(2) / 12  # a pixel is a square, not a point
 
 
@@ -21,13 +23,8 @@ class Shapes:
     @classmethod
     def of(cls, labels: np.ndarray, count: int | None = None) -> "Shapes":
         count = int(labels.max()) if count is None else count
-        starts, owner = runs(labels)
-        length, (y, x) = np.diff(starts, append=labels.size), np.divmod(starts, labels.shape[1])
-        x, area = x + (length - 1) / 2, np.bincount(owner, length, count + 1)[1:].astype(int)
-        y0, x0, yy, yx, xx = (
-            np.bincount(owner, length * term, count + 1)[1:] / np.maximum(area, 1)
-            for term in (y, x, y * y, y * x, x * x + (length**2 - 1) / 12)
-        )
+        sums = _moments(_plain(labels), count)[1:].T
+        area, (y0, x0, yy, yx, xx) = sums[0].astype(int), sums[1:] / np.maximum(sums[0], 1)
         centre = np.column_stack([y0, x0])
         moments = np.column_stack([yy, yx, yx, xx]).reshape(-1, 2, 2)
         return cls(area, centre, moments - centre[:, None] * centre[..., None] + _PIXEL_SPREAD)
@@ -57,8 +54,7 @@ class Shapes:
 
 def label_sums(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """The sum of an image's values in each of the labels 1 to ``count``."""
-    starts, owner = runs(labels)
-    return np.bincount(owner, np.add.reduceat(values.ravel(), starts, dtype=float), count + 1)[1:]
+    return _sums(_plain(labels), np.ascontiguousarray(values, np.float32), count)[1:]
 
 
 def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,11 +82,48 @@ def ellipse_distance(points: np.ndarray, centre: np.ndarray, spread: np.ndarray)
 
 def borders(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of neighbouring pixels that belong to two objects, as flat indices."""
-    flat, width = labels.ravel(), labels.shape[1]
-    firsts, seconds = [], []
-    for step in (1, width):
-        first = np.flatnonzero((flat[:-step] != flat[step:]) & (flat[:-step] > 0) & (flat[step:] > 0))
-        first = first[first % width < width - 1] if step == 1 else first
-        firsts.append(first)
-        seconds.append(first + step)
-    return np.concatenate(firsts), np.concatenate(seconds)
+    first, second = _borders(_plain(labels))
+    return first, second
+
+
+def _plain(labels: np.ndarray) -> np.ndarray:
+    """In the one form for which the kernels are compiled."""
+    return np.ascontiguousarray(labels, np.int32)
+
+
+@kernel
+def _moments(labels: np.ndarray, count: int) -> np.ndarray:
+    """Each label's sums of 1, y, x, y², yx and x², added up by stretches of a row."""
+    sums = np.zeros((count + 1, 6))
+    for y in range(labels.shape[0]):
+        row, start = labels[y], 0
+        for end in range(1, len(row) + 1):
+            if end == len(row) or row[end] != row[start]:
+                if 0 < row[start] <= count:
+                    own, n, x = sums[row[start]], float(end - start), (start + end - 1) / 2
+                    for k, term in enumerate((1.0, 1.0 * y, x, 1.0 * y * y, y * x, x * x + (n * n - 1) / 12)):
+                        own[k] += n * term
+                start = end
+    return sums
+
+
+@kernel
+def _sums(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    sums, owners, terms = np.zeros(count + 1), labels.ravel(), values.ravel()
+    for at in range(len(owners)):
+        if 0 < owners[at] <= count:
+            sums[owners[at]] += terms[at]
+    return sums
+
+
+@kernel
+def _borders(labels: np.ndarray) -> np.ndarray:
+    (height, width), pairs, found = labels.shape, np.empty((2, 2 * labels.size), np.intp), 0
+    for down in range(2):
+        for y in range(height - down):
+            row, beside = labels[y], labels[y + down, 1 - down :]
+            for x in range(len(beside)):
+                if row[x] != beside[x] and row[x] > 0 and beside[x] > 0:
+                    pairs[0, found], pairs[1, found] = y * width + x, (y + down) * width + x + 1 - down
+                    found += 1
+    return pairs[:, :found].copy()
