@@ -12,12 +12,12 @@ from flimfuse.export.cell_outlines import FoundOutlines, GivenOutlines, Outliner
 from flimfuse.export.cell_plan import sightings
 from flimfuse.export.cell_rows import measured_cells
 from flimfuse.export.columns import csv_table, frame_columns
+from flimfuse.export.previews import held_still, is_preview
 from flimfuse.export.request import marks_of
 from flimfuse.export.stacks import Stacks
 from flimfuse.storage.disk import drafting, refuse_existing
 from flimfuse.storage.label_files import open_labels
 from flimfuse.storage.run.labels import LabelWriter
-from flimfuse.storage.run.reader import open_run
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,16 @@ def trace_cells(
     them. What is not given is judged from the pictures. ``labels`` names label images to use instead, whose
     numbers are ``tracked`` if they already stay with the cells. ``results`` names an earlier set.
     """
-    out, opened, wanted = (
-        Path(out).expanduser(),
-        open_run(run, results),
-        Wanted(channel, nuclei, diameter, membranes),
-    )
+    out, wanted = Path(out).expanduser(), Wanted(channel, nuclei, diameter, membranes)
     _check_options(out, labels, tracked, wanted)
-    if not (opened.results and (frames := [frame for frame in opened if frame.processed])):
-        raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
-    stacks, marks = Stacks(opened), marks_of(opened)
-    finding = wanted.finding(frames, stacks) if labels is None else None
-    plan = sightings(frames, stacks, finding.outlined if finding else wanted.channels(opened, stacks)[0])
-    drawn = CellFigures(opened, stacks, plan, out) if figures else None
     with ExitStack() as files:
+        opened, first = files.enter_context(held_still(run, results))
+        if not (opened.results and (frames := [frame for frame in opened[first:] if frame.processed])):
+            raise FlimfuseError(f"{run} has no results yet. `flimfuse process` makes them.")
+        stacks, marks = Stacks(opened), marks_of(opened)
+        finding = wanted.finding(frames, stacks) if labels is None else None
+        plan = sightings(frames, stacks, finding.outlined if finding else wanted.channels(opened, stacks)[0])
+        drawn = CellFigures(opened, stacks, plan, out) if figures else None
         outline: Outliner
         if finding:
             outline = FoundOutlines(finding, opened.results.shape)
@@ -89,8 +86,9 @@ def trace_cells(
             raise FlimfuseError(f"There are no cells in {labels or run}.")
         saved, place = drawn.save() if drawn else (), store.finish()
     done = sum(len(sighting.served) for sighting in plan)
+    place, problem = (None, "A preview keeps none.") if is_preview(opened) else (place, store.problem)
     how = (finding.diameter, finding.words(stacks)) if finding else (None, None)
-    return TracedCells(out, saved, place, store.problem, len(seen), done, len(opened) - done, *how)
+    return TracedCells(out, saved, place, problem, len(seen), done, len(opened) - done, *how)
 
 
 def _check_options(out: Path, labels: object, tracked: bool, wanted: Wanted) -> None:

@@ -1,20 +1,18 @@
 """Exporting a run in the form that a file's name asks for."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export import movies, pictures, report, table, tiff
-from flimfuse.export.previews import held_still, is_preview
+from flimfuse.export.previews import held_still
 from flimfuse.export.request import Export
 from flimfuse.export.stacks import number_of
 from flimfuse.export.view import View, unit_of
 from flimfuse.processing.analysis.regions import Region, read_regions
 from flimfuse.storage.disk import drafting, refuse_existing
-from flimfuse.storage.run.reader import open_run
 
 FORMS: dict[str, Callable[[Export, Path], None]] = {
     ".phasor.tif": tiff.write_phasors,
@@ -56,9 +54,8 @@ def export_run(
     view = View.checked(options, "Options")
     if (view.low is not None and low_ns is not None) or (view.high is not None and high_ns is not None):
         raise FlimfuseError("Give each end of the colour bar once: with ns in its name, or without.")
-    opened = open_run(run, results)
-    with held_still(opened) if is_preview(opened) else nullcontext((opened, 0)) as (still, first):
-        request = Export(still, view.changed(low=low_ns, high=high_ns), progress, first)
+    with held_still(run, results) as (opened, first):
+        request = Export(opened, view.changed(low=low_ns, high=high_ns), progress, first)
         if (low_ns, high_ns) != (None, None) and not unit_of(request.map):
             raise FlimfuseError(f"The map {request.map} has no lifetimes in ns. Use --low and --high.")
         if regions_at is not None:

@@ -176,8 +176,10 @@ class LiveCells:
         return None if own and source != index else source
 
     def _thinned(self, index: int, most: int) -> list[int]:
-        """By a power of two, so that the points already measured serve as the run grows."""
+        """By a power of two, so that measured points serve as the run grows. Of a preview, the latest."""
         series = self._stacks.through(index)
+        if is_preview(self._run):
+            return series[-most:]
         return series[:: 2 ** max(0, math.ceil(math.log2(len(series) / most)))]
 
     def _unmeasured(self, index: int) -> Iterator[tuple[StoredFrame, int]]:

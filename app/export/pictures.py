@@ -27,8 +27,14 @@ class Plates:
         if plate := self._plates.get(channel := self._channel(frame)):
             plate.show(*images)
         else:
-            look = view.colours, self._limits(frame), map_label(request.map), view.shading
-            plate = self._plates[channel] = Plate(*images, request.grid, request.run.info.simulated, *look)
+            look = (
+                request.run.info.simulated,
+                view.colours,
+                self._limits(frame),
+                map_label(request.map),
+                view.shading,
+            )
+            plate = self._plates[channel] = Plate(images[0], images[1], request.grid, *look)
         since_s, mark = last_mark(request.marks, frame.time_s)
         plate.caption(
             f"{frame.time_s:.2f} s" if len(frame.run) > 1 else "",

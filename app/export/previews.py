@@ -16,15 +16,18 @@ def is_preview(run: Run) -> bool:
 
 
 @contextmanager
-def held_still(preview: Run) -> Iterator[tuple[Run, int]]:
-    """A copy, and the number of the first frame from which on it has every file."""
+def held_still(path: str | Path, results: str | None) -> Iterator[tuple[Run, int]]:
+    """A run, or a copy if it is a preview, and the first frame from which on none has been let go."""
+    if not is_preview(preview := open_run(path, results)):
+        yield preview, 0
+        return
     with tempfile.TemporaryDirectory(prefix="flimfuse-", ignore_cleanup_errors=True) as folder:
         copy = Path(folder, preview.path.absolute().name)
         with writing(copy):
             (copy / JOURNAL).parent.mkdir(parents=True)
             shutil.copyfile(preview.path / JOURNAL, copy / JOURNAL)  # first, so it commits no later file
             shutil.copytree(preview.path, copy, copy_function=_copy_if_there, dirs_exist_ok=True)
-        run = open_run(copy)
+        run = open_run(copy, results)
         yield run, next((frame.record.index + 1 for frame in reversed(run) if not _whole(frame)), 0)
 
 

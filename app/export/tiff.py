@@ -67,7 +67,10 @@ def write_phasors(request: Export, path: Path) -> None:
         f"Frame {frame.record.index} at {frame.time_s:.2f} s",
         request.stacks.caption(frame.record.index),
     )
-    about = {"axes": "YX", "Description": _xml(f"{request.description} {': '.join(filter(None, which))}.")}
+    about: dict[str, Any] = {
+        "axes": "YX",
+        "Description": _xml(f"{request.description} {': '.join(filter(None, which))}."),
+    }
     about |= _scales(request) | {"Plane": [_plane(frame)]}
     with tifffile.TiffWriter(path, ome=True) as file:
         for name, image in (("mean", frame.intensity), ("real", real), ("imag", imag)):

@@ -109,8 +109,10 @@ class Plate:
         for name, corners in regions:
             y, x = np.transpose(corners)
             self._outlines += self.axes.fill(x, y, fill=False, color="white", linewidth=1)
-            text, where = shortened(name, _NAME_LETTERS), {"ha": "center", "va": "center", "clip_on": True}
-            self._outlines.append(self.axes.text(x.mean(), y.mean(), text, **_LETTERING | where))
+            text = shortened(name, _NAME_LETTERS)
+            self._outlines.append(
+                self.axes.text(x.mean(), y.mean(), text, ha="center", va="center", clip_on=True, **_LETTERING)
+            )
 
     def filming(self) -> Callable[[], np.ndarray]:
         """A function that gives the plate as it then stands, in RGBA bytes.

@@ -165,6 +165,8 @@ def test_a_running_preview_exports_the_frames_that_it_still_has(tmp_path):
         writer.discard(frames[0])
         with pytest.raises(flimfuse.FlimfuseError, match="no longer has frame 0"):
             flimfuse.export_run(path, tmp_path / "a.png", frame=0)
+        traced = flimfuse.trace_cells(path, tmp_path / "a.csv", figures=False)
+        assert (traced.cells, traced.frames, traced.labels) == (2, 3, None)
         flimfuse.export_run(path, tmp_path / "a.tif", progress=lambda *_: [*map(writer.discard, frames)])
     fret = tifffile.imread(tmp_path / "a.tif")[:, 3, 0, 0]
     assert fret == pytest.approx([efficiency(t, 0) for t in (1, 2, 3)], abs=1e-3)
