@@ -74,19 +74,23 @@ class BurstTaker:
             for drain in drains:
                 self._attempt(drain, drain.detector.stop)
         cut = self._should_stop()
-        only_count_is_left = (
-            burst.triggering and burst.triggering.may_be_spent and not (cut or self._settled())
-        )
         self._commit(
             BurstEnd(
                 triggers=max(drain.reached for drain in drains) if cut else request.triggers or 0,
                 lost=any(isinstance(error, ExposureLost) for error in self._errors),
-                spent=bool(only_count_is_left) and is_spent(self._rig, request),
+                spent=not cut and self._needs_the_count(burst) and is_spent(self._rig, request),
                 cause=str(self._errors[0]) if self._errors else _STOPPED if cut else None,
             )
         )
         if self._errors:
             raise self._errors[0]
+
+    def _needs_the_count(self, burst: Burst) -> bool:
+        """Whether the offset is still open, and the times alone cannot settle it."""
+        known = burst.triggering
+        if not (known and known.may_be_spent) or self._settled():
+            return False
+        return known.lag_s[1] - known.lag_s[0] > burst.interval_s / 2
 
     def _as_armed(self, burst: Burst) -> Burst:
         """With the earliest time of a trigger. A detector that is the source is armed last."""

@@ -47,6 +47,14 @@ class Experiment:
         self.motion = Motion(rig, self.shifts)
         self.recipe = settings.processing.changed(preset=plan.preset)
 
+    @property
+    def caveat(self) -> str | None:
+        """What whoever asked for the run may not have meant."""
+        first = self.channels[0]
+        if first.channel and first.camera_only and not first.name:
+            return f"The rig is in {first.channel.name}, a camera-only channel, so this run has no lifetimes."
+        return None
+
     def create_run(self, path: Path) -> RunWriter:
         rig, now, ready, stage = self._rig, self._now, self._ready, None
         with suppress(FlimfuseError):  # only stitching needs it

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,8 +64,13 @@ class Focuser:
         """The step at the focus that was last found for its position."""
         return step if step.z_um is None else replace(step, z_um=step.z_um + self._drift_um(step))
 
-    def focus_if_due(self, step: Step, request: Request, should_stop: Callable[[], bool]) -> None:
-        """With the stage and the channel in place. After a FocusLost, the last focus holds."""
+    def focus_if_due(
+        self, step: Step, request: Request, go_on: Callable[[], bool], should_stop: Callable[[], bool]
+    ) -> None:
+        """With the stage and the channel in place. After a FocusLost, the last focus holds.
+
+        ``go_on`` sits out a pause between two pictures, and ``should_stop`` cuts one short.
+        """
         at, before = [step.index.get(axis) for axis in self._axes], self._last
         self._last = at
         if not self._method or step.z_um is None or at == before:
@@ -73,7 +79,9 @@ class Focuser:
         start_um = planned_um + self._drift_um(step)
         try:
             if self._method == "software":
-                found_um = self._search(start_um, request, should_stop)
+                found_um = self._search(
+                    start_um, go_on, partial(take_picture, self._rig, request, should_stop)
+                )
             else:
                 found_um = self._lock(start_um)
             self._found_um[self._place(step)] = self._found_um[()] = found_um - planned_um
@@ -95,15 +103,17 @@ class Focuser:
         assert found_um is not None
         return found_um
 
-    def _search(self, start_um: float, request: Request, should_stop: Callable[[], bool]) -> float:
+    def _search(
+        self, start_um: float, go_on: Callable[[], bool], take: Callable[[], np.ndarray | None]
+    ) -> float:
         """Never beyond the range, so that a false peak cannot drive the objective into the sample."""
         settings, depths_um, series = self._rig.settings.autofocus, [], []
         reach = int(settings.range_um / settings.step_um / 2 + 1e-9)
         for depth_um in (start_um + settings.step_um * steps for steps in range(-reach, reach + 1)):
-            if should_stop():
+            if not go_on():
                 return start_um
             move_focus(self._rig, depth_um)
-            if (picture := take_picture(self._rig, request, should_stop)) is not None:
+            if (picture := take()) is not None:
                 depths_um.append(depth_um)
                 series.append(sharpness(picture[self._window]))
         return sharpest(depths_um, series)

@@ -45,7 +45,7 @@ class Recorder(threading.Thread):
         self.on_frame: Callable[[], None] = lambda: None
         self.stored = self.dropped = self.pauses = 0
         self.recording_s = 0.0
-        self.problem: str | None = None
+        self.problem = experiment.caveat
         self.error: str | None = None
         self.stopping, self.paused = threading.Event(), threading.Event()
         self._framer, self._framing = Framer(), threading.RLock()
@@ -118,7 +118,7 @@ class Recorder(threading.Thread):
         self._channel = channel
         self._motion.go_to(focuser.corrected(step))
         try:
-            focuser.focus_if_due(step, channel.request, self.stopping.is_set)
+            focuser.focus_if_due(step, channel.request, lambda: self._wait(0.0), self.stopping.is_set)
         except FocusLost as error:
             self.problem = f"The autofocus failed{f' at {step.position}' if step.position else ''}. {error}"
             log.warning("%s", self.problem)

@@ -37,10 +37,12 @@ def sharpness(picture: np.ndarray) -> Sharpness:
 
 def sharpest(depths_um: list[float], series: list[Sharpness]) -> float:
     """The depth of the peak, between the steps. Raises FocusLost if the series shows none."""
+    if not series:
+        raise FocusLost("The camera missed every trigger.")
     values = np.array([each.value for each in series])
-    best = int(values.argmax()) if series else 0
-    clear = series and max(_CLEAR_ERRORS * series[best].error, _CLEAR_SHARE * values[best])
-    if not clear or np.ptp(values) <= clear:
+    best = int(values.argmax())
+    clear = max(_CLEAR_ERRORS * series[best].error, _CLEAR_SHARE * values[best])
+    if min(values[best], np.ptp(values)) <= clear:
         raise FocusLost("The picture is no sharper at one depth than at another.")
     if values[best] - max(values[0], values[-1]) <= clear:
         raise FocusLost("The picture is sharpest at the end of the search. Raise autofocus.range_um.")

@@ -6,6 +6,7 @@ import time
 from flimfuse.acquisition.rig import Rig
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Conditions
+from flimfuse.core.limits import MIN_FPS
 from flimfuse.core.plan import Plan
 from flimfuse.core.triggering import Latencies, Triggering
 from flimfuse.drivers.protocol import Request
@@ -31,7 +32,8 @@ def planned_request(rig: Rig, plan: Plan, channel_ms: float | None = None) -> Re
     sets_pace = rig.software_trigger or (rig.spad.info.timed and settings.trigger != "external")
     if channel_ms and sets_pace and not plan.fps:
         readout_s = _readout_s(rig)
-        fps = min(fps, _MOST_BUSY / (channel_ms / 1000 + readout_s) if readout_s else 1000 / channel_ms)
+        most_fps = _MOST_BUSY / (channel_ms / 1000 + readout_s) if readout_s else 1000 / channel_ms
+        fps = min(fps, max(most_fps, MIN_FPS))
     exposure_ms = channel_ms or plan.exposure_ms or settings.exposure_ms or _default_exposure_ms(rig, fps)
     if exposure_ms > 1000.001 / fps:
         raise FlimfuseError(f"An exposure of {exposure_ms:g} ms does not fit {fps:g} frames a second.")

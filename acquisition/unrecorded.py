@@ -11,8 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from flimfuse.acquisition.pairing import NAMES
 from flimfuse.acquisition.rig import Rig
-from flimfuse.core.errors import FlimfuseError
+from flimfuse.drivers.autofocus import FocusLost
 from flimfuse.drivers.protocol import Detector, Reading, Request
 
 _POLL_S = 0.05
@@ -47,9 +48,9 @@ def take_picture(rig: Rig, request: Request, should_stop: Callable[[], bool]) ->
             undo.callback(detector.stop)
             detector.start(request)
         pictures = [reading.data for reading in readings(rig.camera, request, should_stop, timeout_s)]
-        if not (rig.camera.finished or should_stop()):
-            raise FlimfuseError("The camera sent no picture to focus on. Check its trigger and connection.")
         rig.microscope.set_shutter(False)
         for _ in readings(rig.spad, request, should_stop, timeout_s) if "spad" in detectors else ():
             pass
+        if (silent := [name for name in detectors if not detectors[name].finished]) and not should_stop():
+            raise FocusLost(f"The {NAMES[silent[0]]} did not answer its trigger.")
     return next(iter(pictures), None)

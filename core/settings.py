@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from flimfuse.core.address import DEFAULT_ADDRESS
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.limits import MAX_FPS
+from flimfuse.core.limits import MAX_FPS, MIN_FPS
 from flimfuse.core.model import AnyCase, Model, NotNegative, Positive, RigPath, Seed, Word
 from flimfuse.core.recipe import Recipe
 from flimfuse.core.text import read_text
 
-Fps = Annotated[float, Field(ge=1e-4, le=MAX_FPS)]
+Fps = Annotated[float, Field(ge=MIN_FPS, le=MAX_FPS)]
 Layout = Annotated[Literal["flimera", "square"], AnyCase]
 Trigger = Annotated[Literal["software", "spad", "camera", "external"], AnyCase]
 Mover = Annotated[Literal["stage", "shifter"], AnyCase]

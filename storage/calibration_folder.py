@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 from flimfuse.core.calibration import CameraCalibration, SpadCalibration
@@ -28,10 +28,7 @@ FILES = {
     "shifter": "shifter.json",
     "latency": "latency.json",
 }
-_BY_CHANNEL: dict[str, type[SpadCalibration] | type[Registration]] = {
-    "timing": SpadCalibration,
-    "registration": Registration,
-}
+_BY_CHANNEL: dict[str, type[Any]] = {"timing": SpadCalibration, "registration": Registration}
 _MADE_IN = "channel"
 _Any = TypeVar("_Any", bound=Calibration)
 _Kind = TypeVar("_Kind", SpadCalibration, CameraCalibration, Registration, MoveCalibration, Latencies)
@@ -94,7 +91,7 @@ def _made_in(calibration: _Any, channel: Channel | None) -> _Any:
         return calibration
     if isinstance(calibration, SpadCalibration | CameraCalibration):
         return replace(calibration, conditions=conditions)
-    return calibration.changed(conditions=conditions)
+    return cast(_Any, calibration.changed(conditions=conditions))
 
 
 def _as_folder(name: str) -> str:

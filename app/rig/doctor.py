@@ -92,14 +92,14 @@ def _calibrations(rig: Rig) -> Iterator[Finding]:
     settings, now = rig.settings, rig.circumstances()
     now = now.changed(channels=rig.listed_channels() or None)
     ready = assess(settings, now, rig.built_in)
-    with_lifetimes = [channel for channel in now.channels if not channel.camera_only] or [None]
+    with_lifetimes = [channel for channel in now.channels if not channel.camera_only]
     for step in ("timing", "registration", "camera"):
         if step in ready.problems:
             yield Finding("FAIL", step, ready.problems[step])
-        elif step == "camera" or len(with_lifetimes) == 1:
-            yield _age(settings, step, with_lifetimes[0])
+        elif step == "camera" or len(with_lifetimes) <= 1:
+            yield _age(settings, step, *with_lifetimes[:1])
         else:
-            for channel in filter(None, with_lifetimes):
+            for channel in with_lifetimes:
                 found = _age(settings, step, channel)
                 yield replace(found, text=f"{channel.name}: {found.text}")
     if ready.registration and (advice := region_advice(ready.registration)):

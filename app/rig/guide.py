@@ -56,13 +56,13 @@ class Guide:
         ``lifetime_ns`` is that of the first one's dye, since another colour needs another dye.
         """
         listed = [name for name, each in self._settings.channels.items() if not each.camera_only]
-        first, *others = [channel] if channel else listed or [None]
+        first, *others = [channel] if channel else listed or [""]
         if first:
             self.switch(first)
         self.latency()
         self._own_steps(lifetime_ns)
         self.moves()
-        for name in filter(None, others):
+        for name in others:
             self.switch(name)
             self._own_steps(None)
 

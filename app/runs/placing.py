@@ -18,6 +18,7 @@ from flimfuse.registration.layout import FLIMERA_SHAPE
 from flimfuse.registration.picked import confirmed
 from flimfuse.runs.raw import Raw
 from flimfuse.storage.calibration_folder import load_calibration
+from flimfuse.storage.formats.flimera_files import LIVE_COLUMNS
 from flimfuse.storage.formats.text_files import read_point_pairs
 
 _FRAMES_TO_MATCH = 16
@@ -32,6 +33,12 @@ def registration_of(frames: Iterable[Raw], geometry: PairGeometry, now: Circumst
         found = load_calibration(Path(how), Registration)
         check_registration(found, layout or found.layout, now)
         return found
+    if has_photons and layout != "square" and sorted(sensor_shape) == [LIVE_COLUMNS, max(FLIMERA_SHAPE)]:
+        raise FlimfuseError(
+            f"A cube of {shape_text(sensor_shape)} looks like a FLIMera's, without the empty column at each "
+            "side that places its pairs. Give EzTime's own file, or add those two. If the array is evenly "
+            "spaced after all, give --layout square."
+        )
     looks_paired = has_photons and sorted(sensor_shape) == sorted(FLIMERA_SHAPE)
     if not how and (layout == "flimera" or (looks_paired and not layout)):
         raise FlimfuseError(

@@ -11,7 +11,7 @@ from flimfuse.storage.formats.array_files import hdf5_datasets
 from flimfuse.storage.formats.dataset import Dataset
 
 SENSOR_SHAPE = (192, 128)
-_LIVE_COLUMNS = 126
+LIVE_COLUMNS = 126
 """An export may leave out the first and the last column, which are nearly empty. They come back as dead."""
 _CODES = 4096
 _PHOTON, _FRAME_START = 0x2, 0xF001
@@ -61,8 +61,8 @@ def _bin_width_ns(attributes: dict[str, float]) -> float | None:
 def _histogram(item: h5py.Dataset) -> Dataset:
     attributes = _attributes(item)
     height, width, bins = (int(attributes[name]) for name in ("Height", "Width", "NumberOfBins"))
-    trimmed = sorted((height, width)) == [_LIVE_COLUMNS, SENSOR_SHAPE[0]]
-    edges = [int(trimmed and side == _LIVE_COLUMNS) for side in (height, width, 0)]
+    trimmed = sorted((height, width)) == [LIVE_COLUMNS, SENSOR_SHAPE[0]]
+    edges = [int(trimmed and side == LIVE_COLUMNS) for side in (height, width, 0)]
 
     def load() -> np.ndarray:
         counts = item[()].reshape(height, width, bins)

@@ -1,5 +1,7 @@
 """The microscope by hand, and channels and autofocus in plans, on one daemon."""
 
+import time
+
 import numpy as np
 import pytest
 import useq
@@ -96,3 +98,24 @@ def test_a_stack_centres_on_the_focus_and_a_lost_focus_is_noted(service, method,
     assert what == "focus-lost"
     assert "failed at bubble" in text
     assert len(run.exposures["camera"]) == len(run.exposures["spad"]) == 4
+
+
+def test_a_pause_keeps_a_search_for_the_focus_in_the_dark(service, monkeypatch):
+    (rig, client), lit_while_paused = service, []
+    client.move(0, 0, 1)
+    simulated, frame = rig.spad.rig, rig.spad.rig.frame
+
+    def pausing(*arguments):
+        lit_while_paused.append(latest(client).state == "paused")
+        if len(lit_while_paused) == 2:
+            client.pause()
+        return frame(*arguments)
+
+    monkeypatch.setattr(simulated, "frame", pausing)
+    started = client.acquire(1, autofocus="software", process=False)
+    until(lambda: latest(client).state == "paused" and not simulated.lit)
+    time.sleep(0.3)
+    client.resume()
+    run = flimfuse.open_run(client.wait(started).path)
+    assert not any(lit_while_paused)
+    assert run[0].record.stage_um[2] == pytest.approx(0, abs=0.2)

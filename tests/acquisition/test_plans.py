@@ -200,6 +200,7 @@ def test_a_preview_keeps_only_its_latest_frames_and_goes_with_the_next_run(servi
         ({"channels": [{"config": "GFP", "exposure_ms": 5}]}, r"channels\[0\].exposure_ms"),
         ({"channels": [{"config": "GFP", "camera": "Left"}]}, "camera of its own"),
         ({"channels": [{"config": "GFP", "exposure": 80}], "fps": 20}, "channel GFP: .* does not fit"),
+        ({"channels": [{"config": "GFP", "exposure": "inf"}]}, "does not fit"),
         ({"channels": ["GFP", "GFP"]}, "'GFP' twice"),
         ({"channels": ["GFP"], "sequence": {"channels": ["GFP"]}}, "channels twice"),
         ({"channels": ["GFP"], "camera_only": ["mCherry"]}, "camera_only names 'mCherry'"),

@@ -61,6 +61,15 @@ def test_the_default_exposure_loses_nothing(tmp_path, source, timing):
     assert run.exposures["camera"][0].exposure_ms == pytest.approx(70)
 
 
+@pytest.mark.parametrize("source", ["spad", "camera", "external", "software"])
+def test_exposures_that_are_not_stored_shift_no_pair(tmp_path, source):
+    """Three pictures to focus on, then two of a camera-only channel, then two pairs."""
+    plan = {"frames": 2, "channels": ["mCherry", "GFP"], "camera_only": ["mCherry"], "autofocus": "software"}
+    run = recorded(tmp_path, plan, **real(source, fps=10.0), autofocus__range_um=2)
+    assert [int(frame.camera[1, 0]) for frame in run] == [3, 4, 5, 6]
+    assert triggers(run[2:]) == [5, 6]
+
+
 def test_a_deaf_camera_keeps_every_second_pair_and_the_run_says_why(tmp_path):
     run = recorded(tmp_path, {"frames": 12}, **real("spad", exposure_ms=50))
     assert triggers(run) == list(range(0, 12, 2))

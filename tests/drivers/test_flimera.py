@@ -8,9 +8,12 @@ from eztime import write_histogram, write_stream
 from rigs import recorded, rig_settings
 
 from flimfuse import FlimfuseError
+from flimfuse.core.geometry import Circumstances
+from flimfuse.core.options.files import PairGeometry
 from flimfuse.drivers.conformance import check_driver
 from flimfuse.drivers.protocol import Request
 from flimfuse.drivers.registry import open_spad
+from flimfuse.runs.placing import registration_of
 
 
 def options(folder, **more):
@@ -113,3 +116,10 @@ def test_photons_from_outside_the_sensor_cost_only_themselves(tmp_path):
     driver.start(Request(1, 10.0, 100.0))
     write_stream(tmp_path / "eztime/a1.h5", [(1, 2, 3550), (200, 2, 3550), (1, 130, 3550)])
     assert np.argwhere(driver.read(5).data).tolist() == [[1, 2, 2]]
+
+
+def test_a_bare_array_126_wide_is_not_taken_for_an_even_grid():
+    now = Circumstances(camera_shape=(384, 252), spad_shape=(192, 126, 8), bin_width_ns=0.04, period_ns=12.5)
+    with pytest.raises(FlimfuseError, match="looks like a FLIMera's"):
+        registration_of([], PairGeometry(), now)
+    assert registration_of([], PairGeometry(layout="square"), now).factor == (2, 2)
