@@ -17,7 +17,7 @@ _FRAMES_JUDGED = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class CellMethod:
     """Cells of the ``channel``: grown around those of a channel of ``nuclei``, within their ``membranes``, or
     else bright bodies. ``diameter`` is in pixels, and with nuclei it is theirs.
     """
@@ -46,8 +46,8 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What the user says of a ``Finding``. Channels are names or numbers."""
+class CellOptions:
+    """What the user says of a ``CellMethod``. Channels are names or numbers."""
 
     channel: int | str | None = None
     nuclei: int | str | None = None
@@ -75,7 +75,7 @@ class Wanted:
             )
         return left[0], nuclei
 
-    def finding(self, frames: list[StoredFrame], stacks: Stacks) -> Finding:
+    def finding(self, frames: list[StoredFrame], stacks: Stacks) -> CellMethod:
         """From some ``frames`` that have results. With nothing given, nuclei are sought in other channels."""
         channel, nuclei = self.channels(frames[0].run, stacks)
         outlined = channel if nuclei is None else nuclei
@@ -83,23 +83,23 @@ class Wanted:
             raise FlimfuseError(f"The channel {stacks.channel_name(outlined)} has no results yet.")
         membranes = self.membranes if nuclei is None else False
         if self.diameter and membranes is not None:
-            return Finding(channel, nuclei, self.diameter, membranes)
+            return CellMethod(channel, nuclei, self.diameter, membranes)
         spread = np.unique(np.linspace(0, len(own) - 1, _FRAMES_JUDGED).astype(int))
         found = [
             j for j in in_parallel(lambda n: judged(own[n].intensity, self.diameter, membranes), spread) if j
         ]
         if self.diameter and not found:
-            return Finding(channel, nuclei, self.diameter, False)
+            return CellMethod(channel, nuclei, self.diameter, False)
         if not found:
             raise FlimfuseError(
                 "No cells stand out in the pictures. Give their diameter, a channel or labels."
             )
         usual = sorted(found, key=lambda j: (j.membranes, j.diameter))[(len(found) - 1) // 2]
-        around = _around_nuclei(own[0], usual, stacks) if self == Wanted() else None
-        return around or Finding(channel, nuclei, self.diameter or usual.diameter, usual.membranes)
+        around = _around_nuclei(own[0], usual, stacks) if self == CellOptions() else None
+        return around or CellMethod(channel, nuclei, self.diameter or usual.diameter, usual.membranes)
 
 
-def _around_nuclei(frame: StoredFrame, cells: Judgement, stacks: Stacks) -> Finding | None:
+def _around_nuclei(frame: StoredFrame, cells: Judgement, stacks: Stacks) -> CellMethod | None:
     """If another channel shows the nuclei of this frame's cells; of several, the clearest."""
     place, fitting = stacks.place_of(frame.record.index), []
     for channel in set(range(stacks.sizes.channel)) - {place.channel}:
@@ -108,4 +108,4 @@ def _around_nuclei(frame: StoredFrame, cells: Judgement, stacks: Stacks) -> Find
             found = judged(picture := other.intensity, membranes=False)
             if found and are_nuclei(picture, found, frame.intensity, cells):
                 fitting.append((found.score, channel, found.diameter))
-    return Finding(place.channel, *max(fitting)[1:], False) if fitting else None
+    return CellMethod(place.channel, *max(fitting)[1:], False) if fitting else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from flimfuse.core.checks import shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.cell_finding import Finding
+from flimfuse.export.cell_finding import CellMethod
 from flimfuse.export.cell_plan import Sighting, channel_of
 from flimfuse.processing.analysis.cells.carrying import Carrier
 from flimfuse.processing.analysis.cells.growing import grow_cells
@@ -61,7 +61,7 @@ class Outliner(Protocol):
 class FoundOutlines:
     """No two cells of the run have the same number. If the sightings are of nuclei, cells are grown."""
 
-    def __init__(self, finding: Finding, shape: tuple[int, int]) -> None:
+    def __init__(self, finding: CellMethod, shape: tuple[int, int]) -> None:
         self._diameter, self._shape, numbers = finding.diameter, shape, count(1)
         self._grown_in = None if finding.nuclei is None else finding.channel
         self._find = find_walled_cells if finding.membranes else find_cells

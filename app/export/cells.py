@@ -7,7 +7,7 @@ from pathlib import Path
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export.cell_figures import CellFigures
-from flimfuse.export.cell_finding import Wanted
+from flimfuse.export.cell_finding import CellOptions
 from flimfuse.export.cell_outlines import FoundOutlines, GivenOutlines, Outliner
 from flimfuse.export.cell_plan import sightings
 from flimfuse.export.cell_rows import measured_cells
@@ -60,7 +60,7 @@ def trace_cells(
     them. What is not given is judged from the pictures. ``labels`` names label images to use instead, whose
     numbers are ``tracked`` if they already stay with the cells. ``results`` names an earlier set.
     """
-    out, wanted = Path(out).expanduser(), Wanted(channel, nuclei, diameter, membranes)
+    out, wanted = Path(out).expanduser(), CellOptions(channel, nuclei, diameter, membranes)
     _check_options(out, labels, tracked, wanted)
     with ExitStack() as files:
         opened, first = files.enter_context(held_still(run, results))
@@ -91,11 +91,11 @@ def trace_cells(
     return TracedCells(out, saved, place, problem, len(seen), done, len(opened) - done, *how)
 
 
-def _check_options(out: Path, labels: object, tracked: bool, wanted: Wanted) -> None:
+def _check_options(out: Path, labels: object, tracked: bool, wanted: CellOptions) -> None:
     if out.suffix.lower() != ".csv":
         raise FlimfuseError(f"The table's name must end with .csv, and {out} does not.")
     refuse_existing(out)
-    if labels is not None and wanted != Wanted(wanted.channel):
+    if labels is not None and wanted != CellOptions(wanted.channel):
         raise FlimfuseError("A diameter, nuclei and membranes are for finding cells, and labels are given.")
     if labels is None and tracked:
         raise FlimfuseError("Only given labels can be tracked already.")

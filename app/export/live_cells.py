@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.export.cell_finding import Finding, Wanted
+from flimfuse.export.cell_finding import CellMethod, CellOptions
 from flimfuse.export.cell_outlines import FoundOutlines
 from flimfuse.export.cell_plan import Outlined, Sighting, channel_of
 from flimfuse.export.cell_store import OutlineStore
@@ -63,8 +63,8 @@ class LiveCells:
     ) -> None:
         if run.results is None:
             raise FlimfuseError(f"{run.path} holds raw data only.")
-        self._wanted = Wanted(channel, nuclei, diameter, membranes)
-        self.finding: Finding | None = None
+        self._wanted = CellOptions(channel, nuclei, diameter, membranes)
+        self.finding: CellMethod | None = None
         self._run, self._stacks, self._shape = run, stacks, run.results.shape
         self._outlined, self._store = Outlined(stacks), OutlineStore(self._shape)
         self._finder: FoundOutlines | None = None

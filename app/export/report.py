@@ -41,13 +41,14 @@ def write_report(request: Export, path: Path) -> None:
     for frame in shown:
         heading = ": ".join(filter(None, (f"Frame {frame.record.index}", stacks.caption(frame.record.index))))
         sections[heading] = _picture(plates.of(frame).figure, "The result", 150) + _regions(request, frame)
+    channels = {stacks.channel_name(place.channel): frame for frame, place in request.placed}
     made = {"results": results.name, "recipe": results.recipe.model_dump(), "software": results.software}
     events = [[event.time_s, event.what, event.text] for event in request.run.events]
     sections |= {"Marks and events": _table(["time s", "event", "text"], events)} if events else {}
     sections |= {
         "Frames": _facts(_accounts(request)),
         "Quality": _quality(request),
-        "Calibration": _calibration(request),
+        **{f"Calibration {name}".strip(): _calibration(request, frame) for name, frame in channels.items()},
         "Processing": _facts(made),
         "Settings": _facts(info.model_dump(mode="json", exclude_none=True)),
     }
@@ -115,18 +116,22 @@ def _quality(request: Export) -> str:
     return table + (note if "held_out_error" in figures else "")
 
 
-def _calibration(request: Export) -> str:
+def _calibration(request: Export, frame: StoredFrame) -> str:
+    """That of the frame's channel."""
     from flimfuse.processing.calibration import report
 
-    known = request.run.calibrations(request.results.calibration)
+    number = frame.record.registration
+    known = request.run.calibrations(request.results.calibration).of_channel(number)
     facts = {
         "timing": report.spad_summary(known.spad) if known.spad else "none: found from each frame",
         "measured response": "given" if known.irf else "none given",
         "camera": report.camera_summary(known.camera) if known.camera else "none",
-        "registration": request.grid.model_dump(exclude_none=True),
+        "registration": request.results.registrations[number].model_dump(exclude_none=True),
     }
     if not has_lifetime(request.results):
         return _facts({"camera": facts["camera"]})
+    if frame.record.camera_only:
+        return _facts({name: facts[name] for name in ("camera", "registration")})
     return _facts(facts) + (_picture(spad_figure(known.spad), "The timing calibration") if known.spad else "")
 
 

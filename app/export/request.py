@@ -11,7 +11,6 @@ from flimfuse.core.geometry import Registration
 from flimfuse.core.progress import Progress, silent
 from flimfuse.export.stacks import Place, Stacks, number_of
 from flimfuse.export.view import View
-from flimfuse.export.view import unit_of as unit_of
 from flimfuse.plotting.painting import colour_map
 from flimfuse.processing.analysis.regions import Region, drawn_regions
 from flimfuse.storage.run.reader import Run, StoredFrame

@@ -136,7 +136,10 @@ def test_the_table_and_the_report_name_them_too(run, tmp_path):
     page = (tmp_path / "a.html").read_text("utf-8")
     assert "<b>" not in page
     assert page.count("<h2>Frame ") == 2
-    assert all(words in page for words in ("µM^$, DAPI</h2>", "FRET efficiency over time", "drug &amp; "))
+    assert all(
+        words in page
+        for words in ("µM^$, DAPI</h2>", "Calibration GFP", "FRET efficiency over time", "drug &amp; ")
+    )
 
 
 @pytest.mark.parametrize(
