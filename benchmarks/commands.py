@@ -1,6 +1,7 @@
 """How long `process`, `export` and `verify` take on full-size runs, until the command returns.
 
-python benchmarks/commands.py [--frames 90] [--kinds single double gated] [--beside OTHER/bin/python]
+python benchmarks/commands.py [--frames 90] [--kinds single double gated] [--no-exports]
+                              [--beside OTHER/bin/python]
 
 A double scan has a third of the frames, and a run of 512×512×16 gates a fifteenth. Each installation records
 its own runs, and first processes a short one, so that compiling is not timed.
@@ -46,7 +47,7 @@ with open_rig(settings) as rig:
             record(rig, Plan(frames=count, double_scan=kind == "double"), Path(name + ".ome.zarr").absolute())
 """
 FLIMERA = """laser.rate_mhz = 80.0
-acquisition = {{fps = 20.0, exposure_ms = 33.0}}
+acquisition = {{fps = 30.0, exposure_ms = 33.0}}
 camera.driver = "simulated"
 spad = {{driver = "simulated", layout = "flimera"}}
 simulation = {{size = "full", pool = 2}}
@@ -86,7 +87,7 @@ def timed(python, kind, frames, port, forms):
         return {name: seconds(python, folder, "-m", "flimfuse", *words) for name, words in commands.items()}
 
 
-def main(frames, kinds, beside):
+def main(frames, kinds, exports, beside):
     gates = {"steps": 16, "step_ns": 1.26, "width_ns": 6, "period_ns": 25, "pulse_ns": 8}
     row = gated_counts(np.random.default_rng(0), 2.2, 4096, 150, **gates)
     cube = row[np.random.default_rng(1).integers(len(row), size=(512, 512))]
@@ -95,7 +96,7 @@ def main(frames, kinds, beside):
         for kind in kinds:
             count = max(2, frames // KINDS[kind][1])
             forms = FORMS if kind == "single" else FORMS[:1]  # the rest read the same images
-            times = [timed(python, kind, count, server.port, forms) for python in pythons]
+            times = [timed(python, kind, count, server.port, forms * exports) for python in pythons]
             rows = [
                 [name, *(f"{one[name]:.1f} s, {count / one[name]:.1f} a second" for one in times)]
                 for name in times[0]
@@ -107,5 +108,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=90)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--exports", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--beside", help="another installation's Python")
     main(**vars(parser.parse_args()))

@@ -1,8 +1,8 @@
 """Long runs and sudden deaths, with real processes.
 
-python benchmarks/endurance.py frames [50000]    time and memory, from the first tenth of a run to the last
-python benchmarks/endurance.py kills [200]       the daemon, the worker or `process`, killed at random
-python benchmarks/endurance.py stalled [900]     full-size frames at 30 a second, with a worker that hangs
+python benchmarks/endurance.py frames [50000] [80]    time and memory by tenths of a run, at so many a second
+python benchmarks/endurance.py kills [200]            the daemon, the worker or `process`, killed at random
+python benchmarks/endurance.py stalled [900]          full-size frames at 30 a second, with a hung worker
 """
 
 import multiprocessing
@@ -56,7 +56,7 @@ def make_rig(folder, port="*"):
     return folder / "rig.toml", pairs
 
 
-def frames(folder, count=50_000):
+def frames(folder, count=50_000, fps=80):
     marks = []
     with service(make_rig(folder)[0]) as (client, children):
         processes = [psutil.Process(child.process.pid) for child in children]
@@ -66,7 +66,7 @@ def frames(folder, count=50_000):
                 used = [(sum(p.cpu_times()[:2]), p.memory_info().rss / 1e6) for p in processes]
                 marks.append([status.processed, *np.ravel(used)])
 
-        run = client.wait(client.acquire(count, fps=60), watch=watch)
+        run = client.wait(client.acquire(count, fps=fps), watch=watch)
     rows = [
         [done, *(f"{value:.1f}" for n in (1, 3) for value in (1000 * step[n] / step[0], mark[n + 1]))]
         for (done, *_), mark, step in zip(marks[1:], marks[1:], np.diff(marks, axis=0), strict=True)
