@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from common import print_table
 
 import flimfuse
 from flimfuse.acquisition.recorder import record
+from flimfuse.core.parallel import THREADS
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
 from flimfuse.rig.children import VIEWER_AT, Child
@@ -34,7 +35,10 @@ COUNT_FRAMES = """() => {
   new MutationObserver(() => stage.dataset.layer === "lifetime" && shown.add(stage.dataset.frame))
     .observe(stage, { attributeFilter: ["data-frame"] });
 }"""
-OFFERED, SECONDS, ROUNDS, LONG_RUN = (12,), 4.0, 3, 10_000
+REGION = '{"regions": [{"name": "a", "corners": [[100, 100], [100, 300], [300, 300], [300, 100]]}]}'
+USES = "Closed", "Open", "Measuring"  # the last with a region, the cursor's decay and the cells
+PROBE_FPS, OVERLOAD = 10, 1.2  # the rate that the cores allow is judged from the cost of a slow stream
+SETTLING_S, SECONDS, ROUNDS, LONG_RUN = 3.0, 5.0, 2, 10_000
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def browser_page():
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS.split())
-        yield browser.new_page(viewport={"width": 1366, "height": 700})
+        yield browser.new_page(viewport={"width": 1280, "height": 720})
 
 
 @contextmanager
@@ -64,67 +68,83 @@ def simulated_run(path, frames, preset="live", **simulation):
     return flimfuse.process_run(path, preset), SimulatedRig(settings)
 
 
-def one_stream(client, page, process, fps, watched):
-    """Frames a second that were processed and shown, the viewer's share of a core, and the frames dropped."""
+def cpu_s(processes):
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.Error):  # a browser's processes come and go
+            total += sum(process.cpu_times()[:2])
+    return total
+
+
+def one_stream(client, page, groups, fps, use):
+    """Frames processed and shown a second, and the cores that each group of processes uses. Then the run."""
 
     def counts():
-        shown = page.evaluate("shown.size") if watched else 0
-        return np.array(
-            [time.monotonic(), client.status().runs[-1].processed, shown, sum(process.cpu_times()[:2])]
-        )
+        run, shown = client.status().runs[-1], page.evaluate("window.shown?.size ?? 0")
+        return np.array([time.monotonic(), run.processed, shown, *map(cpu_s, groups())])
 
     run = client.acquire(fps=fps)
-    time.sleep(1.5)
-    if watched:
+    if use == "Measuring":
+        Path(run.path, "regions.json").write_text(REGION)
+        page.mouse.move(600, 350)
+    time.sleep(SETTLING_S)
+    if use != "Closed":
         page.evaluate(COUNT_FRAMES)
     before = counts()
     time.sleep(SECONDS)
     seconds, *counted = counts() - before
     while (run := client.stop().runs[-1]).state != "closed":
         time.sleep(0.05)
-    page.goto("about:blank")
-    shutil.rmtree(run.path)
-    return [*np.divide(counted, seconds), run.dropped]
+    return np.divide(counted, seconds), run
 
 
 def stream(folder):
-    rows = []
+    """The service is offered more than it can process, so whatever the page uses is missing from its rate."""
+    found = {use: [] for use in USES}
     with (
-        simulated_service(folder, OFFERED[0], size="full", pool=4) as (client, _),
+        simulated_service(folder, PROBE_FPS, size="full", scene="fret-cells", pool=4) as (client, children),
         viewer(folder, "--connect", client.address) as (address, process),
         browser_page() as page,
     ):
-        for fps in OFFERED:
-            found = {False: [], True: []}
-            for watched in ROUNDS * [False, True]:
-                page.goto(address if watched else "about:blank")
-                found[watched].append(one_stream(client, page, process, fps, watched))
-            alone, (rate, shown, share, _) = (
-                np.median(found[False], axis=0)[0],
-                np.median(found[True], axis=0),
-            )
-            dropped = int(np.sum(found[True], axis=0)[-1])
-            rows.append(
-                [
-                    fps,
-                    f"{alone:.1f}",
-                    f"{rate:.1f}",
-                    f"{1 - rate / alone:.0%}",
-                    f"{shown:.1f}",
-                    f"{share:.0%}",
-                    dropped,
-                ]
-            )
-    header = [
-        "Offered /s",
-        "Processed, no page",
-        "With the page",
-        "Cost",
-        "Shown /s",
-        "Viewer, of a core",
-        "Dropped",
-    ]
-    print_table(header, rows)
+
+        def groups():
+            service = [psutil.Process(child.process.pid) for child in children]
+            browser = set(psutil.Process().children(recursive=True)) - {*service, process}
+            return service, [process], browser
+
+        def use_page(use):
+            page.goto("about:blank" if use == "Closed" else address)
+            if use != "Closed":
+                pressed = page.get_attribute("#cells[aria-pressed]", "aria-pressed") == "true"
+                if pressed != (use == "Measuring"):
+                    page.dispatch_event("#cells", "click")
+
+        (processed, _, cores, *_), run = one_stream(client, page, groups, PROBE_FPS, "Closed")
+        fps = max(PROBE_FPS, round(OVERLOAD * processed * THREADS / cores))
+        Path(run.path, "regions.json").write_text(REGION)
+        use_page("Measuring")  # once, so that the viewer has loaded the fit
+        for drawn in ("#regions td:has-text('±')", "#cell-outlines polygon"):
+            page.wait_for_selector(drawn, timeout=300_000)
+        for use in ROUNDS * USES:
+            page.goto("about:blank")
+            shutil.rmtree(run.path)
+            use_page(use)
+            rates, run = one_stream(client, page, groups, fps, use)
+            found[use].append([*rates, run.dropped])
+    rows, (alone, _, all_cores, *_) = [], np.mean(found["Closed"], axis=0)
+    for use, rounds in found.items():
+        rate, shown, _, own, browser, dropped = np.mean(rounds, axis=0)
+        lost = 1 - rate / alone
+        rows.append(
+            [use, f"{rate:.1f}", f"{shown:.1f}", f"{own:.2f}", f"{browser:.2f}", f"{dropped * ROUNDS:.0f}"]
+        )
+        if use != "Closed":
+            rows[-1] += [f"{share:.1%}" for share in (lost, lost * own / (own + browser), own / all_cores)]
+    print(
+        f"{fps} pairs a second are offered. With the page closed, the service uses {all_cores:.2f} cores.\n"
+    )
+    header = ["Page", "Processed /s", "Shown /s", "Viewer's cores", "Browser's cores", "Dropped"]
+    print_table([*header, "Rate lost", "The viewer's part of it", "Viewer ÷ service"], rows)
 
 
 def lengthen(run, frames):

@@ -29,6 +29,7 @@ def describe(shown: Shown) -> dict[str, Any]:
     return {
         "key": shown.key,
         "name": run.path.name,
+        "created": run.info.created,
         "version": shown.version,
         "regions": regions_stamp(run),
         "simulated": run.info.simulated,
@@ -82,6 +83,10 @@ def _trouble(shown: Shown, state: str) -> str | None:
     if state == "killed":
         return f"The recording was cut off. To recover its last frames and finish its results: {command}"
     problems = [f"The recording ended early. {run.ended.error}"] if run.ended and run.ended.error else []
+    if lost := [event for event in run.events if event.what == "focus-lost"]:
+        problems.append(
+            f"Autofocus failed at {len(lost)} of its tries, last at {lost[-1].time_s:.0f} s. {lost[-1].text}"
+        )
     if run.results is None:
         problems.append(f"Raw data only. {run.info.withheld or ''}".strip())
     elif state != "finished" and not (shown.writing or shown.preview):

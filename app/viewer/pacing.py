@@ -9,12 +9,12 @@ from flimfuse.core.parallel import THREADS
 # picture and at most six panels, so it then takes no more than 6% of what the workers could use.
 _SHARES = {"picture": (0.5, 0.03), "cells": (0.25, 0.005)}
 _PANEL_SHARES = 0.05, 0.005
-_LONGEST_REST_S = 15.0
+_LONGEST_REST_S = 30.0
 
 
 def clock_of(request: str) -> Callable[[], float]:
-    """A picture is made on one thread, and a refit on all."""
-    return time.thread_time if request == "picture" else time.process_time
+    """A refit runs on all threads, and the rest on one."""
+    return time.thread_time if request in ("picture", "load") else time.process_time
 
 
 def rest_s(request: str, worked_s: float, behind: bool) -> float:

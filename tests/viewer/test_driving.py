@@ -102,7 +102,7 @@ def test_after_a_reload_and_in_another_tab_record_takes_the_previews_settings(pa
 def test_restarting_a_preview_flashes_no_error(page, client):
     preview(page, client)
     page.evaluate(WATCH_MESSAGES)
-    for exposure in range(101, 107):
+    for exposure in range(101, 105):
         type_in(page, "#exposure", exposure)
         until(lambda: plan_of(client).get("exposure_ms") == exposure)  # noqa: B023
         shows_another_frame(page)

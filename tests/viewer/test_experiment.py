@@ -26,7 +26,7 @@ from rigs import daemon_process, latest, rig_file, until, worker_process
 import flimfuse
 from flimfuse.processing.analysis.regions import drawn_regions
 
-WELLS, CHANNELS, TIMES = {"control": -40, "treated": 40}, ("GFP", "mCherry"), 6
+WELLS, CHANNELS, TIMES = {"control": -40, "treated": 40}, ("GFP", "mCherry"), 60
 CUT_OFF = """() => [...document.querySelectorAll("button, select, input, h1, h2, dd, th, td, .plot")]
   .filter((part) => {
     const { width, right, bottom } = part.getBoundingClientRect();
@@ -82,24 +82,32 @@ def test_two_positions_and_two_channels_are_set_up_recorded_traced_and_exported(
         ("#mark-text", "drug added"),
     ):
         page.fill(field, str(value))
-    expect(page.locator("#plan-text")).to_contain_text("6 time points × 2 positions × 2 channels")
+    expect(page.locator("#plan-text")).to_contain_text("60 time points × 2 positions × 2 channels")
     step_done(page, "2-set-up")
 
     page.click("#record")
-    page.click("#mark")
-    expect(page.locator("#toast")).to_contain_text("Marked")
     page.select_option("#position", label="treated")
+    page.click("#mark")
+    expect(page.locator("#frame")).to_contain_text("after “drug added”")
+    page.click("#pause")
     page.click("#cells")
     expect(page.locator("#cells-text")).to_contain_text("Click one")
+    expect(page.locator("#run-state")).to_have_text("Paused")
     step_done(page, "3-recording")
+    stored = latest(client).stored
+    page.click("#pause")
+    until(lambda: latest(client).stored >= stored + 8)
+    page.click("#stop")
 
     expect(page.locator("#run-state")).to_have_text("Finished")
     run = flimfuse.open_run(latest(client).path)
-    assert [(f.position, f.channel) for f in run.frames] == TIMES * [(p, c) for p in WELLS for c in CHANNELS]
+    planned = TIMES * [(well, channel) for well in WELLS for channel in CHANNELS]
+    assert [(frame.position, frame.channel) for frame in run.frames] == planned[: len(run)]
+    traced = [frame.index for frame in run.frames[3::4]]
     assert [frame.stage_um for frame in run.frames[1:3]] == [(-40, 10, 0), (40, 20, 0)]
-    assert [event.text for event in run.events] == ["drug added"]
+    assert [event.text or event.what for event in run.events] == ["drug added", "pause", "resume"]
     page.select_option("#channel", label="mCherry")
-    expect(page.locator("#cells-frame")).to_have_text(f"frame {len(run) - 1}")
+    expect(page.locator("#cells-frame")).to_have_text(f"frame {traced[-1]}")
     expect(page.locator("#frame")).to_contain_text(re.compile("treated, mCherry.*after “drug added”"))
     page.mouse.click(*spot(page, "#image", 0.55, 0.4))
     number = page.get_attribute("#cell-outlines .selected", "data-cell")
@@ -114,15 +122,17 @@ def test_two_positions_and_two_channels_are_set_up_recorded_traced_and_exported(
         for row in rows_of(downloaded(page, "-cells.csv"))
         if (row["cell"], row["channel"]) == (number, "mCherry")
     ]
-    assert [row["position"] for row in trace] == TIMES * ["treated"]
+    assert [(int(row["frame"]), row["position"]) for row in trace] == [(index, "treated") for index in traced]
     last = with_error(float(trace[-1]["lifetime_ns"]), float(trace[-1]["lifetime_std_ns"]))
     expect(page.locator("#cells-text")).to_have_text(f"Cell {number}: {last} ns")
     rows = rows_of(downloaded(page, ".csv"))
     assert [int(row["frame"]) for row in rows] == [f.index for f in run.frames if f.position == "treated"]
-    assert cell(page, 0, 2).inner_text() == rows[-1]["spad_samples"]
+    assert cell(page, 0, 2).inner_text() == next(
+        row["spad_samples"] for row in rows if int(row["frame"]) == traced[-1]
+    )
     page.click("#runs")
     expect(page.locator("#run-rows tr")).to_contain_text(
-        [re.compile(r"drug test.*24.*Finished\s*drug added", re.DOTALL)]
+        [re.compile(r"drug test.*Finished\s*drug added", re.DOTALL)]
     )
     step_done(page, "5-runs")
     client.forget_position()

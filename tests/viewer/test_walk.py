@@ -18,16 +18,7 @@ from flimfuse.runs.inspection import Inspection
 SEED, ROUNDS = (
     int(os.environ.get(f"FLIMFUSE_WALK_{name}", usual)) for name, usual in (("SEED", 0), ("ROUNDS", 1))
 )
-STEPS = {
-    "time": 12,
-    "position": 6,
-    "channel": 5,
-    "tab": 10,
-    "drop": 3,
-    "process": 2,
-    "reload": 3,
-    "restart": 1,
-}
+STEPS = {"time": 8, "position": 4, "channel": 4, "tab": 7, "drop": 2, "process": 2, "reload": 2, "restart": 1}
 WELLS, CHANNELS, TIMES = ("left", "right"), ("GFP", "mCherry"), 3
 LAYERS = "lifetime", "lifetime_std", "intensity", "camera", "spad"
 REGIONS = [

@@ -29,7 +29,7 @@ pressIf("preview", () => previewing.value);
 fill("pause", () => (paused.value ? "Resume" : "Pause"));
 showIf("let-go", () => daemon.value?.backlog && !previewing.value && !recording.value);
 
-$("preview").onclick = () => (previewing.value && !paused.value ? order({ action: "stop" }) : acquire(true));
+$("preview").onclick = () => acquire(true);
 $("record").onclick = () => acquire(false);
 $("stop").onclick = () => order({ action: "stop" });
 $("let-go").onclick = () => order({ action: "let-go" });

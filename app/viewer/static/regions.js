@@ -1,8 +1,8 @@
 // A run's regions: those that it holds, under this page's edits that are still to be saved.
 
 import { ask, Gone } from "./api.js";
-import { amend, batch, computed, derived, effect, inTurn, remembered, signal, untracked } from "./signals.js";
-import { facts, run, runKey, status, view } from "./state.js";
+import { amend, batch, computed, derived, effect, inTurn, remembered, signal } from "./signals.js";
+import { facts, live, run, runKey, status, view } from "./state.js";
 
 export const MOST_REGIONS = 1000;
 const PALETTE = ["#ffffff", "#ff8a80", "#ffb74d", "#e6a3ff", "#80d8ff", "#ff80bf"];
@@ -94,13 +94,11 @@ export function redo() {
 }
 
 // Regions drawn on a preview go on to the daemon's next run, which usually shows the same field.
-let onPreview = [];
+let onPreview = null;
 effect(() => {
-  const key = runKey.value;
-  untracked(() => {
-    if (!key) return;
-    if (onPreview.length && run.value.writing) send(...onPreview.map((after) => ({ before: null, after })));
-    onPreview = [];
-  });
+  if (!live.value) return;
+  const carried = onPreview?.run !== runKey.value && onPreview?.regions;
+  onPreview = null;
+  if (carried?.length) send(...carried.map((after) => ({ before: null, after })));
+  if (live.value.preview) onPreview = { run: runKey.value, regions: allRegions.value };
 });
-effect(() => void (run.value?.preview && (onPreview = allRegions.value)));

@@ -2,7 +2,7 @@
 
 import { computed, effect, signal } from "./lib-signals-core.js";
 
-export { batch, computed, effect, signal, untracked } from "./lib-signals-core.js";
+export { batch, computed, effect, signal } from "./lib-signals-core.js";
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

@@ -11,7 +11,7 @@ export const NEWEST = { position: null, z: null, time: null, channel: 0 };
 /** The user's choices. `run` is null to follow the daemon, and `last` is the run that the others were made on. */
 export const view = Object.fromEntries(Object.entries({
   run: null,
-  last: null,
+  last: {}, // { key, created }
   place: NEWEST,
   layer: "lifetime",
   exposure: 0,

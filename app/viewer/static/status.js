@@ -1,7 +1,7 @@
 // Keeps asking how the run and the daemon are doing.
 
 import { ask } from "./api.js";
-import { batch, inTurn } from "./signals.js";
+import { batch, inTurn, same } from "./signals.js";
 import { NEWEST, playing, status, view } from "./state.js";
 
 const POLL_MS = 500;
@@ -14,8 +14,8 @@ function without({ connected, ends_with_daemon, run }) {
 }
 
 /** What was chosen for one run means nothing in another. */
-function begin(key) {
-  view.last.value = key;
+function begin(run) {
+  view.last.value = run;
   view.place.value = NEWEST;
   view.ranges.value = Object.fromEntries(Object.entries(view.ranges.peek()).filter(([, { auto }]) => !auto));
   view.finding.value = { channel: null, diameter: view.finding.peek().diameter };
@@ -26,12 +26,13 @@ function begin(key) {
 
 export const refresh = inTurn(async () => {
   const [before, chosen] = [status.peek(), view.run.peek()];
-  const now = await ask("state", { chosen, last: view.last.peek() }).catch(() => without(before));
+  const now = await ask("state", { chosen, last: view.last.peek().key }).catch(() => without(before));
   if (chosen !== view.run.peek()) return;
   batch(() => {
     const movedOn = chosen === before.daemon?.run?.path && now.daemon?.run && chosen !== now.daemon.run.path;
     if (movedOn || !(now.run || now.problem)) view.run.value = null;
-    if (now.run && now.run.key !== view.last.peek()) begin(now.run.key);
+    const run = now.run && { key: now.run.key, created: now.run.created };
+    if (run && !same(run, view.last.peek())) begin(run);
     status.value = now;
   });
 });

@@ -30,7 +30,7 @@ const edge = ({ values, errors }, sign) => values.map((value, i) => (value ?? Na
 const span = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
 
 showIf("trace-section", () => lines.value.length && run.value.sizes.time > 1);
-fill("traces-text", () => [measure.value?.label, facts.value?.where].filter(Boolean).join(" · "));
+fill("traces-text", () => [measure.value?.label.replace(/ \(.*\)$/, ""), facts.value?.where].filter(Boolean).join(" · "));
 showIf("cell-legend", () => cellTraces.value);
 
 paint("courses", (canvas) => {
