@@ -48,6 +48,7 @@ class Schedule:
         self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
         self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
+        self._begun = False
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
@@ -115,13 +116,13 @@ class Schedule:
         self._release(link.stream)
 
     def _following(self) -> FrameLink | None:
-        """The next of the fresh frames, or the last if that is far ahead or has no window to measure."""
+        """The next of the fresh frames. It is the last at the outset, or if a leap costs no window."""
         while self._fresh:
-            link, last = self._fresh.popleft(), self._fresh[-1] if self._fresh else None
-            if last and (last.frame.time_s - link.frame.time_s > _MOST_LAG_S or not self._reach.back):
-                link = last
-                self._fresh.clear()
-            if link in self._waiting:
+            lag_s = self._fresh[-1].frame.time_s - self._fresh[0].frame.time_s
+            if lag_s > _MOST_LAG_S or not (self._begun and self._reach.back):
+                self._fresh = deque([self._fresh[-1]])
+            if (link := self._fresh.popleft()) in self._waiting:
+                self._begun = True
                 return link
         return None
 

@@ -47,8 +47,8 @@ def run_worker(address: str, keys: Path | None = None) -> None:
 
 def set_up_process() -> None:
     """Get ready for the first frame of a stream."""
-    tune_for_streaming()
     warm_up()
+    tune_for_streaming()
 
 
 def _answer(ticket: int, job: Job, recipe: Recipe) -> tuple[Done, Arrays]:
