@@ -127,7 +127,7 @@ def main(seconds, parts, beside, alone):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    every = ["live", "backlog", "double", "command"]
+    every = ["backlog", "double", "command", "live"]  # deleting the long run keeps a drive busy for a while
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--parts", nargs="+", choices=every, default=every)
     parser.add_argument("--beside", help="another installation's Python")
