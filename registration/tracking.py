@@ -33,7 +33,8 @@ class Soft(NamedTuple):
 
 def softened(picture: np.ndarray, pitch: np.ndarray) -> Soft:
     """A picture with about the noise that it would have at one pixel to a pitch."""
-    image, step = picture.astype(np.float32, copy=False), 1
+    image: np.ndarray = picture.astype(np.float32, copy=False)
+    step = 1
     while pitch.min() >= 2 * step * _FEWEST_PIXELS:
         image, step = cv2.pyrDown(image), 2 * step
     done = _BLUR * _FEWEST_PIXELS * (step > 1)  # by the halving

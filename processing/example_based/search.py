@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flimfuse.core.kernels import finite_kernel, scattered
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.core.parallel import in_blocks
+from flimfuse.processing.sisifus.compute import scattered
 
 _CLUSTER = 900  # entries in a cluster, on average
 _PROBES = 6

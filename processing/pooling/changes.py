@@ -83,7 +83,8 @@ def _cut(steady: np.ndarray, running: np.ndarray, now: int, significant: float) 
                 found = step * step > greatest[n] * noise  # never for an empty side, which gives NaN
                 greatest[n] = step * step / noise if found else greatest[n]
                 change[n] = cut if found else change[n]
-        for tile, cut in enumerate(change):
+        for tile in range(tiles):
+            cut = int(change[tile])
             for age in range(cut) if cut <= now else range(cut, ages):
                 steady[age, tile] = 0
                 for part in range(3):  # what is cut off weighs nothing from here on
