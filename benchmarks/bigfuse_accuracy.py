@@ -1,4 +1,4 @@
-"""BigFUSE against the true boundary and two other fusions: ``bigfuse_accuracy.py [SEED]``."""
+"""BigFUSE against the true boundary and two other fusions: ``bigfuse_accuracy.py [slices volumes real]``."""
 
 import sys
 
@@ -63,8 +63,10 @@ def real():
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[1]) if sys.argv[1:] else 200
-    table("Slices", 200, (256, 256), seed)
-    table("Volumes", 40, (12, 160, 192), seed + 1)
-    if (DATA / "dual_view").exists():
-        real()
+    parts = {
+        "slices": lambda: table("Slices", 200, (256, 256), 200),
+        "volumes": lambda: table("Volumes", 120, (12, 160, 192), 201),
+        "real": real,
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()

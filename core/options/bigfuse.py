@@ -16,7 +16,7 @@ class FuseOptions(ReconstructionOptions):
         "auto", "Where the first view's light enters: top, bottom, left, right or auto."
     )
     feather_px: int | None = option(
-        None, "Width of the seam. By default a 64th of the field, and at least 4.", ge=1, le=8192
+        None, "Width of the seam. By default a 64th of the field, and at least 2.", ge=1, le=8192
     )
     smoothness: float = option(1.0, "Above 1 for a flatter boundary.", ge=1e-3, le=1e3)
 

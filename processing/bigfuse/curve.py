@@ -14,6 +14,7 @@ NODES = 128
 _MOST_ROUNDS, _SETTLED = 8, 0.002
 _STIFFNESS = 0.01  # with votes of mean size 1, and lengths as shares of the field
 _CAUTION = 1.0  # the vote against a move to the edge of the specimen in one round
+_MISMATCH = 20.0  # the rows of votes that a seam between views as far apart as usual costs
 
 
 class Curve(NamedTuple):
@@ -28,8 +29,11 @@ def no_curve(width: int) -> Curve:
     return Curve(np.full(min(width, NODES), 0.5, np.float32), np.zeros(min(width, NODES), np.float32))
 
 
-def find_curve(votes: np.ndarray, extent: np.ndarray, smoothness: float) -> Curve:
-    """The curve w that maximises Σᵢ Σ_{j < wᵢ} A² · vote − μ Σᵢ (wᵢ − wᵢ₋₁)², over the specimen's ``extent``.
+def find_curve(votes: np.ndarray, apart: np.ndarray, extent: np.ndarray, smoothness: float) -> Curve:
+    """The curve w that maximises Σᵢ Σ_{j < wᵢ} A² · vote − Σᵢ D(wᵢ) − μ Σᵢ (wᵢ − wᵢ₋₁)².
+
+    Votes count within the specimen's ``extent``. D is the square of how far ``apart`` the views are at the
+    seam, over its local mean. It is least where they are equally damaged, and the seam shows least there.
 
     The image-formation weight A of a vote for a view is 1 where that view's light enters, ½ at the boundary
     and 0 where it leaves. The first round's weights put the boundary in the middle of the specimen, and each
@@ -45,21 +49,22 @@ def find_curve(votes: np.ndarray, extent: np.ndarray, smoothness: float) -> Curv
     evidence = np.abs(local).sum(axis=0) * present
     if not evidence.any():
         return no_curve(width)
-    first, last = (
-        np.interp(range(nodes), np.flatnonzero(present), edge[present]).astype(np.float32)
-        for edge in (start, stop)
-    )
+    known = np.flatnonzero(present)
+    first, last = (np.interp(range(nodes), known, edge[known]).astype(np.float32) for edge in (start, stop))
     area = float(np.sum(stop - start))
     levelled = votes / (cv2.blur(np.abs(local), (5, 9)) + evidence.sum() / (2 * area))
     levelled *= area / np.abs(cv2.blur(levelled, (3, 5))).sum()
     curve, stiffness = (first + last) / 2, smoothness * _STIFFNESS * nodes**2 / height
-    favoured = np.sign(local)
+    across = cv2.blur(np.pad(apart, ((0, 1), (0, 0)), "edge"), (1, 2), borderType=cv2.BORDER_REPLICATE)
+    usual = cv2.blur(resized(apart**2, (height + 1, nodes)), (5, 9))
+    mismatch = _MISMATCH * resized(across**2, usual.shape) / (usual + 0.1 * usual.mean() + 1e-12)
+    mismatch[[0, -1]], favoured = mismatch.min(axis=0), np.sign(local)  # no seam shows at the field's edge
     for _ in range(_MOST_ROUNDS):
         ahead, before = rows - curve, curve
         along = np.maximum(ahead, 0) / (last - curve).clip(1) + np.minimum(ahead, 0) / (curve - first).clip(1)
         along = along.clip(-1, 1)  # from where the light enters to where it leaves, and 0 at the boundary
         weighted = levelled * np.square(1 - favoured * along) - _CAUTION * along * present
-        scores = np.pad(weighted, ((1, 0), (0, 0))).cumsum(axis=0, dtype=float)
+        scores = np.pad(weighted, ((1, 0), (0, 0))).cumsum(axis=0, dtype=float) - mismatch
         curve = best_path(np.ascontiguousarray(scores.T), stiffness).astype(np.float32)
         if np.abs(curve - before).mean() < _SETTLED * height:
             break

@@ -12,6 +12,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.limits import MAX_CUBE_VALUES
 from flimfuse.core.options.bigfuse import FuseOptions, Side
 from flimfuse.core.progress import Progress, silent
+from flimfuse.processing.bigfuse.lighting import upright
 from flimfuse.processing.bigfuse.seam import Seam, check_shapes, find_seam
 
 
@@ -41,7 +42,7 @@ def fuse_views(top: ArrayLike, bottom: ArrayLike, *, progress: Progress = silent
 
         fused = s · top + (1 − s) · bottom,    s = clip(½ + (w − row) / feather_px, 0, 1)
 
-    Beyond the feather, which is a 64th of the height and at least 4 pixels unless given, a pixel equals one
+    Beyond the feather, which is a 64th of the height and at least 2 pixels unless given, a pixel equals one
     input exactly. ``lit_from`` is where the first view's light enters: top, bottom, left or right. "auto"
     takes top unless the views clearly say otherwise. ``smoothness`` multiplies the cost of a sloping
     boundary. The views may have any scale and offset, if it is the same in both. NaN is refused.
@@ -64,8 +65,8 @@ def fuse_views(top: ArrayLike, bottom: ArrayLike, *, progress: Progress = silent
     first, second = (view.reshape(-1, *shape[-2:]) for view in views)
     seam = find_seam(zip(first, second, strict=True), first.shape, options, progress)
     fused = np.empty(first.shape, np.result_type(first, second, np.float32))
+    boundary = np.empty((len(fused), upright(fused[0], seam.lit_from).shape[1]))
     for z in range(len(fused)):
         progress("Joining", z / len(fused))
-        fused[z] = seam.join(z, first[z], second[z])[0]
-    boundary = np.array([seam.boundary(z) for z in range(len(fused))])
+        fused[z], _, boundary[z] = seam.join(z, first[z], second[z])
     return Fusion(fused.reshape(shape), boundary.reshape(*shape[:-2], -1), seam.lit_from, seam)

@@ -29,7 +29,7 @@ def _volume(
     seam = find_seam(views(), shape, options, progress)
     for z, pair in enumerate(views()):
         progress("Joining", z / len(planes))
-        images = dict(zip(options.images, seam.join(z, *pair), strict=True))
+        images = dict(zip(options.images, seam.join(z, *pair)[:2], strict=True))
         yield Outcome(images, {"lit_from": SIDES.index(seam.lit_from)})
 
 

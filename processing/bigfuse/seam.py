@@ -13,7 +13,7 @@ from flimfuse.core.options.bigfuse import FuseOptions, Side
 from flimfuse.core.parallel import THREADS, in_parallel
 from flimfuse.core.progress import Progress
 from flimfuse.processing.bigfuse.lighting import SIDES, reversed_views, upright
-from flimfuse.processing.bigfuse.surface import smooth_surface
+from flimfuse.processing.bigfuse.surface import refined, smooth_surface
 from flimfuse.processing.bigfuse.survey import SliceSurvey, survey
 
 MIN_SIDE = 16
@@ -31,48 +31,38 @@ class Seam:
     surface: np.ndarray
     extents: np.ndarray
 
-    def boundary(self, z: int) -> np.ndarray:
-        """For each line along the light, the pixel at which the views weigh the same."""
-        length, lines = self._upright_shape
-        return _stretched(self.surface[z], lines) * length - 0.5
-
     def mask(self, z: int) -> np.ndarray:
-        length, lines = self._upright_shape
+        length, lines = upright(np.broadcast_to(0, self.shape), self.lit_from).shape
         start, stop = self.extents[z][:, np.arange(lines) * self.extents.shape[2] // lines] * length
         rows = np.arange(length)[:, None] + 0.5
         return upright((rows > start) & (rows < stop), self.lit_from)
 
-    def join(self, z: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The fused slice, and the first view's share of each of its pixels.
+    def join(self, z: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The fused slice, the first view's share of each pixel, and where on each line that is a half.
 
         The share is a linear ramp over the feather, which narrows at the image's edge so that the shares of a
         line always add up to the boundary.
         """
-        length, edge = self._upright_shape[0], self.boundary(z) + 0.5
-        width = np.floor(2 * np.minimum(edge, length - edge)).clip(1, self.feather_px or max(4, length // 64))
+        fused = np.empty(self.shape, np.result_type(first, second, np.float32))
+        share, reverse = np.empty(self.shape, np.float32), reversed_views(self.lit_from)
+        images = fused, share, *((second, first) if reverse else (first, second))
+        out, part, upper, lower = (upright(image, self.lit_from) for image in images)
+        (length, lines), nodes = out.shape, np.arange(self.surface.shape[1])
+        rough = np.interp((np.arange(lines) + 0.5) * len(nodes) / lines - 0.5, nodes, self.surface[z])
+        edge = refined(rough * length - 0.5, upper, lower) + 0.5
+        width = np.floor(2 * np.minimum(edge, length - edge)).clip(1, self.feather_px or max(2, length // 64))
         start, stop = max(int((edge - width / 2).min()), 0), min(int((edge + width / 2).max()) + 1, length)
         ramp = (0.5 + (edge - 0.5 - np.arange(start, stop)[:, None]) / width).clip(0, 1).astype(np.float32)
-        fused = np.empty(self.shape, np.result_type(first, second, np.float32))
-        share = np.empty(self.shape, np.float32)
-        out, part, upper, lower = (upright(image, self.lit_from) for image in (fused, share, first, second))
-        if reverse := reversed_views(self.lit_from):
-            upper, lower = lower, upper
         out[:start], out[stop:] = upper[:start], lower[stop:]
         out[start:stop] = ramp * upper[start:stop] + (1 - ramp) * lower[start:stop]
         part[:start], part[start:stop], part[stop:] = not reverse, 1 - ramp if reverse else ramp, reverse
-        return fused, share
-
-    @property
-    def _upright_shape(self) -> tuple[int, ...]:
-        return upright(np.broadcast_to(0, self.shape), self.lit_from).shape
+        return fused, share, edge - 0.5
 
 
 def check_shapes(first: tuple[int, ...], second: tuple[int, ...]) -> None:
     if first != second:
-        raise FlimfuseError(
-            f"The views have different shapes, {shape_text(first)} and {shape_text(second)}. "
-            "They must be registered, pixel for pixel."
-        )
+        shapes = f"{shape_text(first)} and {shape_text(second)}"
+        raise FlimfuseError(f"The views have different shapes, {shapes}. Register them, pixel for pixel.")
     if len(first) not in (2, 3) or min(first[-2:]) < MIN_SIDE:
         raise FlimfuseError(
             f"A view must be (y, x) or (z, y, x), at least {MIN_SIDE} pixels high and wide, "
@@ -100,10 +90,5 @@ def find_seam(
     likeliest = SIDES[int(np.sum([one.support for one in surveys], axis=0).argmax())]
     side = likeliest if options.lit_from == "auto" else options.lit_from
     surface = smooth_surface([one.curves[side] for one in surveys])
-    return Seam(
-        shape[1:], side, options.feather_px, surface, np.array([one.extents[side] for one in surveys])
-    )
-
-
-def _stretched(nodes: np.ndarray, count: int) -> np.ndarray:
-    return np.interp((np.arange(count) + 0.5) * len(nodes) / count - 0.5, np.arange(len(nodes)), nodes)
+    extents = np.array([one.extents[side] for one in surveys])
+    return Seam(shape[1:], side, options.feather_px, surface, extents)

@@ -43,15 +43,11 @@ def extent(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
     height, gap = len(upper), upper.shape[1] // 8
     reaches = [(height - mask.argmax(axis=0)) * mask.any(axis=0) for mask in (upper, lower[::-1])]
     rise, stop = grey_closing(np.pad(reaches, ((0, 0), (gap, gap))), (1, gap))[:, gap:-gap]
-    start = height - rise
-    present = start < stop
-    return np.array([start * present, stop * present])
+    return np.array([height - rise, stop]) * (height - rise < stop)
 
 
 def _noise(first: np.ndarray, second: np.ndarray) -> float:
     """A cell's standard deviation, from the finest diagonal detail of the smoother view."""
-    details = (
-        view[:-1:2, :-1:2] - view[1::2, :-1:2] - view[:-1:2, 1::2] + view[1::2, 1::2]
-        for view in (first, second)
-    )
+    across = (view[:, :-1:2] - view[:, 1::2] for view in (first, second))
+    details = (rows[:-1:2] - rows[1::2] for rows in across)
     return min(float(np.median(np.abs(detail[::2, ::2]))) for detail in details) / (2 * 0.6745)

@@ -31,15 +31,17 @@ class SliceSurvey:
 def survey(first: np.ndarray, second: np.ndarray, options: FuseOptions) -> SliceSurvey:
     a, b = _on_one_scale(first, second)
     grid = tuple(min(length, GRID_SIDE) for length in a.shape)
-    (votes, proof, agreement), found = compare(a, b, grid), foregrounds(resized(a, grid), resized(b, grid))
+    (votes, proof, agreement), (a, b) = compare(a, b, grid), (resized(a, grid), resized(b, grid))
+    found, difference = foregrounds(a, b), a - b
     curves, extents, supports = {}, {}, support(proof, agreement)
     unlikely = {SIDES[n + 1] for n in np.argsort(supports[1:])[:-1]} - {options.lit_from}
     for side in SIDES if options.lit_from == "auto" else (options.lit_from,):
         order = -1 if reversed_views(side) else 1
         rows = extent(*(upright(mask, side) for mask in found[::order]))
-        turned = np.multiply(upright(votes, side), order, order="C")
+        turned, apart = (np.multiply(upright(one, side), order, order="C") for one in (votes, difference))
+        wanted = side not in unlikely
         curves[side] = (
-            no_curve(turned.shape[1]) if side in unlikely else find_curve(turned, rows, options.smoothness)
+            find_curve(turned, apart, rows, options.smoothness) if wanted else no_curve(len(rows.T))
         )
         extents[side] = rows / np.float32(len(turned))
     return SliceSurvey(curves, extents, supports)

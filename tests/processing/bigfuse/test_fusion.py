@@ -53,7 +53,13 @@ def test_the_error_is_that_of_the_true_boundary_and_ghosts_are_gone():
     assert sum(good) >= 19
 
 
-@pytest.mark.parametrize(("feather", "width"), [(None, 4), (30, 30)])
+def test_a_blur_that_comes_all_at_once_is_cut_at_its_row():
+    views = simulated("grain", (6, 160, 192), onset=0.5, rise=0.02, ghosts=0, photons=200)
+    error = rms(fuse_views(views.top, views.bottom).fused - views.truth)
+    assert error < 1.15 * rms(cut(views, views.boundary) - views.truth)
+
+
+@pytest.mark.parametrize(("feather", "width"), [(None, 3), (30, 30)])
 def test_only_the_feather_is_blended(feather, width):
     result = fuse_views(VIEWS.top, VIEWS.bottom, feather_px=feather)
     ahead = np.arange(192)[:, None] - result.boundary
