@@ -9,7 +9,7 @@ import time
 import numpy as np
 import tifffile
 from common import DATA, print_table
-from example_based_peers import bicubic, deconvolved, plain_examples, plain_library
+from example_based_peers import bicubic, deconvolved, lucy_stops, plain_examples, plain_library
 from example_based_scenes import correlation, curves, segments
 
 from flimfuse import sharpen_by_example
@@ -48,22 +48,37 @@ def simulated():
 
 def real():
     image = tifffile.imread(DATA / "microtubules/widefield.tif")
-    truths = tifffile.imread(DATA / "microtubules/superres_stack.tif")
-    pictures = {"Bicubic": bicubic(image), "Richardson–Lucy, 420 nm": deconvolved(image, 4.2)}
-    for stated in (None, 200, 250, 340, 450, 600):
-        result = sharpen_by_example(image, pixel_nm=100, blur_fwhm_nm=stated)
-        pictures[f"Stated {stated}, used {result.blur_fwhm_nm:.0f} nm, explains {result.explained:.1%}"] = (
-            result.mean
-        )
-    halves = [(image[:, at : at + 30], truths[0, :, 5 * at : 5 * at + 150]) for at in (0, 30)]
-    pictures["Each half from the other as its library"] = np.hstack(
+    truth = tifffile.imread(DATA / "microtubules/superres_stack.tif")[0]
+    left, right, whole = np.s_[:, :150], np.s_[:, 150:], np.s_[:]
+    result = sharpen_by_example(image, pixel_nm=100)
+    measured = round(result.blur_fwhm_nm)
+    lucy = {
+        (nm, floor, rounds): picture
+        for nm in (300, 340, 380, measured, 420, 460)
+        for floor in (0, 0.1)
+        for rounds, picture in lucy_stops(image, nm / 100, floor)
+    }
+    pictures = {"Bicubic": bicubic(image), f"flimfuse, blur measured as {measured} nm": result.mean}
+    for name, tried, part in [
+        ("that blur, best on the left", [key for key in lucy if key[0] == measured], left),
+        ("any blur, best on the left", lucy, left),
+        ("any blur, best on the whole", lucy, whole),
+    ]:
+        best = max(tried, key=lambda key, part=part: correlation(lucy[key][part], truth[part]))
+        pictures[f"Richardson–Lucy, {name} (nm, floor, rounds: {best})"] = lucy[best]
+    for stated in (200, 250, 340, 600):
+        pictures[f"flimfuse, {stated} nm stated"] = sharpen_by_example(
+            image, pixel_nm=100, blur_fwhm_nm=stated
+        ).mean
+    halves = [(image[:, at : at + 30], truth[:, 5 * at : 5 * at + 150]) for at in (0, 30)]
+    pictures["flimfuse, each half with the other as its library"] = np.hstack(
         [sharpen_by_example(halves[n][0], pixel_nm=100, library=halves[1 - n]).mean for n in (0, 1)]
     )
     rows = [
-        [name, *(f"{correlation(picture, truth):.3f}" for truth in truths)]
+        [name, *(f"{correlation(picture[part], truth[part]):.3f}" for part in (left, right, whole))]
         for name, picture in pictures.items()
     ]
-    print_table(["Real pair", "Plane 0", "Plane 1", "Plane 2"], rows)
+    print_table(["Real pair", "Left half", "Right half", "Whole"], rows)
 
 
 def speed():

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from example_based_scenes import SIGMAS, segments
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import cKDTree
 from skimage.restoration import richardson_lucy
 
@@ -18,6 +19,18 @@ def deconvolved(image, blur_px):
     line = cv2.getGaussianKernel(2 * round(3 * sigma) + 1, sigma)
     fine = np.pad(bicubic(image - np.quantile(image, 0.1)).clip(1e-6), 30, "symmetric")
     return richardson_lucy(fine, np.float32(line @ line.T), 50, clip=False)[30:-30, 30:-30]
+
+
+def lucy_stops(image, blur_px, floor, stops=(10, 20, 50, 100, 200, 400, 800)):
+    """Richardson–Lucy from the camera's own pixels, above the quantile ``floor``, after each of ``stops``."""
+    sigma = np.sqrt((5 * blur_px / SIGMAS) ** 2 - 2)
+    down, across = (gaussian_filter1d(np.eye(n).repeat(5, axis=1), sigma) for n in image.shape)
+    light = (image - np.quantile(np.float64(image), floor)).clip(1e-6)
+    picture = np.ones(np.multiply(image.shape, 5))
+    for done in range(1, max(stops) + 1):
+        picture = picture * (down.T @ (25 * light / (down @ picture @ across.T + 1e-12)) @ across)
+        if done in stops:
+            yield done, picture
 
 
 def plain_library(snr):

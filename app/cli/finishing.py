@@ -79,7 +79,7 @@ def _remarks(quality: dict[str, float]) -> Iterator[str]:
         )
     if "explained" in quality:
         yield (
-            f"Blurred again by {quality['blur_fwhm_nm']:.0f} nm, the result explains "
+            f"Blurred again by {quality['blur_fwhm_nm']:.0f} nm, what the examples draw explains "
             f"{quality['explained']:.1%} of the input's variance; {quality['explainable']:.1%} of that "
             "variance is not noise."
         )

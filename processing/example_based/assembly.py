@@ -23,9 +23,8 @@ def assemble(
     """
     border, factor = _MARGIN + library.window.reach, library.factor
     # Near an edge a patch also holds the mirror image of its own noise, which adds up instead of cancelling.
-    down, across = (
-        1 + (np.minimum(at, at[::-1]) < library.window.reach) for at in map(np.arange, image.shape)
-    )
+    places = map(np.arange, image.shape)
+    down, across = (1 + (np.minimum(at, at[::-1]) < library.window.reach) for at in places)
     variance = variance * np.outer(down, across).astype(np.float32)
     padded = np.pad([image, variance], [(0, 0), (border, border), (border, border)], "symmetric")
     moments = np.empty((2, len(image) * factor, image.shape[1] * factor), np.float32)
@@ -47,9 +46,8 @@ def _tile(padded: np.ndarray, library: Library) -> np.ndarray:
     height, width = (side - 2 * library.window.reach for side in padded.shape[1:])
     nodes, found = find_candidates(padded[0], padded[1], library)
     rows, columns = np.divmod(found, width)
-    taper = np.sin(np.pi * (np.arange(library.side, dtype=np.float32) + 0.5) / library.side).reshape(
-        -1, factor
-    )
+    taper = np.sin(np.pi * (np.arange(library.side, dtype=np.float32) + 0.5) / library.side)
+    taper = taper.reshape(-1, factor)
     taper /= taper.sum(axis=0)
     taper = np.multiply.outer(taper, taper)
     sums = np.zeros((height + stride, width + stride, 2, factor, factor), np.float32)

@@ -9,19 +9,13 @@ import numpy as np
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.images import camera_view
 from flimfuse.core.parallel import in_parallel
-from flimfuse.processing.example_based.preparation import (
-    LEAST_SIDE_PX,
-    binned,
-    foreground,
-    noise_variance,
-    resized,
-)
-from flimfuse.processing.example_based.style import Style
+from flimfuse.processing.example_based import preparation
+from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, foreground, resized
+from flimfuse.processing.example_based.style import ROUGH_WIDTH, Style
 from flimfuse.simulators.filaments import draw_filaments
 
 _SIDE = 80
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly
-_ROUGH_WIDTH = 0.55  # in blurs
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +44,15 @@ def drawn_examples(style: Style, *, spacing: float, factor: int, size: int, seed
             (_SIDE * factor,) * 2,
             spacing_px=blur * spacing * 2 ** rng.uniform(-1, 0.6),
             length_px=blur * 20,
-            width_px=math.hypot(style.filament_px * factor, rough * _ROUGH_WIDTH * blur),
+            width_px=math.hypot(style.filament_px * factor, rough * ROUGH_WIDTH * blur),
             bend_radius_px=blur * 10 / wild,
             brightness_spread=spread,
             unevenness=0.6 if rough else 0.8 * spread,
             label_px=blur * (0.7 if rough else 2 ** rng.uniform(0, 2)),
             seed=rng,
         )
-        # The blur was measured on ridges, so a rough filament's thickness is partly in it already.
-        own = math.sqrt(1 - rough * _ROUGH_WIDTH**2 / 2) * math.exp(0.03 * rng.standard_normal())
-        return foreground(
-            camera_view(sharp, factor=factor, blur_px=style.blur_px * own), style.blur_px
-        ), sharp
+        own = style.own_blur_px(rough) * math.exp(0.03 * rng.standard_normal())
+        return foreground(camera_view(sharp, factor=factor, blur_px=own), style.blur_px), sharp
 
     blurred, sharp = zip(*in_parallel(draw, range(count)), strict=True)
     return Examples(np.stack(blurred), np.stack(sharp))
@@ -84,16 +75,14 @@ def paired_examples(
     """
     height, width = (side // binning * binning for side in blurred[0].shape)
     if min(height, width) < LEAST_SIDE_PX * binning:
-        raise FlimfuseError(
-            f"Each side of the library's blurred images needs {LEAST_SIDE_PX * binning} pixels."
-        )
+        raise FlimfuseError(f"Each side of the library's images needs {LEAST_SIDE_PX * binning} pixels.")
     finer = len(sharp[0]) // len(blurred[0])
     blurred = [binned(image[:height, :width], binning) for image in blurred]
     shape = tuple(side * factor for side in blurred[0].shape)
     sharp = [resized(image[: height * finer, : width * finer], shape) for image in sharp]
     rng, side = np.random.default_rng(seed), min(_SIDE, *blurred[0].shape)
     count = math.ceil(size / side**2)
-    variances = [noise_variance(image) for image in blurred]
+    variances = [preparation.noise_variance(image) for image in blurred]
     blurred = [foreground(image, blur_px, noise) for image, noise in zip(blurred, variances, strict=True)]
 
     def cut(image: np.ndarray, centre: np.ndarray, degrees: float, scale: int) -> np.ndarray:

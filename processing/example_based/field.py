@@ -45,9 +45,8 @@ def find_candidates(image: np.ndarray, variance: np.ndarray, library: Library) -
     descriptors, turns = window.describe(image, pixels)
     noise = variance.ravel()[pixels] * np.float32(window.noise_gains[1])
     (lit,) = np.nonzero((descriptors**2).sum(axis=1) > _CHANCE * noise)
-    nodes = Nodes(
-        descriptors[lit], turns[lit], noise[lit], *library.index.nearest(descriptors[lit], CANDIDATES)
-    )
+    candidates = library.index.nearest(descriptors[lit], CANDIDATES)
+    nodes = Nodes(descriptors[lit], turns[lit], noise[lit], *candidates)
     ratios = np.zeros(np.subtract(image.shape, 2 * window.reach), np.float32)
     ratios.flat[lit] = nodes.gains[:, 0] ** 2 / nodes.variance
     found = ((ratios > _CHANCE) & (cv2.dilate(ratios, _AROUND) > _DETECTION)).ravel()[lit]

@@ -21,9 +21,7 @@ def normalised(values: ArrayLike, name: str) -> tuple[np.ndarray, float, float]:
     if unknown := int(np.isnan(image).sum()):
         raise FlimfuseError(f"The {name} has {unknown:,} NaN or infinite pixels; crop or fill them first.")
     if min(image.shape) < LEAST_SIDE_PX:
-        raise FlimfuseError(
-            f"The {name} is {shape_text(image.shape)}; each side needs {LEAST_SIDE_PX} pixels."
-        )
+        raise FlimfuseError(f"The {name} is {shape_text(image.shape)}; each side needs {LEAST_SIDE_PX}.")
     image = _without_spikes(image)
     low, span = float(image.min()), float(np.ptp(image))
     if not span:

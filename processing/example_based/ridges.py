@@ -8,13 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from flimfuse.core.images import FWHM_PER_SIGMA
 from flimfuse.core.options.example_based import BLUR_RANGE_PX
-from flimfuse.processing.example_based.preparation import (
-    LEAST_SIDE_PX,
-    binned,
-    binning_for,
-    noise_variance,
-    smoothed,
-)
+from flimfuse.processing.example_based import preparation
+from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, noise_variance, smoothed
 from flimfuse.processing.sisifus.compute import scattered
 
 _TRIED = 1500  # places at which a ridge is fitted
@@ -59,7 +54,7 @@ def measure_ridges(image: np.ndarray, *, guess_px: float | None = None) -> Ridge
 
 
 def _fitted(image: np.ndarray, guess_px: float) -> Ridges | None:
-    binning = binning_for(guess_px)
+    binning = preparation.binning_for(guess_px)
     image, guess_px = binned(image, binning), guess_px / binning
     if min(image.shape) < LEAST_SIDE_PX:
         return None

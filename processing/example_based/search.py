@@ -53,9 +53,8 @@ def build_index(vectors: np.ndarray) -> tuple[Index, np.ndarray]:
 
 
 def _clusters(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        in_blocks(lambda rows: (vectors[rows] @ centres.T).argmax(axis=1), len(vectors), 2048)
-    )
+    parts = in_blocks(lambda rows: (vectors[rows] @ centres.T).argmax(axis=1), len(vectors), 2048)
+    return np.concatenate(parts)
 
 
 def _lists(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:

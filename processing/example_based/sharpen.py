@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 
 from flimfuse.core.checks import check_seed, real_array, shape_text
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.images import camera_view
 from flimfuse.core.limits import MAX_IMAGE_PIXELS
 from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.core.progress import Progress, silent
@@ -19,7 +18,7 @@ from flimfuse.processing.example_based.examples import drawn_examples, paired_ex
 from flimfuse.processing.example_based.library import build_library
 from flimfuse.processing.example_based.pairs import matched_pairs
 from flimfuse.processing.example_based.preparation import LEAST_SIDE_PX, binned, resized
-from flimfuse.processing.example_based.result import Sharpened, explanation
+from flimfuse.processing.example_based.result import Sharpened, reconciled
 from flimfuse.processing.example_based.style import fitted_style
 
 
@@ -37,6 +36,7 @@ def sharpen_by_example(
 
         P(x) ∝ Π_i exp(−|p_i − g_i·L(x_i)|² / 2s_i²) · Π_(i,j) ψ(g_i·S(x_i) − g_j·S(x_j) where they overlap)
 
+    The result is then corrected until, blurred again, it agrees with the image within the noise.
     Offset, background, noise and the gains g come from the image. So does the blur, for which
     ``blur_fwhm_nm`` is the starting point. ``pixel_nm`` is a pixel's size on the specimen, and is the
     only one of the ``settings`` that is required.
@@ -45,6 +45,7 @@ def sharpen_by_example(
     ``library=(blurred, sharp)``: images or stacks from the same microscope, in register, with ``sharp``
     a whole factor finer. The blur is then measured between the two. NaN is refused.
 
+    >>> from flimfuse.core.images import camera_view
     >>> from flimfuse.simulators.filaments import draw_filaments
     >>> truth = draw_filaments((200, 200), spacing_px=150, length_px=130, seed=3)
     >>> image = camera_view(truth, factor=5, blur_px=341 / 160)
@@ -63,11 +64,10 @@ def sharpen_by_example(
     scaled, low, span = preparation.normalised(image, "image")
     with threadpool_limits(1):  # the tiles have a thread each
         mean, std, blur_px = _sharpened(scaled, options, library, seed, progress)
-    seen = camera_view(mean, factor=options.factor, blur_px=blur_px)
-    reblurred, *shares = explanation(scaled, seen, preparation.noise_variance(scaled), blur_px)
-    return Sharpened(
-        mean * span, std * span, reblurred * span + low, shares[0], shares[1], blur_px * options.pixel_nm
-    )
+    progress("Matching the image", 0)
+    picture, reblurred, *shares = reconciled(scaled, mean, blur_px)
+    images = picture * span, np.hypot(std, picture - mean) * span, reblurred * span + low
+    return Sharpened(*images, shares[0], shares[1], blur_px * options.pixel_nm)
 
 
 def _sharpened(
@@ -97,9 +97,7 @@ def _sharpened(
     variance = preparation.noise_variance(coarse)
     structure = preparation.foreground(coarse, blur, variance)
     # The noisier the image, the more of a filament it takes to place it.
-    extent = float(
-        np.clip(2.1 / math.sqrt(preparation.signal_to_noise(structure, variance, blur)), 0.55, 1.1)
-    )
+    extent = min(max(2.1 / math.sqrt(preparation.signal_to_noise(structure, variance, blur)), 0.55), 1.1)
     fine, size = min(binning * options.factor, math.ceil(12 / blur), 6), options.library_size
     progress("Building the library", 0)
     if pairs is None:
@@ -112,8 +110,6 @@ def _sharpened(
     library = build_library(examples, blur_px=blur, extent=extent)
     height, width = (side * options.factor for side in image.shape)
     padded = tuple(side * binning * options.factor for side in coarse.shape)
-    mean, std = (
-        resized(part, padded)[:height, :width].clip(0)
-        for part in assemble(structure, variance, library, progress)
-    )
-    return mean, std, blur_px
+    parts = assemble(structure, variance, library, progress)
+    mean, std = (resized(part, padded)[:height, :width].clip(0) for part in parts)
+    return mean, std, blur_px if pairs else style.own_blur_px(style.rough_share)

@@ -10,6 +10,7 @@ from flimfuse.core.options.example_based import SharpenOptions
 from flimfuse.processing.example_based.ridges import measure_ridges
 
 _BLUR_DOUBT = 1.5  # a stated blur may be too narrow by this factor
+ROUGH_WIDTH = 0.55  # in blurs
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Style:
     filament_px: float
     spread: float = 0.4
     rough_share: float = 0.25
+
+    def own_blur_px(self, rough: float) -> float:
+        """The blur was measured on ridges, so the thickness of a ``rough`` share of them is partly in it."""
+        return self.blur_px * math.sqrt(1 - rough * ROUGH_WIDTH**2 / 2)
 
     def binned(self, binning: int) -> "Style":
         """The same on a grid that many times coarser."""

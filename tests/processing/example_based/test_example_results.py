@@ -87,8 +87,9 @@ def test_a_users_pairs_teach_it_another_structure():
 def test_real_microtubules_come_closer_to_their_localisation_image(data_file):
     image = tifffile.imread(data_file("microtubules/widefield.tif"))
     truth = tifffile.imread(data_file("microtubules/superres_stack.tif"))[0]
-    mean = sharpen_by_example(image, pixel_nm=100, blur_fwhm_nm=340).mean
-    assert correlation(mean, truth) > correlation(image, truth) + 0.05
+    result = sharpen_by_example(image, pixel_nm=100, blur_fwhm_nm=340)
+    assert correlation(result.mean, truth) > correlation(image, truth) + 0.13
+    assert (result.reblurred - image).var() < (1 - result.explained) / 4 * image.var()
 
 
 @pytest.mark.parametrize(
