@@ -32,7 +32,9 @@ class Sharpened:
     blur_fwhm_nm: float
 
 
-def reconciled(image: np.ndarray, mean: np.ndarray, blur_px: float) -> tuple:
+def reconciled(
+    image: np.ndarray, mean: np.ndarray, blur_px: float
+) -> tuple[np.ndarray, np.ndarray, float, float]:
     """The examples' ``mean`` corrected, and then ``reblurred``, ``explained`` and ``explainable``.
 
     Richardson–Lucy steps on the picture and a smooth background stop once the residual is the noise
