@@ -8,7 +8,7 @@ from flimfuse.storage.run.raw_writer import Write
 from flimfuse.storage.run.records import Frame
 from flimfuse.storage.run.writer import RunWriter
 
-_MOST_KEPT = 56  # at full rate, more than the schedule lags by before it leaps ahead
+_MOST_KEPT = 16  # half a second at full rate; fresh memory for more costs as much as reading them back
 _KEPT_BYTES = 2**29  # of each detector's
 
 

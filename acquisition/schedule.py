@@ -17,7 +17,7 @@ from flimfuse.storage.run.records import Frame
 
 _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**29, 2**25
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
-_MOST_LAG_S = 1.5
+_MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
 

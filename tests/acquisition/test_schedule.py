@@ -126,8 +126,8 @@ def test_a_worker_that_cannot_keep_up_spends_its_time_on_results_that_are_fresh(
         else:
             measured += 1
             schedule.measured(task.link, Measurement({}))
-    assert len(ages) > 0.65 * measured  # a leap measures 30 frames in vain, and 75 results follow it
-    assert max(ages) < 1.7
+    assert len(ages) > 0.8 * measured
+    assert max(ages) < 3.2
 
 
 def test_a_live_schedule_begins_with_the_newest_frame():
