@@ -1,4 +1,4 @@
-"""SRI-FLIMnet's accuracy. Name the parts to run: tau, real_tau, cells, real, methods."""
+"""SRI-FLIMnet's accuracy. Name the parts to run: tau, real_tau, cells, real, real_tau_net, methods."""
 
 import sys
 from collections import defaultdict
@@ -145,20 +145,55 @@ def cells():
     )
 
 
-def real():
+def halves(counts, rng):
+    """Each photon goes to one of two cubes at random, which makes their noise independent."""
+    first, lit = np.zeros_like(counts), np.flatnonzero(counts)
+    first.flat[lit] = rng.binomial(counts.flat[lit], 0.5)
+    return first, counts - first
+
+
+def weighted_interpolation(fit, factor):
+    """Bilinear interpolation of the photon sums, divided by that of the photons."""
+    sums, photons = (
+        cv2.resize(np.nan_to_num(part), None, fx=factor, fy=factor)
+        for part in (fit.photons * fit.lifetime, fit.photons)
+    )
+    return sums / np.maximum(photons, 1e-9)
+
+
+def held_out_errors(cube, method, splits):
+    """The rms errors of bicubic, weighted interpolation and SRI-Net, above the reference's own noise.
+
+    Half the photons are binned 4× and enlarged to p. The other two quarters are fitted at full resolution, to
+    r and s. Their noise is independent, so the mean of (p − r)(p − s) holds none of it. Pixels count by their
+    photons, if the first half has at least ten there.
+    """
+    options = {"bin_width_ns": cube.bin_width_ns, "period_ns": cube.period_ns, "method": method}
+    rng, squares = np.random.default_rng(1), []
+    for _ in range(splits):
+        given, kept = halves(np.ascontiguousarray(cube.counts), rng)
+        binned, photons = paper.bin_cube(given, 4), given.sum(axis=2)
+        fit = flimfuse.fit_lifetime(binned, **options)
+        ours = flimfuse.enlarge_lifetime(binned, 4, **options).lifetime
+        maps = np.array([bicubic(fit.lifetime, 4), weighted_interpolation(fit, 4), ours])
+        r, s = (flimfuse.fit_lifetime(part, **options).lifetime for part in halves(kept, rng))
+        products = (maps - r) * (maps - s)
+        lit = (photons >= 10) & np.isfinite(products).all(axis=0)
+        squares.append(np.average(products[:, lit], axis=1, weights=photons[lit]))
+    return np.sqrt(np.mean(squares, axis=0).clip(0))
+
+
+def real(method="mle"):
     rows = []
-    for name, period in [("beads.sdt", 12.5), ("hazelnut.ptu", None), ("vf21_0mV.sdt", None)]:
-        cube = flimfuse.read_cube(DATA / "tcspc" / name, period)
-        timing = {"bin_width_ns": cube.bin_width_ns, "period_ns": cube.period_ns}
-        reference = flimfuse.fit_lifetime(cube.counts, method="tau-net", **timing)
-        lit = reference.photons >= np.quantile(reference.photons, 0.75).clip(LEAST_PHOTONS / 2)
-        fit, out = enlarged(cube.counts, 4, **timing)
-        pair = (
-            scores(image * lit, reference.lifetime * lit, lit)
-            for image in (bicubic(fit.lifetime, 4), out.lifetime)
-        )
-        rows.append([name, *against(*pair), f"{np.median(reference.lifetime_std[lit]):.2f}"])
-    print_table(["Cube", "Bicubic", "SRI-Net", "Less error", "Reference's own error"], rows)
+    for name in ("beads.sdt", "hazelnut.ptu", "vf21_0mV.sdt", "vf21_minus80mV.sdt"):
+        cube = flimfuse.read_cube(DATA / "tcspc" / name, 12.5 if name == "beads.sdt" else None)
+        errors = held_out_errors(cube, method, splits=10 if len(cube.counts) > 64 else 20)
+        rows.append([name, *(f"{error:.3f}" for error in errors), f"{1 - errors[2] / errors[0]:.0%}"])
+    print_table([f"Cube, by {method}", "Bicubic", "Photon-weighted", "SRI-Net", "Below bicubic"], rows)
+
+
+def real_tau_net():
+    real("tau-net")
 
 
 def drawn_scenes():
@@ -189,6 +224,6 @@ def methods():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tau, real_tau, cells, real, methods)}
+    parts = {part.__name__: part for part in (tau, real_tau, cells, real, real_tau_net, methods)}
     for name in sys.argv[1:] or parts:
         parts[name]()

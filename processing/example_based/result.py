@@ -8,7 +8,8 @@ from scipy import sparse
 from flimfuse.core.images import FWHM_PER_SIGMA
 from flimfuse.processing.example_based.preparation import foreground, noise_variance, smoothed
 
-_AGREED = 1.2  # times the noise's variance, which is itself measured
+_LEAST_MARGIN = 0.2  # on the noise's variance, which is itself measured
+_MARGIN_PX = 12  # over the image's side, that is three standard errors of the measurement
 _UNSUITED = 0.03  # the unexplained share at which the examples' widths and background are given up
 _WIDENING = 0.15  # σ, in blurs
 _MOST_ROUNDS = 100
@@ -50,15 +51,16 @@ def reconciled(
 
     blurred, reblurred = seen(mean)
     total, noise = float(np.var(image - reblurred + blurred)), float(variance.mean())
-    left = float(np.var(image - reblurred))
-    if (unsuited := min((left - _AGREED * noise) / total / _UNSUITED, 1)) > 0:
+    left, side = float(np.var(image - reblurred)), np.prod(np.subtract(image.shape, 4)) ** 0.5
+    allowed = noise * (1 + max(_LEAST_MARGIN, _MARGIN_PX / float(side)))
+    if (unsuited := min((left - allowed) / total / _UNSUITED, 1)) > 0:
         floor, pedestal = float(smoothed(image, blur_px / 3).min()), 3 * noise**0.5
         haze = (image - foreground(image, blur_px, variance) - floor).clip(0)
         wider = smoothed(mean, _WIDENING * blur_px * factor) + down.T @ (factor**2 * haze @ across)
         mean, haze = (1 - unsuited) * mean + unsuited * wider, (1 - unsuited) * haze + pedestal
         for _ in range(_MOST_ROUNDS):
             blurred, reblurred = seen(mean)
-            if np.var(image - reblurred) < _AGREED * noise:
+            if np.var(image - reblurred) < allowed:
                 break
             ratio = (image - floor + pedestal).clip(0) / (blurred + haze)
             mean *= down.T @ (factor**2 * ratio @ across)

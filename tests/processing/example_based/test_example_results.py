@@ -68,6 +68,8 @@ def test_units_hot_pixels_threads_and_tiles_do_not_matter(arcs, monkeypatch):
 
 def test_nothing_is_made_of_noise():
     assert not quick(NOISE).mean.any()
+    small = np.random.default_rng(5).normal(100, 3, (24, 24))  # its noise happens to be measured low
+    assert not quick(small, library_size=5000).mean.any()
 
 
 def test_a_users_pairs_teach_it_another_structure():

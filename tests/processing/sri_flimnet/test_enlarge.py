@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flimfuse import FlimfuseError, enlarge_lifetime, fit_lifetime, train_sri_net
+from flimfuse import FlimfuseError, enlarge_lifetime, fit_lifetime, read_cube, train_sri_net
 from flimfuse.core.options.training import Design
 from flimfuse.processing.sri_flimnet import inference
 from flimfuse.processing.sri_flimnet.network import SriNet, from_bytes
@@ -41,6 +43,14 @@ def test_real_cells_too(cells, data_file):
     truth, light, coarse, photons = cells(4, np.array(stains) / 255)
     ours, plain = misses(enlarge_lifetime(coarse, photons=photons), coarse, truth, light)
     assert ours.mean() < 0.9 * plain.mean()
+
+
+def test_a_real_cube_is_closer_than_bicubic_to_photons_that_it_was_not_given(data_file, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
+    from sri_accuracy import held_out_errors
+
+    plain, _, ours = held_out_errors(read_cube(data_file("tcspc/vf21_0mV.sdt")), "mle", splits=4)
+    assert 0 < ours < 0.9 * plain
 
 
 def test_a_cube_is_fitted_by_tau_net_first():
