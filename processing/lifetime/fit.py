@@ -133,7 +133,7 @@ def fit_lifetime(
     learning = learn and memory is not None
     with one_blas_thread():
         found = read_pixels(sensor, response, model, {} if memory is None else memory, learning)
-        single = found and SingleFit(found[0])
+        single = found and SingleFit(found[0], found[1].quality["fit_misfit"])
         if found and single and single.usable.any():
             fit = _result(single, _estimate(method, single, donor_lifetime_ns, progress), found[1])
         else:

@@ -13,7 +13,7 @@ import numpy as np
 from flimfuse.processing.lifetime.binning import LOG_STEP
 from flimfuse.processing.lifetime.bright import fit_bright
 from flimfuse.processing.lifetime.instrument import SHIFT
-from flimfuse.processing.lifetime.neighbours import FAR
+from flimfuse.processing.lifetime.neighbours import FAR, belief
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.scoring import photon_sums
 from flimfuse.processing.lifetime.weights import LEAST_RATIO, RATIO_STEP, ROW_STRIDE, lifetime_weights
@@ -24,6 +24,7 @@ _FLAT_SPAN = 0.7  # of the window: a slower decay looks flat
 _FLAT_RATIO = 1.4  # times its neighbours' lifetime, from which such a pixel is unlike them
 _FLAT_COUNTS = 120  # with fewer, noise alone gives such values
 _OWN_NOISE = 0.25  # photons' worth of the expected variance that is mixed into a pixel's measured one
+_SUM_ERROR = 0.002  # relative, of the sums of one exponential, on top of any misfit of the pooled decay
 _MOST_WIDENING = 20  # that one pixel counts for
 _WIDENING_PHOTONS = 100  # that an image must hold before its own scatter counts for half
 
@@ -34,10 +35,11 @@ class SingleFit:
     ``photons`` are those in the merged bins, and ``background`` what was taken off them. ``rows`` is the
     decay at which errors are judged, and ``ratio`` the background per photon. ``lifetime`` and
     ``mean_lifetime`` are (value, error, shared error); the error of the mean omits the shared one.
-    ``extra_variance`` is that of the lifetime through all but photon noise.
+    ``extra_variance`` is that of the lifetime through all but photon noise. Mixtures are made up for
+    only if the pooled decay's ``misfit`` is given.
     """
 
-    def __init__(self, pixels: Pixels) -> None:
+    def __init__(self, pixels: Pixels, misfit: float = 1.0) -> None:
         self.pixels = pixels
         instrument, counts, own = pixels.instrument, pixels.survey.counts, pixels.background
         self.background, expected = _charged(pixels)
@@ -85,7 +87,11 @@ class SingleFit:
             per_row = LOG_STEP * reference[bright] * at_rows / at_fit
             lifetime[bright], delay_variance[bright] = instrument.lifetime_at(fit.row), 0
             variance[bright], by_background[bright] = per_row**2 * fit.variance, -per_row * fit.slope
-        shared, private = other_variances(by_background)
+        # One exponential reads a mixture short. If the image's values clearly do, each gains its patch's gap.
+        gap, slack = mean - lifetime, (_SUM_ERROR + misfit) * weight @ pixels.nearby_ns
+        mixed = belief(max(weight @ gap / (np.linalg.norm(weight * gap) + slack + 1e-9), 0))
+        lifetime += mixed * pixels.around.mean(gap, 1, weight, FAR)
+        shared, private = other_variances(by_background + mixed * (mean_by_background - by_background))
         self.extra_variance, self.shared_std = shared + private, np.sqrt(shared)
         error = np.sqrt((1 + max(widening, 0)) * variance + self.extra_variance)
         self.lifetime = lifetime, error, self.shared_std

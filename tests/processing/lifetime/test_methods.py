@@ -97,6 +97,14 @@ def test_known_lifetimes_stay_fixed_and_serve_faint_pixels(bench):
     assert maps["short_photon_fraction"][0].mean() == pytest.approx(0.4, abs=0.01)
 
 
+@pytest.mark.parametrize("photons", [10, 40, 400])
+def test_an_image_of_mixtures_has_their_mean_lifetime_at_any_light_level(bench, photons):
+    field = np.ones((96, 96))
+    counts = bench.draw(1.1 * field, 0.4 * photons, 0.03 * photons) + bench.draw(2.8 * field, 0.6 * photons)
+    fit = bench.fit(counts, irf=bench.irf())
+    assert np.nansum(fit.lifetime * fit.photons) / fit.photons.sum() == pytest.approx(2.12, rel=0.015)
+
+
 def test_one_exponential_reports_a_poor_fit_of_two(bench):
     counts = mixture(bench, np.full(100, 0.5), 10_000)
     assert bench.fit(counts, irf=bench.irf()).chi_square.min() > 5
