@@ -25,6 +25,7 @@ UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another pla
 _LEAST_KEPT = 0.02  # a smaller share is not worth a point
 _SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
 _NOISE_MARGIN = 2.0  # the noise is known only roughly, and its mean over a few tiles scatters
+_REFOCUSED = 12.0  # the finest detail passes for noise: if a third of that comes or goes, none is allowed for
 _PER_TILE = np.float32(1 / (CELL * TILE))
 
 
@@ -46,7 +47,8 @@ class Mismatch:
         else:
             y, x = places * self._pitch[:, None, None]
             seen = cv2.remap(self._light, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
-        noise = _NOISE_MARGIN * float(frame.noise[0] + self._own.noise[0])
+        then, now = float(frame.noise[0]), float(self._own.noise[0])
+        noise = max(_NOISE_MARGIN * (then + now) - _REFOCUSED * abs(then - now), 0)
         return _tally(
             self._sums[age], places, seen - frame.light[rows, ::2], noise, frame.std[0, 0, rows, ::2].copy()
         )

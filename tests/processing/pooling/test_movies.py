@@ -48,6 +48,11 @@ def test_pooling_is_never_worse_than_one_frame_alone(trouble):
     assert coverage > 0.88
 
 
+def test_blurred_frames_do_not_spoil_one_that_has_come_into_focus():
+    film = Film(drawn("membranes", 150, SIDE, SEED, defocus=4), 37, dropped=range(20))
+    assert scores(film, [34, 36])[0] < scores(film, [34, 36], pool_frames=False)[0]
+
+
 def test_a_step_in_one_cell_shows_within_two_frames_and_not_in_its_neighbour():
     movie, *masks = changing_cell(30, 24, SIDE, SEED)
     for cell, neighbour in shown_shares(Film(movie, 36), [25, 29, 35], [19, 23], masks):
