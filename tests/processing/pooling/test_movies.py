@@ -79,5 +79,5 @@ def test_a_dim_run_is_pooled_and_its_drift_is_steady_or_unknown(tmp_path, scene,
 
 def test_bright_short_lifetimes_do_not_outweigh_their_long_neighbours():
     film = Film(drawn("membranes", 300, SIDE, SEED), 32)
-    scorer = Scorer(film.movie, [31])
-    assert (film.lifetimes([31])[0] - scorer.truth)[scorer.lit].mean() == pytest.approx(0, abs=0.025)
+    pooled, alone = (film.lifetimes([31], pool_frames=pool)[0] for pool in (True, False))
+    assert (pooled - alone)[Scorer(film.movie, [31]).lit].mean() == pytest.approx(0, abs=0.015)

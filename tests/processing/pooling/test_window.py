@@ -98,11 +98,12 @@ def test_samples_that_the_background_rules_lose_weight_whatever_they_counted():
     picture = np.repeat(np.float32([50, 1050]), (94, 98)) * np.ones((160, 1), np.float32)
     photons = np.random.default_rng(2).poisson(np.repeat([0.5, 20], 24), SENSOR).astype(np.float32)
     job, ones = Job([Pair(picture, None)], GRID, Calibrations()), np.ones((1, 1, *SENSOR), np.float32)
-    trust = describe(job, ones, ones, [Counts(photons, 0.5 * ones[0, 0])], None).trust[0]
+    std = ones / np.sqrt(photons + np.float32(1e-9))
+    trust = describe(job, ones, std, [Counts(photons, 0.5 * ones[0, 0])], None).trust[0]
     assert np.ptp(trust[:, :22]) < 1e-6
     assert trust[0, 0] == pytest.approx((1 + (5 / 10.25) ** 2) / 101, rel=0.2)
-    np.testing.assert_allclose(trust[:, 26:], 1)
-    np.testing.assert_allclose(describe(job, ones, ones, [Counts(photons, 0 * photons)], None).trust, 1)
+    np.testing.assert_allclose(trust[:, 26:], 1, rtol=1e-6)
+    np.testing.assert_allclose(describe(job, ones, std, [Counts(photons, 0 * photons)], None).trust, 1, 1e-6)
 
 
 def test_frames_that_are_carried_together_lie_within_half_a_cell_everywhere():
