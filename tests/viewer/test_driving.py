@@ -172,9 +172,12 @@ def test_picked_points_register_the_rig_and_a_double_click_keeps_the_backup(page
         page.mouse.click(*pixel(page, "#spad-stage canvas", (48, 32), (y, x)))
     folder.mkdir()
     (folder / "registration.json").write_text(old := true.model_dump_json())
+    saves = []
+    page.on("request", lambda request: "api/register" in request.url and saves.append(request))
     page.dblclick("#points-save")
     expect(page.locator("#toast")).to_contain_text("The points agree")
-    page.wait_for_timeout(500)
+    assert page.request.fetch(saves[0]).ok  # as if it had been sent twice
+    assert len(saves) == 1
     assert [file.read_text() for file in folder.glob("earlier/*")] == [old]
     found, places = (
         Registration.model_validate_json((folder / "registration.json").read_text()),

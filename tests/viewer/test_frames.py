@@ -113,7 +113,17 @@ def test_the_panels_follow_new_results(page, show, copied):
     draw_box(page)
     expect(cell(page, 0, 1)).to_have_text(before := mean_of(copied, 3))
     page.mouse.move(*pixel(page, "#image", GRID, (80, 100)))
-    redone = flimfuse.process_run(copied.path, method="phasor", pool_frames=False)
+
+    def before_the_first_result(step, done):
+        if done == 0 and step.startswith("Processing"):
+            expect(cell(page, 0, 1)).to_have_text("–")
+            waited.append(step)
+
+    waited = []
+    redone = flimfuse.process_run(
+        copied.path, progress=before_the_first_result, method="phasor", pool_frames=False
+    )
+    assert waited
     assert mean_of(redone, 3) != before
     expect(cell(page, 0, 1)).to_have_text(mean_of(redone, 3))
 
