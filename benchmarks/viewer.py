@@ -1,6 +1,6 @@
 """The viewer's speed and cost at full size, and how fast a long run opens.
 
-Run ``python benchmarks/viewer.py [stream] [open]``. Both need Chromium on PATH.
+Run ``python benchmarks/viewer.py [stream] [measuring] [open]``. All need Chromium on PATH.
 """
 
 import os
@@ -36,9 +36,8 @@ COUNT_FRAMES = """() => {
     .observe(stage, { attributeFilter: ["data-frame"] });
 }"""
 REGION = '{"regions": [{"name": "a", "corners": [[100, 100], [100, 300], [300, 300], [300, 100]]}]}'
-USES = "Closed", "Open", "Measuring"  # the last with a region, the cursor's decay and the cells
 PROBE_FPS, OVERLOAD = 10, 1.2  # the rate that the cores allow is judged from the cost of a slow stream
-SETTLING_S, SECONDS, ROUNDS, LONG_RUN = 3.0, 5.0, 2, 10_000
+LONG_RUN = 10_000
 
 
 @contextmanager
@@ -76,7 +75,7 @@ def cpu_s(processes):
     return total
 
 
-def one_stream(client, page, groups, fps, use):
+def one_stream(client, page, groups, fps, use, settling_s=3.0, window_s=5.0):
     """Frames processed and shown a second, and the cores that each group of processes uses. Then the run."""
 
     def counts():
@@ -87,20 +86,20 @@ def one_stream(client, page, groups, fps, use):
     if use == "Measuring":
         Path(run.path, "regions.json").write_text(REGION)
         page.mouse.move(600, 350)
-    time.sleep(SETTLING_S)
+    time.sleep(settling_s)
     if use != "Closed":
         page.evaluate(COUNT_FRAMES)
     before = counts()
-    time.sleep(SECONDS)
+    time.sleep(window_s)
     seconds, *counted = counts() - before
     while (run := client.stop().runs[-1]).state != "closed":
         time.sleep(0.05)
     return np.divide(counted, seconds), run
 
 
-def stream(folder):
+def stream(folder, opened="Open", repeats=3, **times):
     """The service is offered more than it can process, so whatever the page uses is missing from its rate."""
-    found = {use: [] for use in USES}
+    found = {"Closed": [], opened: []}
     with (
         simulated_service(folder, PROBE_FPS, size="full", scene="fret-cells", pool=4) as (client, children),
         viewer(folder, "--connect", client.address) as (address, process),
@@ -125,26 +124,31 @@ def stream(folder):
         use_page("Measuring")  # once, so that the viewer has loaded the fit
         for drawn in ("#regions td:has-text('±')", "#cell-outlines polygon"):
             page.wait_for_selector(drawn, timeout=300_000)
-        for use in ROUNDS * USES:
+        for use in repeats * [*found]:
             page.goto("about:blank")
             shutil.rmtree(run.path)
             use_page(use)
-            rates, run = one_stream(client, page, groups, fps, use)
+            rates, run = one_stream(client, page, groups, fps, use, **times)
             found[use].append([*rates, run.dropped])
     rows, (alone, _, all_cores, *_) = [], np.mean(found["Closed"], axis=0)
     for use, rounds in found.items():
         rate, shown, _, own, browser, dropped = np.mean(rounds, axis=0)
         lost = 1 - rate / alone
         rows.append(
-            [use, f"{rate:.1f}", f"{shown:.1f}", f"{own:.2f}", f"{browser:.2f}", f"{dropped * ROUNDS:.0f}"]
+            [use, f"{rate:.1f}", f"{shown:.1f}", f"{own:.2f}", f"{browser:.2f}", f"{dropped * repeats:.0f}"]
         )
-        if use != "Closed":
-            rows[-1] += [f"{share:.1%}" for share in (lost, lost * own / (own + browser), own / all_cores)]
+        shares = lost, lost * own / max(own + browser, 1e-9), own / all_cores
+        rows[-1] += ["" if use == "Closed" else f"{share:.1%}" for share in shares]
     print(
         f"{fps} pairs a second are offered. With the page closed, the service uses {all_cores:.2f} cores.\n"
     )
     header = ["Page", "Processed /s", "Shown /s", "Viewer's cores", "Browser's cores", "Dropped"]
     print_table([*header, "Rate lost", "The viewer's part of it", "Viewer ÷ service"], rows)
+
+
+def measuring(folder):
+    """With a region, the cursor's decay and the cells. Those panels rest for up to 30 s."""
+    stream(folder, "Measuring", repeats=1, settling_s=10.0, window_s=30.0)
 
 
 def lengthen(run, frames):
@@ -180,7 +184,7 @@ def opening(folder):
 
 
 if __name__ == "__main__":
-    parts = {"stream": stream, "open": opening}
+    parts = {"stream": stream, "measuring": measuring, "open": opening}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory(prefix="flimfuse-") as temporary:
             parts[name](Path(temporary))

@@ -62,7 +62,7 @@ def point(shown: Shown, asked: AtPoint) -> dict[str, Any]:
             (on_grid < -0.5) | (on_grid > inspection.samples.guide.shape)
         ).any():  # beyond the SPAD array's view
             return found
-        chosen = inspection.nearest(*on_grid, asked.count)
+        chosen = inspection.nearest(on_grid[0], on_grid[1], asked.count)
         return found | {
             "places": inspection.samples.on_grid[chosen],
             "decay": curve(inspection.decay(chosen)),

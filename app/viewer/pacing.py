@@ -9,7 +9,7 @@ from flimfuse.core.parallel import THREADS
 # picture and at most six panels, so it then takes no more than 6% of what the workers could use.
 _SHARES = {"picture": (0.5, 0.03), "cells": (0.25, 0.005)}
 _PANEL_SHARES = 0.05, 0.005
-_LONGEST_REST_S = 30.0
+_LONGEST_RESTS_S = 2.0, 30.0  # the first answer loads the fit, and says little of the next
 
 
 def clock_of(request: str) -> Callable[[], float]:
@@ -19,4 +19,4 @@ def clock_of(request: str) -> Callable[[], float]:
 
 def rest_s(request: str, worked_s: float, behind: bool) -> float:
     cores = THREADS * _SHARES.get(request, _PANEL_SHARES)[behind]
-    return min(worked_s * max(1 / cores - 1, 0), _LONGEST_REST_S)
+    return min(worked_s * max(1 / cores - 1, 0), _LONGEST_RESTS_S[behind])

@@ -23,7 +23,7 @@ export function answered(name, question) {
     return of ? { run: runKey.value, frame: of.frame, stamp: of.stamp, series: of.series, body, detail } : null;
   });
   const held = signal(null);
-  let last = { asked: null, at: 0, restMs: 0, told: 0 };
+  let last = { asked: null, at: 0, restMs: 0 };
 
   const usersDoing = (now) => touchedAt > last.at && !same([now.body, now.detail], [last.asked?.body, last.asked?.detail]);
   const resting = (now) => now && streaming.peek() && performance.now() < last.at + last.restMs && !usersDoing(now);
@@ -36,8 +36,7 @@ export function answered(name, question) {
     try {
       const { content, restMs } = await request(name, { frame: now.frame, ...now.body, ...now.detail }, now.run);
       const answer = JSON.parse(await content.text());
-      // One dear answer, such as the first, which loads the fit, says nothing of the next.
-      last = { asked: now, at: performance.now(), restMs: Math.min(restMs, last.told), told: restMs };
+      last = { asked: now, at: performance.now(), restMs };
       held.value = { ...now, answer };
       if (answer.complete === false) setTimeout(update, AGAIN_MS);
     } catch (error) {

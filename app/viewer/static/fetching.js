@@ -63,7 +63,7 @@ async function step(now) {
   if (now !== drawn.now) fetched = await fetchPicture(now, streaming.peek());
   else if (writing ? unsettled : version !== drawn.version) fetched = await fetchPicture(now, streaming.peek(), shown?.stamp);
   drawn = { now, version };
-  if (!fetched && facts.peek()?.draft && !playing.peek()) await fetchPicture(now, false);
+  if (!fetched && facts.peek()?.draft && !playing.peek()) fetched = await fetchPicture(now, false);
   if (now !== wanted.peek()) return 0;
   const spent = performance.now() - start;
   const refitting = fetched && streaming.peek() && REFITTED.includes(now.look.layer) ? Math.min(2 * spent, 1000) : 0;
