@@ -36,7 +36,7 @@ COUNT_FRAMES = """() => {
     .observe(stage, { attributeFilter: ["data-frame"] });
 }"""
 REGION = '{"regions": [{"name": "a", "corners": [[100, 100], [100, 300], [300, 300], [300, 100]]}]}'
-PROBE_FPS, OVERLOAD = 10, 1.2  # the rate that the cores allow is judged from the cost of a slow stream
+PROBE_FPS, OVERLOAD = 10, 1.05  # the rate that the cores allow is judged from the cost of a slow stream
 LONG_RUN = 10_000
 
 
