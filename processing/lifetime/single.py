@@ -89,7 +89,7 @@ class SingleFit:
             variance[bright], by_background[bright] = per_row**2 * fit.variance, -per_row * fit.slope
         # One exponential reads a mixture short. If the image's values clearly do, each gains its patch's gap.
         gap, slack = mean - lifetime, (_SUM_ERROR + misfit) * weight @ pixels.nearby_ns
-        mixed = belief(max(weight @ gap / (np.linalg.norm(weight * gap) + slack + 1e-9), 0))
+        mixed = belief(np.maximum(weight @ gap / (np.linalg.norm(weight * gap) + slack + 1e-9), 0))
         lifetime += mixed * pixels.around.mean(gap, 1, weight, FAR)
         shared, private = other_variances(by_background + mixed * (mean_by_background - by_background))
         self.extra_variance, self.shared_std = shared + private, np.sqrt(shared)
