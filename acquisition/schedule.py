@@ -48,7 +48,7 @@ class Schedule:
         self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
         self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
-        self._begun = False
+        self._leap: FrameLink | None = None  # the backlog waits for the result of the last one leapt to
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
@@ -81,7 +81,10 @@ class Schedule:
             if task := self._task_for(target):
                 return task
         while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
-            target = self._following() or next(iter(self._waiting))
+            target = self._following()
+            if not target and self._reach.back and self._leap in self._targets:
+                break
+            target = target or next(iter(self._waiting))
             del self._waiting[target]
             self._targets[target] = {}
             if task := self._task_for(target):
@@ -119,10 +122,10 @@ class Schedule:
         """The next of the fresh frames. It is the last at the outset, or if a leap costs no window."""
         while self._fresh:
             lag_s = self._fresh[-1].frame.time_s - self._fresh[0].frame.time_s
-            if lag_s > _MOST_LAG_S or not (self._begun and self._reach.back):
-                self._fresh = deque([self._fresh[-1]])
+            if lag_s > _MOST_LAG_S or not (self._leap and self._reach.back):
+                self._leap = self._fresh[-1]
+                self._fresh = deque([self._leap])
             if (link := self._fresh.popleft()) in self._waiting:
-                self._begun = True
                 return link
         return None
 

@@ -10,7 +10,7 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.model import Model
 from flimfuse.export.view import View
 from flimfuse.viewer.shown import Shown
-from flimfuse.viewer.traces import Finding, live_cells
+from flimfuse.viewer.traces import CellSearch, live_cells
 
 _OF_CELLS = ("-cells.csv", "-cells-traces.png")
 
@@ -18,7 +18,7 @@ _OF_CELLS = ("-cells.csv", "-cells-traces.png")
 class Download(Model):
     ending: str
     view: View = View()
-    finding: Finding = Finding()
+    finding: CellSearch = CellSearch()
 
 
 def download(shown: Shown, asked: Download) -> FileResponse:
@@ -41,7 +41,7 @@ def download(shown: Shown, asked: Download) -> FileResponse:
     return FileResponse(path, background=BackgroundTask(folder.cleanup))
 
 
-def _trace(shown: Shown, finding: Finding, table: Path, figures: bool) -> None:
+def _trace(shown: Shown, finding: CellSearch, table: Path, figures: bool) -> None:
     """Found as the page has found them, so that the cells have the numbers that it shows."""
     from flimfuse.export.cells import trace_cells
 

@@ -30,7 +30,7 @@ class OfRegions(OfFrame, Regions):
     selected: int = -1
 
 
-class Finding(Model):
+class CellSearch(Model):
     """How cells are found, as for ``flimfuse cells``."""
 
     channel: str | None = None
@@ -39,7 +39,7 @@ class Finding(Model):
 
 class OfCells(OfFrame):
     map: str = "lifetime"
-    finding: Finding = Finding()
+    finding: CellSearch = CellSearch()
     followed: int | None = Field(None, ge=0)
 
 
@@ -121,7 +121,7 @@ def cells(shown: Shown, asked: OfCells) -> dict[str, Any]:
     return found | {"followed": now | {"values": values, "errors": errors}}
 
 
-def live_cells(shown: Shown, finding: Finding) -> "LiveCells":
+def live_cells(shown: Shown, finding: CellSearch) -> "LiveCells":
     """Begun afresh for other options or results. Call it while holding ``tracing``."""
     from flimfuse.export.live_cells import LiveCells
 

@@ -135,3 +135,17 @@ def test_a_live_schedule_begins_with_the_newest_frame():
     for frame in frames_at(range(5)):
         schedule.add(frame)
     assert [schedule.take().link.frame.index for _ in range(5)] == [4, 0, 1, 2, 3]
+
+
+def test_the_backlog_waits_for_the_result_of_a_leap():
+    schedule, results = Schedule(Reach(30, 0), live=True), []
+    for frame in frames_at(range(5)):  # each is a key frame, so they are measured one after another
+        schedule.add(frame)
+    while tasks := list(iter(schedule.take, None)):
+        for task in tasks:
+            if task.reconstruct:
+                results.append(task.link.frame.index)
+                schedule.close(task)
+            else:
+                schedule.measured(task.link, Measurement({}))
+    assert results == [4, 0, 1, 2, 3]

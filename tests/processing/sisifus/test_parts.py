@@ -91,7 +91,7 @@ def test_the_normal_equations_are_those_of_units_less_their_blocks_means(seed, c
     rows = np.vstack([units[:FEATURES], units[FEATURES:].clip(0), values])
     together = (block[:, None] == block) * weight[:, None]
     rows = rows - rows @ together / together.sum(axis=0)
-    found = _normal_equations(hidden, features, values, np.sqrt(weight), block)
+    found = _normal_equations(hidden, features, values, np.sqrt(weight), block, block.max() + 1)
     np.testing.assert_allclose(found, rows * weight @ rows.T, atol=0.02)
 
 
