@@ -50,7 +50,8 @@ def main():
             ours, theirs = np.median(times_ms(job, repeats=15)), peer[id(counts)]
             threads, parallel.THREADS = parallel.THREADS, 1
             alone = np.median(times_ms(job, repeats=7))
-            job(memory=(memory := {}))
+            memory = {}
+            times_ms(partial(job, memory=memory), repeats=3)  # as the first key frames do
             stream = np.median(times_ms(partial(job, memory=memory, learn=False), repeats=7))
             parallel.THREADS = threads
             rows.append([name, photons, *(f"{ms:.0f}" for ms in (ours, alone, stream, theirs, phasor))])

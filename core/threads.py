@@ -33,8 +33,9 @@ def without_library_threads() -> Iterator[None]:
 
 
 def tune_for_streaming() -> None:
-    """For a whole daemon or worker process. OpenCV's idle threads spin."""
+    """For a whole daemon or worker process. The idle threads of OpenCV and of BLAS spin."""
     cv2.setNumThreads(1)
+    _controller().limit(limits=1, user_api="blas")
     reuse_memory()
 
 

@@ -101,9 +101,6 @@ class Pixels:
         faint = shows_decay(self.trust * (excess < 2 * (noise + _DEAD_COUNTS)), FAR)
         near = (excess > noise) & (shows_decay(self.trust, FAR) | shows_decay(self.trust, 3))
         alone = (excess > noise) & (contrast > _DECAY_SIGMAS * np.sqrt(counts))
-        flat = (
-            (self.photons > GAUSSIAN_PHOTONS)
-            & self.outshines
-            & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
-        )
+        flat = self.outshines & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
+        flat &= self.photons > GAUSSIAN_PHOTONS
         return self.sensor.working & (counts > 0) & (alone | ((near | faint) & ~self.swamped & ~flat))

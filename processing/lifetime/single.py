@@ -35,8 +35,7 @@ class SingleFit:
     ``photons`` are those in the merged bins, and ``background`` what was taken off them. ``rows`` is the
     decay at which errors are judged, and ``ratio`` the background per photon. ``lifetime`` and
     ``mean_lifetime`` are (value, error, shared error); the error of the mean omits the shared one.
-    ``extra_variance`` is that of the lifetime through all but photon noise. Mixtures are made up for
-    only if the pooled decay's ``misfit`` is given.
+    ``extra_variance`` is the lifetime's through all but photon noise. Mixtures need the pooled ``misfit``.
     """
 
     def __init__(self, pixels: Pixels, misfit: float = 1.0) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
 from flimfuse.processing.sisifus.compute import weighted_mean
 from flimfuse.processing.sisifus.guide import FEATURES, coarse_features, log_brightness
@@ -31,6 +32,7 @@ class Live(NamedTuple):
     prior: np.ndarray
 
 
+@one_blas_thread()
 def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
     light, lattice, values = log_brightness(intensity), samples.lattice, samples.values
     coarse = coarse_features(light)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from flimfuse.core import parallel
 from flimfuse.core.errors import FlimfuseError
@@ -161,3 +162,17 @@ def test_the_sensor_sets_the_field_of_a_pooled_list():
 def test_live_does_not_import_torch():
     code = "import sys, flimfuse.processing.sisifus as s; s.warm_up('live'); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_live_keeps_blas_to_one_thread_whose_idle_ones_would_spin(monkeypatch):
+    seen, eigh = [], np.linalg.eigh
+
+    def watched(matrix):
+        seen.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return eigh(matrix)
+
+    monkeypatch.setattr(np.linalg, "eigh", watched)
+    rng = np.random.default_rng(0)
+    with threadpool_limits(2, "blas"):
+        upsample(rng.random((32, 32)), 2 + rng.random((8, 8)), preset="live")
+    assert min(seen) == 1
