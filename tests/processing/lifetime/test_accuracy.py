@@ -24,7 +24,7 @@ def test_the_fit_is_unbiased_and_at_the_photon_limit(bench, lifetime, photons, t
     fit = bench.fit(bench.draw(np.full(pixels, lifetime), photons, share * photons), irf=bench.irf())
     assert np.isnan(fit.lifetime).mean() < 2e-4
     assert np.nanmean(fit.lifetime) == pytest.approx(lifetime, rel=tolerance)
-    assert np.nanstd(fit.lifetime) < 1.15 * bench.bound(lifetime, photons, share * photons)
+    assert np.nanstd(fit.lifetime) < 1.05 * bench.bound(lifetime, photons, share * photons)
     assert np.nanmean(fit.lifetime_std) == pytest.approx(np.nanstd(fit.lifetime), rel=0.15)
     assert np.nanmean(fit.chi_square) == pytest.approx(1, abs=0.1)
     assert fit.photons.mean() == pytest.approx(photons, rel=0.02)

@@ -24,6 +24,7 @@ def test_live_has_half_the_error_of_tuned_phasorpy_and_honest_intervals():
         scorer, (error, coverage) = Scorer(film.movie, [31]), scores(film, [31])
         ratios.append(error / scorer.rms(phasor_peer.tuned(film.movie, film.cubes, scorer)[1]))
         assert 0.9 < coverage < 0.99
+    assert ratios[0] < 0.38, "as the README says"
     assert np.mean(ratios) < 0.5
     assert max(ratios) < 0.8
 
