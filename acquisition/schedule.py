@@ -81,10 +81,10 @@ class Schedule:
             if task := self._task_for(target):
                 return task
         while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
-            target = self._following()
-            if not target and self._reach.back and self._leap in self._targets:
+            fresh = self._following()
+            if not fresh and self._reach.back and self._leap in self._targets:
                 break
-            target = target or next(iter(self._waiting))
+            target = fresh or next(iter(self._waiting))
             del self._waiting[target]
             self._targets[target] = {}
             if task := self._task_for(target):

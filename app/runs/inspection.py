@@ -16,7 +16,8 @@ from flimfuse.processing.analysis.decays import Decay, FittedShot, pooled_decay
 from flimfuse.processing.analysis.means import OwnPhotons, RegionMeans
 from flimfuse.processing.analysis.regions import label_layers
 from flimfuse.processing.photon_sums import from_stored
-from flimfuse.processing.pipeline import PlacedMaps, own_samples, upsample_samples
+from flimfuse.processing.pipeline import own_samples, upsample_samples
+from flimfuse.processing.placed_maps import PlacedMaps
 from flimfuse.storage.run.reader import StoredFrame
 
 PHASOR = ("phasor_g", "phasor_s")

@@ -10,7 +10,8 @@ from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import Calibrations, FittedMap, Job
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.recipe import FILE_PRESET, Recipe
-from flimfuse.processing.pipeline import PlacedMaps, check_recipe, own_samples
+from flimfuse.processing.pipeline import check_recipe, own_samples
+from flimfuse.processing.placed_maps import PlacedMaps
 from flimfuse.registration.homography import aligned
 from flimfuse.registration.layout import grid_shape, sample_positions
 from flimfuse.registration.mosaic import blend, canvas_shape

@@ -6,7 +6,8 @@ from flimfuse.core.job import Job, Outcome
 from flimfuse.core.options.base import TorchOptions
 from flimfuse.core.progress import Progress
 from flimfuse.core.recipe import Recipe
-from flimfuse.processing.pipeline import PlacedMaps, own_samples
+from flimfuse.processing.pipeline import own_samples
+from flimfuse.processing.placed_maps import PlacedMaps
 from flimfuse.processing.reconstruction import Reconstruction
 from flimfuse.processing.sri_flimnet.enlarge import beside, check_size, enlarge_map
 from flimfuse.processing.sri_flimnet.lattice import combined, lattices, on_grid
