@@ -43,8 +43,9 @@ class PlacedMaps:
         return np.where(off, np.nan, self.maps[name][0])
 
     def interpolated(self) -> np.ndarray:
-        """The baseline: the frame's own lifetimes, interpolated bilinearly with the weights 1/σ²."""
+        """The baseline: the frame's own lifetimes, less their wildest, bilinear with the weights 1/σ²."""
         value, weight = self.inside("lifetime"), self.maps["lifetime"][1] ** -2
+        value = value.clip(*np.nanpercentile(value, [1, 99]))
         total, norm = (
             sisifus.interpolate(part * weight, self.guide.shape, self.on_grid)
             for part in (value, 0 * value + 1)
