@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import useq
 import yaml
-from rigs import flimfuse_command, latest, rig_settings, serving, until
+from rigs import flimfuse_command, latest, rig_settings, serving, take, until
 
 import flimfuse
 from flimfuse import FlimfuseError
@@ -19,10 +19,6 @@ def service(tmp_path_factory):
     settings = rig_settings(tmp_path_factory.mktemp("rig"), channels__mCherry__exposure_ms=20)
     with open_rig(settings) as rig, serving(rig) as client:
         yield rig, client
-
-
-def take(client, *arguments, **plan):
-    return flimfuse.open_run(client.wait(client.acquire(*arguments, process=False, **plan)).path)
 
 
 def test_each_channel_has_its_exposure_and_depth_and_the_rig_returns_to_its_own(service):

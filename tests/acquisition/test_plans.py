@@ -6,7 +6,7 @@ import pytest
 import useq
 import yaml
 from position_lists import write_version_2
-from rigs import demo_camera, flimfuse_command, latest, recorded, rig_settings, serving, until
+from rigs import demo_camera, flimfuse_command, latest, recorded, rig_settings, serving, take, until
 
 import flimfuse
 from flimfuse import FlimfuseError
@@ -46,10 +46,6 @@ def service(tmp_path_factory):
     settings = rig_settings(tmp_path_factory.mktemp("rig"), simulation__motion_px_s=0.0)
     with open_rig(settings) as rig, serving(rig) as client:
         yield rig, client
-
-
-def take(client, *arguments, **plan):
-    return flimfuse.open_run(client.wait(client.acquire(*arguments, process=False, **plan)).path)
 
 
 def test_a_useq_sequence_visits_every_time_position_and_depth(service):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
+import flimfuse
 from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.daemon import Daemon
 from flimfuse.acquisition.recorder import record
@@ -132,3 +133,7 @@ def flimfuse_command(*arguments, cwd=None, status=0):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def take(client, *arguments, **plan):
+    return flimfuse.open_run(client.wait(client.acquire(*arguments, process=False, **plan)).path)
