@@ -95,7 +95,7 @@ class Daemon:
 
     def _answer(self, peer: bytes, parts: list[zmq.Frame]) -> None:
         try:
-            reply = self._handle(peer, *decode(parts))
+            reply = self._handle(peer, *decode(parts, self._dispatcher.shared_with(peer)))
         except Exception as error:  # no message may end the daemon, or harm a run
             log.debug("Refused a message", exc_info=True)
             reply = Refusal(error=describe(error)[:2000])

@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 
 import zmq
 
+from flimfuse.acquisition.result_queue import ResultQueue
 from flimfuse.acquisition.schedule import Task
-from flimfuse.acquisition.session import Session
 from flimfuse.core.errors import FlimfuseError, describe
 from flimfuse.core.holdings import Holdings
 from flimfuse.core.job import Arrays, Job
 from flimfuse.core.job_wire import JOB_FORMAT, PackedJob, pack_groups, pack_job
-from flimfuse.core.messages import Done, Message, Ping, Ready, Setup
+from flimfuse.core.messages import Done, Message, Ping, Ready, Setup, Welcome, Work
+from flimfuse.core.parallel import THREADS
+from flimfuse.core.shared_memory import SharedMemory
 from flimfuse.core.wire import encode
 
 _PING_S = 0.5
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Ticket:
-    session: Session
+    queue: ResultQueue
     task: Task
     packed: Future[tuple[Job, PackedJob]]
     sent: bool = False
@@ -36,10 +38,12 @@ class _Ticket:
 
 @dataclass
 class _Worker:
-    """It has the calibrations of one ``channel`` of the ``session``."""
+    """It has the calibrations of one ``channel`` of the ``queue``, and may have ``attached`` the memory."""
 
     credit: int
-    session: Session | None = None
+    memory: SharedMemory | None
+    attached: bool = False
+    queue: ResultQueue | None = None
     channel: int = 0
     holdings: Holdings = field(default_factory=Holdings)
     tickets: dict[int, _Ticket] = field(default_factory=dict)
@@ -53,7 +57,7 @@ class Dispatcher:
         self._socket, self._job_timeout_s, self._wake = socket, job_timeout_s, wake
         self.workers: dict[bytes, _Worker] = {}
         self._tickets = itertools.count()
-        self._packing = ThreadPoolExecutor(2, "pack")
+        self._packing = ThreadPoolExecutor(max(THREADS // 2, 2), "pack")
         self._pinged = 0.0
 
     def close(self) -> None:
@@ -61,20 +65,31 @@ class Dispatcher:
 
     def send(self, peer: bytes, message: Message, arrays: Arrays | None = None) -> bool:
         """False if the peer is gone, or has stopped reading. Neither ever blocks the daemon."""
+        shared = self.shared_with(peer) if isinstance(message, Work) else None
         try:
-            self._socket.send_multipart([peer, *encode(message, arrays)], zmq.DONTWAIT, copy=False)
+            self._socket.send_multipart([peer, *encode(message, arrays, shared)], zmq.DONTWAIT, copy=False)
         except zmq.ZMQError:
             return False
+        if shared:
+            shared.move_on()
         return True
+
+    def shared_with(self, peer: bytes) -> SharedMemory | None:
+        worker = self.workers.get(peer)
+        return worker.memory if worker and worker.attached else None
 
     def welcome(self, peer: bytes, ready: Ready) -> None:
         if ready.job_format != JOB_FORMAT:
             raise FlimfuseError(
                 "It is of another release than the daemon. Install the same flimfuse on both."
             )
-        if peer not in self.workers:
-            self.workers[peer] = _Worker(ready.credit)
-            log.info("A worker joined.")
+        if worker := self.workers.get(peer):
+            worker.attached = bool(worker.memory and worker.memory.name == ready.shared_memory)
+            return
+        memory = SharedMemory.create(ready.credit)
+        self.workers[peer] = _Worker(ready.credit, memory)
+        log.info("A worker joined.")
+        self._deliver(peer, Welcome(shared_memory=memory.name if memory else None))
 
     def collect(self, peer: bytes, done: Done, arrays: Arrays) -> None:
         """Take a worker's answer. One that comes after the task has gone to another worker is ignored."""
@@ -82,10 +97,10 @@ class Dispatcher:
         if worker and (ticket := worker.tickets.get(done.ticket)) and ticket.sent:
             del worker.tickets[done.ticket]
             worker.busy_since = time.monotonic()
-            ticket.session.answer(ticket.task, ticket.packed.result()[0], done, arrays)
+            ticket.queue.answer(ticket.task, ticket.packed.result()[0], done, arrays)
 
-    def tend(self, sessions: Iterable[Session]) -> None:
-        """Drop dead and hung workers, and give the others work from the first session that has any."""
+    def tend(self, queues: Iterable[ResultQueue]) -> None:
+        """Drop dead and hung workers, and give the others work from the first queue that has any."""
         if time.monotonic() - self._pinged > _PING_S:
             self._pinged = time.monotonic()
             for peer, worker in list(self.workers.items()):
@@ -96,12 +111,12 @@ class Dispatcher:
                     self._drop(peer, f"The worker gave no answer in {self._timeout_s(worker):g} s.")
                 elif not worker.tickets or busy_s > _PING_S:
                     self._deliver(peer, Ping())
-        for session in sessions:
-            while (free := self._least_busy()) and (task := session.next_task()):
+        for queue in queues:
+            while (free := self._least_busy()) and (task := queue.next_task()):
                 number = next(self._tickets)
-                packed = self._packing.submit(_pack, number, session, task)
+                packed = self._packing.submit(_pack, number, queue, task)
                 packed.add_done_callback(self._wake)
-                free.tickets[number] = _Ticket(session, task, packed)
+                free.tickets[number] = _Ticket(queue, task, packed)
         for peer, worker in list(self.workers.items()):
             for number, ticket in list(worker.tickets.items()):
                 if not ticket.sent and ticket.packed.done() and peer in self.workers:
@@ -112,26 +127,26 @@ class Dispatcher:
         return min(free, key=lambda worker: len(worker.tickets), default=None)
 
     def _timeout_s(self, worker: _Worker) -> float:
-        live = all(ticket.session.recorder.recipe.label == "live" for ticket in worker.tickets.values())
+        live = all(ticket.queue.recipe.label == "live" for ticket in worker.tickets.values())
         return self._job_timeout_s or (_LIVE_TIMEOUT_S if live else _SLOW_TIMEOUT_S)
 
     def _hand_over(self, peer: bytes, worker: _Worker, number: int) -> None:
         ticket = worker.tickets[number]
         try:
             job, packed = ticket.packed.result()
-            channel, same_run = ticket.task.link.frame.registration, worker.session is ticket.session
+            channel, same_run = ticket.task.link.frame.registration, worker.queue is ticket.queue
             if not (same_run and worker.channel == channel):
-                setup = Setup(recipe=ticket.session.recorder.recipe, same_run=same_run)
+                setup = Setup(recipe=ticket.queue.recipe, same_run=same_run)
                 if not self._deliver(peer, setup, pack_groups(job.calibrations.to_arrays())):
                     return
-                worker.session, worker.channel = ticket.session, channel
+                worker.queue, worker.channel = ticket.queue, channel
                 worker.holdings = worker.holdings if same_run else Holdings()
             work, arrays, holdings = packed.sent_to(worker.holdings)
             if not self._deliver(peer, work, arrays):
                 return
         except Exception as error:  # whatever is wrong with one frame, the recording goes on
             del worker.tickets[number]
-            ticket.session.retry(ticket.task, describe(error))
+            ticket.queue.retry(ticket.task, describe(error))
             return
         if not any(other.sent for other in worker.tickets.values()):
             worker.busy_since = time.monotonic()
@@ -149,9 +164,9 @@ class Dispatcher:
         blamed = next((ticket for ticket in tickets if ticket.sent), None)
         log.log(logging.WARNING if blamed else logging.INFO, "%s", problem if blamed else "A worker left.")
         for ticket in tickets:
-            ticket.session.retry(ticket.task, problem, charge=ticket is blamed)
+            ticket.queue.retry(ticket.task, problem, charge=ticket is blamed)
 
 
-def _pack(number: int, session: Session, task: Task) -> tuple[Job, PackedJob]:
-    job = session.job(task)
+def _pack(number: int, queue: ResultQueue, task: Task) -> tuple[Job, PackedJob]:
+    job = queue.job(task)
     return job, pack_job(number, job)

@@ -47,7 +47,8 @@ class Jobs:
         if any(self._reach) and (before := link.previous):
             previous = self._thumbnail(before.frame)
         job = self._job(link.frame, measure=True, reconstruct=False)
-        return replace(job, memory=task.memory, learn=link.is_key, previous=previous)
+        glance = previous is not None and link.takes_a_glance
+        return replace(job, memory=task.memory, learn=link.is_key, previous=previous, glance=glance)
 
     def _job(self, frame: Frame, measure: bool, reconstruct: bool) -> Job:
         run, recipe = self._run, self._results.recipe

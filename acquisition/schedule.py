@@ -18,6 +18,8 @@ from flimfuse.storage.run.records import Frame
 _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**29, 2**25
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
+_FEW, _LONGEST_STRIDE = 2, 5  # frames that may wait, as after a key frame; and of which one gets its result
+_CATCHING_UP_S = 1.2  # a leap leaves no more lag than this to workers that can measure at the frame rate
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
 
@@ -34,8 +36,9 @@ class Task:
 class Schedule:
     """A live one follows the newest frames, for the display, and fills in from the oldest behind them.
 
-    Leaping to the newest frame costs the measurements of its whole window, and workers that did so at every
-    frame would make few results. So they go on in order until they lag by ``_MOST_LAG_S``.
+    A result needs its whole window measured, but no earlier result. So workers that fall behind still measure
+    every frame, and leave some results to the backlog. If they fall behind even so, they go on in order, and
+    leap to the newest frame once they lag by ``_MOST_LAG_S``.
 
     ``reach`` is None for a run with nothing to measure.
     """
@@ -48,6 +51,7 @@ class Schedule:
         self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
         self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
+        self._shown: set[FrameLink] = set()  # the targets that were fresh, and go before the backlog
         self._leap: FrameLink | None = None  # the backlog waits for the result of the last one leapt to
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
@@ -78,16 +82,19 @@ class Schedule:
     def take(self) -> Task | None:
         """Work that can start now. It is answered with ``measured``, ``close`` or ``put_back``."""
         for target in self._targets:
-            if task := self._task_for(target):
+            if target in self._shown and (task := self._task_for(target)):
+                return task
+        while len(self._shown) < len(self._running) + _SPARE_TARGETS and (target := self._following()):
+            self._shown.add(target)
+            if task := self._begin(target):
+                return task
+        for target in self._targets:
+            if target not in self._shown and (task := self._task_for(target)):
                 return task
         while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
-            fresh = self._following()
-            if not fresh and self._reach.back and self._leap in self._targets:
+            if self._reach.back and self._leap in self._targets:
                 break
-            target = fresh or next(iter(self._waiting))
-            del self._waiting[target]
-            self._targets[target] = {}
-            if task := self._task_for(target):
+            if task := self._begin(next(iter(self._waiting))):
                 return task
         return None
 
@@ -116,7 +123,13 @@ class Schedule:
         link.settled = True
         self._waiting.pop(link, None)
         self._targets.pop(link, None)
+        self._shown.discard(link)
         self._release(link.stream)
+
+    def _begin(self, target: FrameLink) -> Task | None:
+        del self._waiting[target]
+        self._targets[target] = {}
+        return self._task_for(target)
 
     def _following(self) -> FrameLink | None:
         """The next of the fresh frames. It is the last at the outset, or if a leap costs no window."""
@@ -125,6 +138,9 @@ class Schedule:
             if lag_s > _MOST_LAG_S or not (self._leap and self._reach.back):
                 self._leap = self._fresh[-1]
                 self._fresh = deque([self._leap])
+            elif lag_s <= _CATCHING_UP_S:
+                for _ in range(min(len(self._fresh) - _FEW, _LONGEST_STRIDE - 1)):
+                    self._fresh.popleft()
             if (link := self._fresh.popleft()) in self._waiting:
                 return link
         return None
@@ -149,11 +165,9 @@ class Schedule:
             return None
         measures = self._measures and not target.frame.camera_only
         window, gathered = target.window(self._reach) if measures else [], self._targets[target]
-        gathered |= {
-            link: self._measurements[link]
-            for link in window
-            if link not in gathered and link in self._measurements
-        }
+        for link in window:
+            if link not in gathered and link in self._measurements:
+                gathered[link] = self._measurements[link]
         if missing := [link for link in window if link not in gathered]:
             idle = next((link for link in missing if (link, False) not in self._running), None)
             return self._measuring(idle) if idle else None

@@ -12,6 +12,7 @@ from flimfuse.storage.run.records import Frame
 
 _OUTAGE = 5.0  # a gap of so many times the one before it ends a stream; a few dropped frames do not
 _FIRST_KEYS_PER_S = 10  # in the first second, while the memory is still thin; later there is one a second
+_DRIFT_EVERY = 4  # frames; drift is slow, and costs a tenth of a frame's measurement
 _KEY_LEAD = 4  # frames between a key frame and the first that uses it, so that it is done in time
 
 
@@ -52,6 +53,11 @@ class FrameLink:
     @property
     def previous(self) -> "FrameLink | None":
         return self.stream.links.get(self.place - 1)
+
+    @property
+    def takes_a_glance(self) -> bool:
+        """Whether its drift is only checked for a knock, since a window has others that measure it."""
+        return not self.is_key and self.place % _DRIFT_EVERY > 0
 
     @property
     def usable_key(self) -> "FrameLink | None":

@@ -17,10 +17,11 @@ from common import print_table
 
 import flimfuse
 from flimfuse.acquisition.recorder import record
+from flimfuse.core.children import Child
 from flimfuse.core.parallel import THREADS
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import RigSettings
-from flimfuse.rig.children import VIEWER_AT, Child
+from flimfuse.rig.children import VIEWER_AT
 from flimfuse.rig.demo import simulated_service
 from flimfuse.rig.wiring import open_rig
 from flimfuse.simulators.rig import SimulatedRig

@@ -17,6 +17,13 @@ Arrays = dict[str, np.ndarray]
 ArrayGroups = dict[str, Arrays]
 
 
+def frozen(arrays: Arrays) -> Arrays:
+    """Made read-only, as a measurement's always are, so that each kernel is compiled once."""
+    for array in arrays.values():
+        array.setflags(write=False)
+    return arrays
+
+
 @dataclass(frozen=True, eq=False)
 class Calibrations:
     """What is known about the sensors for a whole run. ``files`` are the arrays of the recipe's files.
@@ -114,8 +121,9 @@ class Job:
     """One frame's shots, and all that it needs from other frames.
 
     To be measured, it brings a key frame's ``memory``, to which it adds if it is to ``learn``, and the
-    ``previous`` frame's thumbnail. To be reconstructed, it brings the ``window``: the measurements of an
-    unbroken run of frames, by number and in order, among them its own under ``frame``.
+    ``previous`` frame's thumbnail. Its drift needs only a ``glance`` if a frame just before it has its own
+    measured. To be reconstructed, it brings the ``window``: the measurements of an unbroken run of frames, by
+    number and in order, among them its own under ``frame``.
 
     Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
     calibration. A run from a camera alone has no ``pairs``, and a camera-only channel's have no ``spad``.
@@ -130,6 +138,7 @@ class Job:
     learn: bool = False
     previous: np.ndarray | None = None
     window: dict[int, Measurement] = field(default_factory=dict)
+    glance: bool = False
 
     @property
     def to_measure(self) -> bool:

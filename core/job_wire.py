@@ -7,12 +7,11 @@ import numpy as np
 
 from flimfuse.core.cube import Cube, narrowed
 from flimfuse.core.holdings import Holdings
-from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job, Measurement, Outcome, Pair
+from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job, Measurement, Outcome, Pair, frozen
 from flimfuse.core.messages import CubeHeader, Done, PairHeader, Work
 
-JOB_FORMAT = 2
+JOB_FORMAT = 3
 _MEMORY, _HELD, _SUMS = "memory/", "held/", "/sums"
-_SHARED_BYTES = 8192  # ZeroMQ receives into buffers of this size, and gives each larger part its own
 
 
 class PackedJob(NamedTuple):
@@ -36,11 +35,12 @@ def pack_groups(groups: ArrayGroups, prefix: str = "") -> Arrays:
 
 
 def unpack_groups(arrays: Arrays, prefix: str = "") -> ArrayGroups:
+    """As copies, like all that outlives its message."""
     groups: ArrayGroups = {}
     for path, array in arrays.items():
         if path.startswith(prefix):
             group, _, name = path.removeprefix(prefix).partition("/")
-            groups.setdefault(group, {})[name] = _own(array)
+            groups.setdefault(group, {})[name] = array.copy()
     return groups
 
 
@@ -63,6 +63,7 @@ def pack_job(ticket: int, job: Job) -> PackedJob:
         registration=job.registration,
         pairs=tuple(pairs),
         learn=job.learn,
+        glance=job.glance,
         window=tuple(job.window),
         quality=_known(job.window[job.frame].quality) if job.window else {},
     )
@@ -71,7 +72,8 @@ def pack_job(ticket: int, job: Job) -> PackedJob:
 
 def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: ArrayGroups) -> Job:
     """It brings ``held`` up to date."""
-    held |= unpack_groups(arrays, _HELD)
+    for name, group in unpack_groups(arrays, _HELD).items():
+        held[name] = group if name == _pictures(work.frame) else frozen(group)
     window = {
         n: Measurement(held[_measurement(n)], work.quality if n == work.frame else {}) for n in work.window
     }
@@ -94,6 +96,7 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: Arr
         work.learn,
         arrays.get("previous"),
         window,
+        work.glance,
     )
 
 
@@ -108,22 +111,18 @@ def pack_result(ticket: int, job: Job, result: Measurement | Outcome) -> tuple[D
 
 
 def unpack_measurement(done: Done, arrays: Arrays) -> Measurement:
-    own = {name: _own(array) for name, array in arrays.items() if not name.startswith(_MEMORY)}
+    own = {name: array.copy() for name, array in arrays.items() if not name.startswith(_MEMORY)}
     return Measurement(own, done.quality, unpack_groups(arrays, _MEMORY))
 
 
 def unpack_outcome(done: Done, arrays: Arrays, picture: np.ndarray) -> Outcome:
-    images = {name: array for name, array in arrays.items() if name != _SUMS}
-    return Outcome({"intensity": picture} | images, done.quality, arrays.get(_SUMS))
+    images = {name: array.copy() for name, array in arrays.items()}
+    sums = images.pop(_SUMS, None)
+    return Outcome({"intensity": picture} | images, done.quality, sums)
 
 
 def _known(quality: dict[str, float]) -> dict[str, float]:
     return {name: value for name, value in quality.items() if math.isfinite(value)}
-
-
-def _own(array: np.ndarray) -> np.ndarray:
-    """Small parts arrive unaligned, in a buffer that they share."""
-    return array if array.nbytes > _SHARED_BYTES and array.flags.aligned else array.copy()
 
 
 def _measurement(frame: int) -> str:

@@ -131,11 +131,20 @@ class Ready(Model):
     """A worker takes up to ``credit`` jobs at a time. It says so again whenever it is idle.
 
     ``job_format`` must be the daemon's. Clients do not depend on it, so it is not the protocol's version.
+    ``shared_memory`` is that of the last welcome, if the worker could attach it.
     """
 
     kind: Literal["ready"] = "ready"
     credit: int = Field(ge=1, le=4)
     job_format: int = 1
+    shared_memory: str | None = None
+
+
+class Welcome(Model):
+    """To a worker that the daemon does not know yet, with the name of the memory that it offers to share."""
+
+    kind: Literal["welcome"] = "welcome"
+    shared_memory: str | None
 
 
 class Ping(Model):
@@ -180,6 +189,7 @@ class Work(Model):
     window: tuple[int, ...]
     quality: dict[str, float]
     forget: tuple[str, ...] = ()
+    glance: bool = False
 
 
 class Done(Model):
@@ -193,4 +203,5 @@ class Done(Model):
 
 _FromClient = Acquire | Command | Mark | Move | Switch | MarkPosition
 _ToClient = StagePlace | Controls | Refusal | Status
-Message = Annotated[_FromClient | _ToClient | Ready | Ping | Setup | Work | Done, Field(discriminator="kind")]
+_ToWorker = Welcome | Ping | Setup | Work
+Message = Annotated[_FromClient | _ToClient | _ToWorker | Ready | Done, Field(discriminator="kind")]

@@ -4,19 +4,24 @@ import ctypes
 import gc
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import cv2
 from threadpoolctl import ThreadpoolController
 
-_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Finding the libraries takes milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For many small products, whose threads would spin against each other whenever the cores are busy."""
-    with _controller().limit(limits=1, user_api="blas"):
+    single = all(library.num_threads == 1 for library in _blas().lib_controllers)
+    with nullcontext() if single else _blas().limit(limits=1):
         yield
 
 
@@ -35,7 +40,7 @@ def without_library_threads() -> Iterator[None]:
 def tune_for_streaming() -> None:
     """For a whole daemon or worker process. The idle threads of OpenCV and of BLAS spin."""
     cv2.setNumThreads(1)
-    _controller().limit(limits=1, user_api="blas")
+    _blas().limit(limits=1)
     reuse_memory()
 
 

@@ -6,12 +6,13 @@ stores them after the sample's offset (y, x) in pixels from its place on the sen
 survives rounding, and before the number of frames that the picture pools there.
 """
 
+import cv2
 import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.processing.lifetime import LifetimeFit
 from flimfuse.processing.pooling.cells import CELL, TILE
-from flimfuse.registration.layout import sample_positions
+from flimfuse.processing.pooling.snapshot import pixels_at
 
 
 def region_planes(fit: LifetimeFit, maps: tuple[str, ...]) -> np.ndarray:
@@ -20,21 +21,21 @@ def region_planes(fit: LifetimeFit, maps: tuple[str, ...]) -> np.ndarray:
     for name in maps:
         (value, error), shared = fit.maps[name], fit.shared_errors[name]
         planes += [value, np.sqrt(np.maximum(error**2 - shared**2, 0)), shared]
-    return np.dstack(planes)
+    return cv2.merge(planes)
 
 
 def to_stored(
     planes: np.ndarray, positions: np.ndarray, registration: Registration, pooled: np.ndarray | None
 ) -> np.ndarray:
     """``pooled`` is a coarse image of the field, of how many frames are pooled; None for the frame alone."""
-    offsets, frames = positions - _places(registration, len(planes)), np.ones((*planes.shape[:2], 1))
+    offsets, frames = positions - _places(registration, len(planes)), np.ones(planes.shape[:2], np.float32)
     if pooled is not None:
         y, x = (
             (positions[..., axis] / (CELL * TILE * pitch)).astype(np.intp).clip(0, pooled.shape[axis] - 1)
             for axis, pitch in enumerate(registration.factor)
         )
-        frames = np.rint(pooled)[y, x, None]
-    return np.concatenate([offsets, planes, frames], axis=-1, dtype=np.float32)
+        frames = np.rint(pooled).take(y * pooled.shape[1] + x)
+    return cv2.merge([offsets, planes, frames])
 
 
 def from_stored(sums: np.ndarray, registration: Registration) -> tuple[np.ndarray, np.ndarray]:
@@ -49,4 +50,4 @@ def frames_pooled(sums: np.ndarray) -> np.ndarray:
 
 def _places(registration: Registration, rows: int) -> np.ndarray:
     """Of the sensor's pixels, once for each shot."""
-    return np.tile(sample_positions(registration), (rows // registration.sensor_shape[0], 1, 1))
+    return np.concatenate([pixels_at(registration, np.zeros(2))] * (rows // registration.sensor_shape[0]))

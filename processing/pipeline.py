@@ -10,7 +10,7 @@ import numpy as np
 
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
-from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measurement, Outcome, Pair
+from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measurement, Outcome, Pair, frozen
 from flimfuse.core.lifetime_maps import lifetimes_ns
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
@@ -69,7 +69,7 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
         arrays["shared"] = np.array(
             [ranked(some(fits[0].shared_errors[name]), 0.5) for name in recipe.upsampled]
         )
-    return Measurement(arrays, fits[0].quality if fits else {}, memory if job.learn else {})
+    return Measurement(frozen(arrays), fits[0].quality if fits else {}, memory if job.learn else {})
 
 
 def reconstruct(job: Job, recipe: Recipe, progress: Progress = silent) -> Outcome:
@@ -125,7 +125,7 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
         points, counts = window.pool(job.pairs[0].intensity)
         if counts.max() > 1:  # else the frame's own lattice serves better than a list
             quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
-            errors = np.mean([made.arrays["shared"] for made in job.window.values()], axis=0)
+            errors = np.array([made.arrays["shared"] for made in job.window.values()]).mean(axis=0)
             shared = dict(zip(maps, errors.tolist(), strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)
     return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared, counts)

@@ -5,6 +5,8 @@ hundredth of a pixel adds up. So pictures are never interpolated: they are compa
 the rest of the shift comes from their slopes.
 """
 
+from functools import cached_property, lru_cache
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +24,48 @@ _NOISE_DAMPING = 0.03  # per unit of the ratio of noise to structure, so that bl
 # Farid and Simoncelli's matched pair of filters. Plain differences misjudge thin lines' motion by a tenth.
 _SMOOTH = np.array([0.037659, 0.249153, 0.426375, 0.249153, 0.037659])
 _SLOPE = np.array([-0.109604, -0.276691, 0.0, 0.276691, 0.109604])
+_FILTERS = (_SMOOTH, _SMOOTH), (_SMOOTH, _SLOPE), (_SLOPE, _SMOOTH)
 
-Planes = tuple[np.ndarray, ...]
+
+class Pyramid:
+    """A thumbnail on the common scale, with the ``levels`` that put it there and the variance of its ``noise``."""
+
+    def __init__(self, picture: np.ndarray) -> None:
+        self.levels = levels_of(picture)
+        self._picture = levelled(picture, self.levels)
+        self.noise = noise_variance(self._picture)
+
+    @cached_property
+    def planes(self) -> list[np.ndarray]:
+        """From the coarsest size on: the detail and its slopes along y and x, in a margin of one node.
+
+        The detail is NaN where it is unknown, and from the picture's outermost pixels on.
+        """
+        unknown, planes = ~np.isfinite(self._picture), []
+        sizes = [np.where(unknown, np.float32(0), self._picture)]
+        while min(sizes[-1].shape) >= 2 * _COARSEST:
+            sizes.append(cv2.pyrDown(sizes[-1]))
+        for depth, picture in enumerate(sizes):
+            (height, width), detail = picture.shape, picture - cv2.blur(picture, (_SHADING, _SHADING))
+            planes.append(
+                np.full((3, *(n + -n % NODE + 2 * NODE for n in picture.shape)), np.nan, np.float32)
+            )
+            within = planes[-1][:, NODE : NODE + height, NODE : NODE + width]
+            for out, (across, down) in zip(within, _FILTERS, strict=True):
+                cv2.sepFilter2D(detail, -1, across, down, dst=out)
+            within[0][unknown[:: 2**depth, :: 2**depth]] = np.nan
+            within[0, :: max(height - 1, 1)] = within[0, :, :: max(width - 1, 1)] = np.nan
+        return planes[::-1]
+
+
+def pyramid_of(picture: np.ndarray) -> Pyramid:
+    """The last few are kept, since a stream's picture is one flow's target and the next one's source."""
+    return _pyramid(picture.astype(np.float32, copy=False).tobytes(), picture.shape)
+
+
+@lru_cache(maxsize=3)
+def _pyramid(picture: bytes, shape: tuple[int, ...]) -> Pyramid:
+    return Pyramid(np.frombuffer(picture, np.float32).reshape(shape).copy())
 
 
 def thumbnail(picture: np.ndarray, factor: tuple[int, int]) -> np.ndarray:
@@ -40,51 +82,46 @@ def optical_flow(source: np.ndarray, target: np.ndarray, expected: ArrayLike = (
 
     Each step solves (Σ g gᵀ + λ) δu = −Σ g r over a window, with the pictures' slope g and difference r.
     """
-    pair = [levelled(picture, levels_of(picture)) for picture in (source, target)]
-    noise = sum(noise_variance(picture) for picture in pair)
+    before, after = pyramid_of(source), pyramid_of(target)
+    noise = before.noise + after.noise
     least_damping = _NOISE_DAMPING * NODE**2 * noise / max(1 - noise, 0.01) + 1e-6
-    unknown = [~np.isfinite(picture) for picture in pair]
-    pair[0][unknown[0]] = pair[1][unknown[1]] = 0
-    pyramid = [pair]
-    while min(pyramid[-1][0].shape) >= 2 * _COARSEST:
-        pyramid.append([cv2.pyrDown(picture) for picture in pyramid[-1]])
-    flow = at_rest(pyramid[-1][0].shape) + np.asarray(expected, np.float32) / 2 ** len(pyramid)
-    for depth, level in reversed(list(enumerate(pyramid))):
-        first, second = (_with_slopes(picture) for picture in level)
-        every = np.s_[:: 2**depth, :: 2**depth]
-        first[0][unknown[0][every]] = second[0][unknown[1][every]] = np.nan
-        flow = 2 * cv2.resize(cv2.medianBlur(flow, 3), at_rest(first[0].shape).shape[1::-1])
+    flow = at_rest((1, 1)) + np.asarray(expected, np.float32) / 2 ** len(before.planes)
+    for first, second in zip(before.planes, after.planes, strict=True):
+        flow = 2 * cv2.resize(cv2.medianBlur(flow, 3), [side // NODE - 2 for side in first.shape[:0:-1]])
         for _ in range(_STEPS):
-            sums = _normal_equations(first, second, cv2.resize(flow, None, fx=NODE, fy=NODE))
+            sums = _normal_equations(first, second, flow, cv2.resize(flow, None, fx=NODE, fy=NODE))
             _step(flow, cv2.GaussianBlur(sums, (5, 5), _WINDOW), least_damping)
     return flow
 
 
-def _with_slopes(picture: np.ndarray) -> Planes:
-    """A picture's detail, and its slopes along y and x."""
-    detail = picture - cv2.blur(picture, (_SHADING, _SHADING))
-    filters = (_SMOOTH, _SMOOTH), (_SMOOTH, _SLOPE), (_SLOPE, _SMOOTH)
-    return tuple(cv2.sepFilter2D(detail, -1, across, down) for across, down in filters)
-
-
 @kernel
-def _normal_equations(first: Planes, second: Planes, flow: np.ndarray) -> np.ndarray:
-    """Each node's sums of gy², gy·gx, gx², gy·r, gx·r and r², given the ``flow`` at every pixel."""
-    height, width = first[0].shape
-    sums = np.zeros((flow.shape[0] // NODE, flow.shape[1] // NODE, 6), np.float32)
-    for y in range(height):
-        for x in range(width):
-            dy, dx = np.rint(flow[y, x, 0]), np.rint(flow[y, x, 1])
-            if not (1 <= y + dy < height - 1 and 1 <= x + dx < width - 1):
-                continue
-            there = np.uint32(y + int(dy)), np.uint32(x + int(dx))
-            gy = (first[1][y, x] + second[1][there]) * np.float32(0.5)
-            gx = (first[2][y, x] + second[2][there]) * np.float32(0.5)
-            r = second[0][there] - first[0][y, x] + gy * (flow[y, x, 0] - dy) + gx * (flow[y, x, 1] - dx)
-            if np.isfinite(r):
-                terms = gy * gy, gy * gx, gx * gx, gy * r, gx * r, r * r
-                for k in range(6):
-                    sums[y // NODE, x // NODE, k] += terms[k]
+def _normal_equations(
+    first: np.ndarray, second: np.ndarray, flow: np.ndarray, dense: np.ndarray
+) -> np.ndarray:
+    """Each node's sums of gy², gy·gx, gx², gy·r, gx·r and r², with the flow also ``dense``, at every pixel."""
+    sums, at = np.empty((len(flow), flow.shape[1], 6), np.float32), np.uint64
+    last_y, last_x = np.float32(first.shape[1] - NODE), np.float32(first.shape[2] - NODE)
+    half, zero = np.float32(0.5), np.float32(0)
+    for i in range(len(flow)):
+        for j in range(flow.shape[1]):
+            down, right = np.rint(flow[i, j, 0]), np.rint(flow[i, j, 1])  # further off, it meets the margin
+            top = np.int32(min(max(np.float32(NODE * i + NODE) + down, zero), last_y))
+            left = np.int32(min(max(np.float32(NODE * j + NODE) + right, zero), last_x))
+            yy = yx = xx = yr = xr = rr = zero
+            for v in range(NODE):
+                y, here, there = NODE * i + v, NODE * i + NODE + v, at(top + v)
+                for u in range(NODE):
+                    x, own, met = NODE * j + u, NODE * j + NODE + u, at(left + u)
+                    gy = half * (first[1, here, own] + second[1, there, met])
+                    gx = half * (first[2, here, own] + second[2, there, met])
+                    r = second[0, there, met] - first[0, here, own]
+                    r += gy * (dense[y, x, 0] - down) + gx * (dense[y, x, 1] - right)
+                    known = np.isfinite(r)
+                    gy, gx, r = gy if known else zero, gx if known else zero, r if known else zero
+                    yy, yx, xx = yy + gy * gy, yx + gy * gx, xx + gx * gx
+                    yr, xr, rr = yr + gy * r, xr + gx * r, rr + r * r
+            sums[i, j, 0], sums[i, j, 1], sums[i, j, 2] = yy, yx, xx
+            sums[i, j, 3], sums[i, j, 4], sums[i, j, 5] = yr, xr, rr
     return sums
 
 

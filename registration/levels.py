@@ -18,10 +18,24 @@ _MEDIAN_CHI_SQUARE = 0.455
 def levels_of(picture: np.ndarray) -> np.ndarray:
     """The (dark, floor, mean, scale) that give a picture mean 0 and variance 1."""
     dark = ranked(some(picture), 0.01)
-    light, known = np.fmax(picture - np.float32(dark), np.float32(0)), np.isfinite(picture).view(np.uint8)
-    floor = _FLOOR * cv2.mean(light, known)[0] + 1e-20
-    mean, spread = (figure.item() for figure in cv2.meanStdDev(np.sqrt(light + floor), mask=known))
+    floor, mean, spread = _moments(picture, np.float32(dark))
     return np.array([dark, floor, mean, 1 / (spread + _FLAT * max(mean, floor**0.5))], np.float32)
+
+
+@kernel
+def _moments(picture: np.ndarray, dark: float) -> tuple[float, float, float]:
+    """The floor, and the mean and the spread of the roots, over the known pixels."""
+    values, zero = picture.ravel(), np.float32(0)
+    count = light = roots = squares = 0.0
+    for i in range(len(values)):
+        known = np.isfinite(values[i])
+        count, light = count + known, light + (max(values[i] - dark, zero) if known else zero)
+    floor = _FLOOR * light / max(count, 1) + 1e-20
+    for i in range(len(values)):
+        root = np.sqrt(max(values[i] - dark, zero) + np.float32(floor)) if np.isfinite(values[i]) else zero
+        roots, squares = roots + root, squares + np.float64(root) ** 2
+    mean = roots / max(count, 1)
+    return floor, mean, np.sqrt(max(squares / max(count, 1) - mean * mean, 0))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Moving scattered brightness samples over an image until they agree with it."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -29,9 +30,15 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
 def usable(values: np.ndarray, points: np.ndarray, most: int = MAX_POINTS) -> tuple[np.ndarray, np.ndarray]:
     """Up to ``most`` of the finite samples, as lists that are spread over the field."""
     index = np.flatnonzero(np.isfinite(values))
-    if len(index) > most:  # the golden ratio never falls into step with rows or columns
-        index = index[(np.sort(np.arange(most) * 0.6180339887 % 1) * len(index)).astype(int)]
-    return values.ravel()[index].astype(float), points.reshape(-1, 2)[index]
+    if len(index) > most:
+        index = index[(_spread(most) * len(index)).astype(int)]
+    return values.take(index).astype(float), points.reshape(-1, 2).take(index, axis=0)
+
+
+@cache
+def _spread(count: int) -> np.ndarray:
+    """Rising numbers from 0 to 1. The golden ratio never falls into step with rows or columns."""
+    return np.sort(np.arange(count) * 0.6180339887 % 1)
 
 
 def correlation(values: np.ndarray, others: np.ndarray) -> np.ndarray:

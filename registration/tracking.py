@@ -46,10 +46,13 @@ def softened(picture: np.ndarray, pitch: np.ndarray) -> Soft:
 
 
 @one_blas_thread()
-def match(values: np.ndarray, points: np.ndarray, picture: Soft, guess: ArrayLike = (0, 0)) -> np.ndarray:
+def match(
+    values: np.ndarray, points: np.ndarray, picture: Soft, guess: ArrayLike = (0, 0), glance: bool = False
+) -> np.ndarray:
     """The shift that makes samples agree with a softened picture, as (y, x, standard error) in pitches.
 
-    It is NaN if they agree neither at the ``guess`` nor anywhere within ``REACH_PITCHES``.
+    It is NaN if they agree neither at the ``guess`` nor anywhere within ``REACH_PITCHES``. A ``glance`` looks
+    only for a knock: a guess that holds to the nearest pitch is returned as it is, with an infinite error.
     """
     values, points = usable(values, points, _REFINED)
     if len(values) < _FEWEST:
@@ -57,6 +60,8 @@ def match(values: np.ndarray, points: np.ndarray, picture: Soft, guess: ArrayLik
     start, points, (soft, pitch, _) = np.asarray(guess, float), points / picture.step, picture
     if _best_step(values, points + start * pitch, soft, pitch, 1).any():
         start = _best_step(values, points, soft, pitch, REACH_PITCHES)
+    elif glance:
+        return np.append(start, np.inf)
     if np.isnan(start).any():
         return _UNKNOWN
     for steps in (1, 6):
@@ -71,16 +76,19 @@ def steadied(matches: np.ndarray) -> np.ndarray:
     """The shift (y, x) to apply for each of a series of matches, such that their noise moves nothing.
 
     It is the weighted mean of the matches that it agrees with; an unknown one agrees with all. A shift that
-    is not clear is zero.
+    is not clear is zero. A glance takes the shift before it.
     """
+    taken = ~np.isinf(matches[:, 2])
+    taken[0] |= not taken.any()
+    matches, before = matches[taken], np.maximum(np.cumsum(taken) - 1, 0)
     known = matches[np.isfinite(matches[:, 2])]
     variance = known[:, 2] ** 2 + 1e-12
     distance = ((matches[:, None, :2] - known[:, :2]) ** 2).sum(axis=-1)
     weight = ~(distance > _CLEAR**2 * (matches[:, 2:] ** 2 + variance)) / variance
     precision = weight.sum(axis=1, keepdims=True) + 1e-12
-    shift = (weight[..., None] * known[:, :2]).sum(axis=1) / precision
-    least = np.maximum(_CLEAR / np.sqrt(precision), _LEAST_PITCHES)
-    return np.where(np.linalg.norm(shift, axis=1, keepdims=True) > least, shift, 0)
+    shift = weight @ known[:, :2] / precision
+    least = np.maximum(_CLEAR**2 / precision, _LEAST_PITCHES**2)
+    return np.where((shift**2).sum(axis=1, keepdims=True) > least, shift, 0)[before]
 
 
 def find_offset(values: np.ndarray, points: np.ndarray, image: np.ndarray, pitch: np.ndarray) -> np.ndarray:
@@ -92,7 +100,7 @@ def _best_step(
     values: np.ndarray, points: np.ndarray, soft: np.ndarray, pitch: np.ndarray, reach: int
 ) -> np.ndarray:
     """The shift in whole pitches at which the samples correlate best with the picture; NaN if poorly."""
-    trials = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
+    trials = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
     few, near = usable(values, points.astype(np.float32), _SEARCHED)
     few = np.minimum(few, np.sort(few)[-len(few) // 100])  # hot pixels
     scores = correlation(few, sample(soft, near + (trials * pitch).astype(np.float32)[:, None]))

@@ -30,12 +30,13 @@ def daemon(
 
     from flimfuse.acquisition.daemon import Daemon
     from flimfuse.acquisition.readiness import assess
+    from flimfuse.core.children import when_parent_ends
     from flimfuse.core.errors import FlimfuseError
     from flimfuse.core.settings import load_settings
     from flimfuse.core.sockets import listening
     from flimfuse.core.threads import tune_for_streaming
     from flimfuse.processing.pipeline import check_recipe
-    from flimfuse.rig.children import BOUND, RIG_OPEN, VIEWER_AT, when_parent_ends
+    from flimfuse.rig.children import BOUND, RIG_OPEN, VIEWER_AT
     from flimfuse.rig.children import viewer as viewer_of
     from flimfuse.rig.wiring import open_rig
 
@@ -77,7 +78,7 @@ def worker(
 
     Example: flimfuse worker --connect tcp://127.0.0.1:5590
     """
-    from flimfuse.rig.children import give_way, when_parent_ends
+    from flimfuse.core.children import give_way, when_parent_ends
 
     give_way()
     if parent:

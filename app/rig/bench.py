@@ -13,6 +13,7 @@ import psutil
 from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.schedule import Schedule
 from flimfuse.core.calibration import CameraCalibration
+from flimfuse.core.children import Child
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.recipe import Recipe
@@ -22,7 +23,6 @@ from flimfuse.processing.pipeline import measure, reconstruct
 from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import register
-from flimfuse.rig.children import Child
 from flimfuse.rig.demo import follow
 from flimfuse.rig.wiring import simulated_timing
 from flimfuse.simulators.rig import SimulatedRig
@@ -66,6 +66,7 @@ def stream_of(jobs: list[Job], recipe: Recipe) -> Iterator[tuple[Job, Job]]:
         task = schedule.take()
         assert task
         first = replace(job, frame=index, memory=task.memory, learn=task.link.is_key, previous=previous)
+        first = replace(first, glance=task.link.takes_a_glance)
         schedule.measured(task.link, measure(first, recipe))
         task = schedule.take()
         assert task

@@ -12,12 +12,13 @@ import numpy as np
 
 from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.jobs import Jobs
+from flimfuse.core.children import Child
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import RigSettings, load_settings
 from flimfuse.processing.pipeline import own_samples
-from flimfuse.rig.children import Child, service
+from flimfuse.rig.children import service
 from flimfuse.simulators.rig import SIZES, UM_PER_PITCH, SimulatedRig
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Event

@@ -4,13 +4,14 @@ from contextlib import nullcontext
 
 from flimfuse.acquisition.jobs import Jobs
 from flimfuse.acquisition.results import commit_failure, commit_outcome
-from flimfuse.acquisition.schedule import Task
+from flimfuse.acquisition.schedule import Schedule, Task
 from flimfuse.core.errors import describe
 from flimfuse.core.job import Measurement
 from flimfuse.core.parallel import as_finished
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.threads import without_library_threads
 from flimfuse.processing.runtime.executors import ClusterLost, Engine
+from flimfuse.runs.workers import process_on_workers, worth_workers
 from flimfuse.storage.run.reader import Run
 from flimfuse.storage.run.records import Failure
 from flimfuse.storage.run.writer import RunWriter
@@ -22,11 +23,25 @@ def process_frames(
     """Try each frame that has no result, and return their number and the failures. Both are committed."""
     unfinished = {frame.index for frame in writer.unfinished()}
     jobs, recipe = Jobs(writer.folder, writer.result_sets[-1]), writer.result_sets[-1].recipe
-    schedule, wanted = jobs.schedule(), len(unfinished)
-    for frame in run.frames:
-        schedule.add(frame, frame.index in unfinished)
-    schedule.end()
-    width = engine.width(recipe, wanted)
+    wanted, step = len(unfinished), f"Processing with {recipe.label}"
+    failures: list[Failure] = []
+    progress(step, 0.0)
+
+    def scheduled() -> Schedule:
+        schedule = jobs.schedule()
+        for frame in run.frames:
+            schedule.add(frame, frame.index in unfinished)
+        schedule.end()
+        return schedule
+
+    if engine.is_local and worth_workers(writer, wanted):
+        queue = process_on_workers(writer, jobs, scheduled(), wanted, step, progress)
+        failures = queue.failures
+        if queue.processed + len(failures) == wanted:
+            unfinished = set()
+        else:  # the workers died, so the rest is done here
+            unfinished = {frame.index for frame in writer.unfinished()} - {each.frame for each in failures}
+    schedule, width, done = scheduled(), engine.width(recipe, wanted), wanted - len(unfinished)
 
     def attempt(task: Task) -> Measurement | str | None:
         """A measurement, the cause of a failure, or nothing once the result is stored."""
@@ -41,8 +56,6 @@ def process_frames(
         commit_outcome(writer, task, result)
         return None
 
-    failures, done, step = [], 0, f"Processing with {recipe.label}"
-    progress(step, 0.0)
     with without_library_threads() if width > 1 else nullcontext():
         for task, result in as_finished(attempt, schedule.take, width, engine.threads):
             if isinstance(result, Measurement):

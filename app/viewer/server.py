@@ -11,9 +11,10 @@ from contextlib import suppress
 
 import uvicorn
 
+from flimfuse.core.children import give_way, when_parent_ends
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.threads import tune_for_streaming
-from flimfuse.rig.children import VIEWER_AT, give_way, when_parent_ends
+from flimfuse.rig.children import VIEWER_AT
 from flimfuse.viewer.routes import make_app
 from flimfuse.viewer.source import Source
 

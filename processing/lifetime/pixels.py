@@ -8,7 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.processing.lifetime.background import Survey, find_background
+from flimfuse.processing.lifetime.binning import BINS
 from flimfuse.processing.lifetime.instrument import DARK, SHIFT, Instrument
 from flimfuse.processing.lifetime.neighbours import FAR, NEAR, Neighbourhood
 from flimfuse.processing.lifetime.scoring import own_background
@@ -43,10 +45,9 @@ class Pixels:
         edges, around = instrument.binning.edges_ns, Neighbourhood(sensor.shape)
         self.counts, self.cover = read or sensor.gather(np.arange(sensor.size), edges, delays_ns)
         weights, leaks = survey_weights(instrument)
-        sums = weights.T @ self.counts.T
-        # The image's mean decay stands in where a pixel's cover differs from the mean.
-        usual = weights[:, 1:4].T * instrument.mean_shape.astype(np.float32)
-        sums[1:4] += sums[0] * ((usual @ instrument.cover)[:, None] - usual @ self.cover.T)
+        sums = np.empty((len(Survey._fields), sensor.size), np.float32)
+        usual = np.array([instrument.mean_shape, instrument.cover], np.float32)
+        _survey(self.counts, self.cover, weights.T.copy(), usual, sums)
         self.around, self.survey, counts = around, Survey(*sums), sums[0]
 
         dark = np.zeros_like(counts) if sensor.calibration is None else sensor.calibration.dark_counts.ravel()
@@ -104,3 +105,19 @@ class Pixels:
         flat = self.outshines & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
         flat &= self.photons > GAUSSIAN_PHOTONS
         return self.sensor.working & (counts > 0) & (alone | ((near | faint) & ~self.swamped & ~flat))
+
+
+@finite_kernel
+def _survey(
+    counts: np.ndarray, cover: np.ndarray, weights: np.ndarray, usual: np.ndarray, out: np.ndarray
+) -> None:
+    """Each pixel's ``Survey``. The ``usual`` decay stands in where its cover differs from the usual one."""
+    for i in range(len(counts)):
+        total = noise = lifetime = contrast = steady = np.float32(0)
+        for k in range(BINS):
+            total, noise = total + counts[i, k], noise + weights[4, k] * counts[i, k]
+        for k in range(BINS):
+            n = counts[i, k] + total * usual[0, k] * (usual[1, k] - cover[i, k])
+            lifetime, contrast = lifetime + weights[1, k] * n, contrast + weights[2, k] * n
+            steady += weights[3, k] * n
+        out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = total, lifetime, contrast, steady, noise

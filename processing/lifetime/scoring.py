@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from flimfuse.core.kernels import kernel
+from flimfuse.core.kernels import inlined, kernel
 from flimfuse.core.parallel import in_blocks
 from flimfuse.processing.lifetime.binning import BINS
 from flimfuse.processing.lifetime.instrument import CURVE, LATER, SHAPE, SLOPE, Instrument
 
 _F: Any = np.float32
-_BLOCK = 12288
+_BLOCK = 3072  # pixels, whose counts and cover fit the processor's second cache
 _MOST_STEPS, _BACKGROUND_STEPS = 24, 5
 _LONGEST_STEP = 6.0  # rows, about a factor of 2 in lifetime
 _SETTLED = 0.6  # standard errors: a scoring step this short leaves an error of under a tenth of one
@@ -50,19 +50,23 @@ def photon_sums(
 @kernel
 def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> None:
     (counts, cover, choice, rows, background), (table, flat, weights) = pixels, shapes
-    for i in range(np.uint64(part.start), np.uint64(part.stop)):
-        j, c = min(max(int(rows[i] + 0.5), 1), len(table) - 2), choice[i]
-        past = _F(rows[i] - j)
-        total = seen = steady = centre = middle = region_counts = region_flat = region_squares = _F(0)
+    span = range(np.uint64(part.start), np.uint64(part.stop))
+    for i in span:  # In a loop of its own, so that the processor overlaps one pixel with the next.
+        (j, past), c = _nearest_row(rows[i], len(table)), np.uint64(choice[i])
+        total = seen = steady = centre = middle = _F(0)
         for k in range(BINS):
             p = table[j, SHAPE, k] + past * (table[j, SLOPE, k] + past / _F(2) * table[j, CURVE, k])
             total, steady = total + counts[i, k], steady + cover[i, k] * flat[k]
             p *= cover[i, k]
             seen, centre, middle = seen + p, centre + p * weights[c, 0, k], middle + p * weights[c, 1, k]
-        per_photon = _F(1) / (seen + _F(1e-20))
-        centre, middle, b = centre * per_photon, middle * per_photon, max(background[i], _F(0))
-        a = max(total - b * steady, _F(0)) * per_photon
+        out[0, i], out[1, i], out[2, i], out[3, i], out[6, i] = total, seen, centre, middle, steady
+    for i in span:
+        (j, past), c = _nearest_row(rows[i], len(table)), np.uint64(choice[i])
+        per_photon, b = _F(1) / (out[1, i] + _F(1e-20)), max(background[i], _F(0))
+        centre, middle = out[2, i] * per_photon, out[3, i] * per_photon
+        a = max(out[0, i] - b * out[6, i], _F(0)) * per_photon
         of_counts = of_flat = of_delay = by_counts = by_decay = by_flat = misfit = freedom = _F(0)
+        region_counts = region_flat = region_squares = _F(0)
         for k in range(BINS):
             p = table[j, SHAPE, k] + past * (table[j, SLOPE, k] + past / _F(2) * table[j, CURVE, k])
             w, v, n = weights[c, 0, k] - centre, weights[c, 1, k] - middle, counts[i, k]
@@ -76,8 +80,15 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
             misfit, freedom = misfit + (n - mean) * (n - mean) * inverse, freedom + mean * inverse
         out[0, i], out[1, i], out[2, i] = of_counts, of_flat, of_delay * per_photon
         out[3, i], out[4, i], out[5, i] = by_counts, abs(by_decay) * per_photon, by_flat
-        out[6, i], out[7, i] = steady, misfit / max(freedom - _F(1), freedom / _F(2), _F(1e-6))
+        out[7, i] = misfit / max(freedom - _F(1), freedom / _F(2), _F(1e-6))
         out[8, i], out[9, i], out[10, i] = region_counts, region_flat, region_squares
+
+
+@inlined
+def _nearest_row(row: float, rows: int) -> tuple[Any, float]:
+    """The table's row whose parabola serves a fractional one, and how far past it that lies."""
+    nearest = np.uint32(min(max(np.int32(row + _F(0.5)), 1), rows - 2))
+    return nearest, _F(row - _F(nearest))
 
 
 class OwnFit(NamedTuple):
@@ -103,7 +114,7 @@ def fit_own(instrument: Instrument, data: tuple, chosen: np.ndarray, start: tupl
     def work(part: slice) -> np.ndarray:
         out = np.zeros((len(OwnFit._fields), len(chosen[part])), np.float32)
         out[:2], steps = first[:2, part], np.full((2, out.shape[1]), [[_LONGEST_STEP], [0]])
-        pixels = *data, chosen[part], first[2, part], np.arange(out.shape[1]), *steps
+        pixels = *data, chosen[part], first[2, part], np.arange(out.shape[1], dtype=np.uint32), *steps
         _maximise(pixels, table, flat, other, out)
         return out
 
@@ -136,9 +147,8 @@ def _maximise(data: tuple, table: np.ndarray, flat: np.ndarray, other: np.ndarra
     for _ in range(_MOST_STEPS):  # Pixels step in turn, so that the processor overlaps one with the next.
         stepping, left = moving[:left], 0
         for n in stepping:
-            i, a, x, b = pixels[n], np.float64(out[0, n]), np.float64(out[1, n]), background[n]
-            j = min(max(int(x + 0.5), 1), last - 1)
-            past, height = _F(x - j), _F(a)
+            i, height, b = np.uint64(pixels[n]), out[0, n], background[n]
+            (j, past), a, x = _nearest_row(out[1, n], len(table)), np.float64(height), np.float64(out[1, n])
             # The letters are for derivatives by amplitude, the row (x), the row twice (c) and the other.
             ua = ux = uo = aa = ax = ac = ao = xx = xc = xo = oo = _F(0)
             for k in range(BINS):

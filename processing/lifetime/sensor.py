@@ -1,6 +1,7 @@
 """A cube together with what is known of the sensor that took it, read out on bins common to all pixels."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from flimfuse.processing.lifetime import histograms
 from flimfuse.processing.lifetime.window import LEAST_BINS, counted_span, included_bins, live_span, spikes
 
 _BLOCK = 12288  # pixels; the sums over so many 16-bit counts fit in 32 bits
+_MOST_CUTS_KEPT = 2**24  # as for 512 × 512 pixels, whose cuts take 90 MB
 _SLIGHT_PILE_UP = 2e-3  # photons a pulse, at which the decay's end is thinned by as much
 
 
@@ -105,26 +107,23 @@ class Sensor:
 
         ``shifts_ns`` is how late the pixels are, beyond their calibration.
         """
-        known, step, widths = self.calibration, self.bin_width_ns, np.ones(len(self.live))
-        offset, slope = np.zeros(len(pixels)) + shifts_ns, np.ones(len(pixels))
-        if known is not None:
-            slope, widths = 1 / known.time_scale.take(pixels), known.bin_widths
-            offset += known.skew_ns.take(pixels) + known.pivot_ns * (1 - slope)
-        widths, live = np.append(widths, [1, 1]), np.append(self.live, [0, 0])
-        table = np.cumsum(live) - live, live / widths, live * (np.cumsum(widths - 1) - widths + 1) / widths
-        edges = (edges_ns / step).round(6).astype(np.float32)
-        geometry = np.array(table, np.float32), edges, self.first, self.stop
-        counts, cover = np.empty((2, len(pixels), len(edges_ns) - 1), np.float32)
+        array = self.calibration, self.bin_width_ns, self.live.tobytes(), edges_ns.astype(float).tobytes()
+        plain = np.array_equal(pixels, np.arange(self.size)) and not np.any(shifts_ns)
+        if plain and self.size * len(edges_ns) <= _MOST_CUTS_KEPT:
+            cuts = _cuts_of_all(*array, self.size)
+        else:
+            cuts = _cuts(*array, pixels, shifts_ns)
+        counts = np.empty_like(cuts.cover)
 
         def work(part: slice) -> None:
-            clocks = np.array([offset[part] / step, slope[part]], np.float32)
-            ends = np.empty((2, len(edges)), np.promote_types(self._sum_type, np.int32))
-            out = counts[part], cover[part], np.zeros(len(live), self._sum_type), *ends
-            histograms.gather(self.counts, pixels[part], clocks, geometry, out)
-            self._undo_pile_up(pixels[part], counts[part])
+            running = np.zeros(len(self.live) + 2, self._sum_type)
+            histograms.gather(
+                self.counts, pixels[part], tuple(cut[part] for cut in cuts), running, counts[part]
+            )
 
         in_blocks(work, len(pixels), _BLOCK)
-        return counts, cover
+        self._undo_pile_up(pixels, counts)
+        return counts, cuts.cover
 
     def mean_cover(self, edges_ns: np.ndarray, shifts_ns: np.ndarray | float = 0.0) -> np.ndarray:
         """That of a sample of the working pixels."""
@@ -145,3 +144,27 @@ class Sensor:
             before = (np.cumsum(part, axis=1) - part / 2) / self.totals[pixels[busy], None]
             chance = -np.expm1(-rate)
             counts[busy] = part * chance / rate / (1 - chance * before)
+
+
+def _cuts(
+    known: SpadCalibration | None,
+    step: float,
+    live: bytes,
+    edges_ns: bytes,
+    pixels: np.ndarray,
+    shifts_ns: np.ndarray | float,
+) -> histograms.Cuts:
+    offset, slope, widths = np.zeros(len(pixels)) + shifts_ns, np.ones(len(pixels)), np.ones(len(live))
+    if known is not None:
+        slope, widths = 1 / known.time_scale.take(pixels), known.bin_widths
+        offset += known.skew_ns.take(pixels) + known.pivot_ns * (1 - slope)
+    clocks = np.array([offset / step, slope])
+    return histograms.cuts_at(np.frombuffer(edges_ns) / step, clocks, np.frombuffer(live, bool), widths)
+
+
+@lru_cache(maxsize=2)
+def _cuts_of_all(
+    known: SpadCalibration | None, step: float, live: bytes, edges_ns: bytes, size: int
+) -> histograms.Cuts:
+    """Cached, since they are the same for each frame of a stream."""
+    return _cuts(known, step, live, edges_ns, np.arange(size), 0.0)

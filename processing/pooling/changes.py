@@ -33,8 +33,12 @@ def unchanged(batches: list[Landed], cells: np.ndarray, keep: np.ndarray, now: i
     steady = np.ones(keep.shape, np.uint8)
     for side in SQUARES:
         planes, taps = sums.reshape(-1, keep.shape[2]), np.ones(side)  # the planes' margins keep them apart
-        squares = cv2.sepFilter2D(planes, -1, taps, taps, borderType=cv2.BORDER_CONSTANT)
+        squares = (
+            planes if side == 1 else cv2.sepFilter2D(planes, -1, taps, taps, borderType=cv2.BORDER_CONSTANT)
+        )
         _cut(steady.reshape(len(keep), -1), _running(squares.reshape(*sums.shape[:2], -1)), now, SIGNIFICANT)
+    if steady.all():
+        return np.ones_like(keep)
     wider = [cv2.erode(age, _AROUND).astype(np.float32) for age in steady]
     return np.stack([age * cv2.blur(age, _AROUND.shape) for age in wider])
 

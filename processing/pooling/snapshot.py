@@ -7,22 +7,19 @@ move, plus the drift between the detectors.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Arrays, Job
 from flimfuse.core.stream import Memory
+from flimfuse.processing.pooling.trust import trust_in
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import at_rest
-from flimfuse.registration.flow import optical_flow, thumbnail
+from flimfuse.registration.flow import optical_flow, pyramid_of, thumbnail
 from flimfuse.registration.layout import pixel_places
-from flimfuse.registration.levels import levelled, levels_of, noise_variance, some
+from flimfuse.registration.levels import levelled, some
 
-_BACKGROUND_HARM = 10  # κ: a pool's bias rivals its noise once the background is a tenth of the signal
 _BLANK = 0.25  # the share of a thumbnail's variance from which noise is taken to be all that it shows
-_BRIGHT, _AROUND = 20, (15, 15)  # photons from which an error follows its value; pixels to even it over
-_DARKEST = 0.02  # of the mean signal, below which the camera's zero is not known well enough
 
 
 class Counts(NamedTuple):
@@ -40,21 +37,15 @@ class Snapshot:
     std: np.ndarray
     trust: np.ndarray  # (shot, row, column): the share of their weight that samples have in a pool
     light: np.ndarray  # (row, column): the first shot's picture at its samples, levelled
-    levels: (
-        np.ndarray
-    )  # with which it was levelled; NaN if the camera is blank, and the light is the photons'
+    levels: np.ndarray  # that levelled it; NaN if the camera is blank, and the light is the photons'
     noise: np.ndarray  # the variance of its noise
     moves: np.ndarray  # (shot, 2): the shifter's
-    drift: np.ndarray  # (y, x, standard error); NaN if unmatched, and zeros if not tracked
+    drift: np.ndarray  # as ``tracking.match`` gives it, or zeros if not tracked
     flows: np.ndarray  # to the first shot's picture: from the previous frame's, then from each later shot's
 
     @classmethod
     def within(cls, arrays: Arrays) -> "Snapshot":
-        """Read-only, as arrays are off the wire, so that each kernel is compiled once."""
-        parts = [arrays[name] for name in cls.__dataclass_fields__]
-        for part in parts:
-            part.setflags(write=False)
-        return cls(*parts)
+        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
 
 
 def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:
@@ -92,18 +83,18 @@ def describe(
     moves = np.array([(0, 0) if pair.camera_moved else pair.shift for pair in pairs], np.float32)
     first, drift, trust = pixels_at(registration, moves[0]), np.zeros(3), np.ones_like(std[0])
     if counts and drift_memory is not None and not registration.aligned:
-        drift = tracking.match(counts[0].photons, first, soft[0], drift_memory.get("shift", (0, 0)))
-        drift_memory["shift"] = np.nan_to_num(drift[:2])
+        guess = drift_memory.get("shift", np.zeros(2))
+        drift = tracking.match(counts[0].photons, first, soft[0], guess, job.glance)
+        drift_memory["shift"] = np.where(np.isnan(drift[:2]), 0, drift[:2])
     for shot, (photons, background) in enumerate(counts):
-        places = pixels_at(registration, moves[shot] + np.nan_to_num(drift[:2]))
+        places = pixels_at(registration, moves[shot] + np.where(np.isnan(drift[:2]), 0, drift[:2]))
         if shot and not pairs[shot].camera_moved:
             miss = tracking.steadied(tracking.match(photons, places, soft[shot])[None])[0]
             moves[shot], places = moves[shot] + miss, places + miss * pitch
-        trust[shot] = _trust(photons, background, soft[shot].at(places)) * _evened(photons, std[0, shot])
+        trust[shot] = trust_in(photons, background, std[0, shot], soft[shot].at(places))
 
-    levels = levels_of(small[0])
-    light = levelled(soft[0].at(first), levels)
-    noise = noise_variance(levelled(small[0], levels))
+    pyramid = pyramid_of(small[0])
+    light, levels, noise = levelled(soft[0].at(first), pyramid.levels), pyramid.levels, pyramid.noise
     if counts and (noise > _BLANK or np.ptp(some(small[0])) == 0):
         levels, (light, noise) = np.full_like(levels, np.nan), _own_light(counts[0].photons)
     return Snapshot(
@@ -116,29 +107,3 @@ def _own_light(photons: np.ndarray) -> tuple[np.ndarray, float]:
     roots = 2 * np.sqrt(np.nan_to_num(photons).astype(np.float32) + np.float32(3 / 8))
     spread = max(float(roots.std()), 1)
     return (roots - roots.mean()) / spread, spread**-2
-
-
-def _evened(photons: np.ndarray, std: np.ndarray) -> np.ndarray:
-    """The factor that gives a bright sample's photons the same weight as those around it.
-
-    Short lifetimes are known better than long ones, so by 1/σ² alone a mixture of the two would read short.
-    """
-    counted, weight = np.fmax(photons, 0).astype(np.float32), np.fmax(std**-2, 0)
-    bright = counted**2 / (counted**2 + _BRIGHT**2)
-    usual, total = (cv2.blur(bright * part, _AROUND) for part in (weight, counted))
-    return 1 + bright * (counted * usual.clip(0) / (total.clip(0) * weight + np.float32(1e-20)) - 1)
-
-
-def _trust(photons: np.ndarray, background: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """1 / (1 + (κ·background / signal)²), relative to a sample of mean signal, and at most 1.
-
-    An error in the background is the same in every frame, so pooling does not lessen it, and it rules where
-    there is little signal. The signal is that expected from what the camera has ``seen``.
-    """
-    counted, known = np.fmax(photons, 0), np.isfinite(seen)
-    contrast = np.where(known, seen - some(seen).mean(), 0)
-    mean = counted.mean() + np.float32(1e-6)
-    gain = ((counted - mean) * contrast).sum() / ((contrast**2).sum() + np.float32(1e-20))
-    signal = np.clip(mean + gain * contrast, _DARKEST * mean, mean)
-    noise = (_BACKGROUND_HARM * np.fmax(background, 0)) ** 2
-    return (1 + noise / mean**2) / (1 + noise / signal**2)

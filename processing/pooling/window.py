@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from flimfuse.core.geometry import Registration
-from flimfuse.core.job import Calibrations, Job, Pair
+from flimfuse.core.job import Calibrations, Job, Pair, frozen
 from flimfuse.processing.pooling import cells, changes, shots
 from flimfuse.processing.pooling.batches import Carried, batched, places_of, sums_of
-from flimfuse.processing.pooling.snapshot import Snapshot, describe, sensor_axes
+from flimfuse.processing.pooling.snapshot import Counts, Snapshot, describe, sensor_axes
 from flimfuse.processing.pooling.staleness import Mismatch
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import composed, inverted
@@ -55,7 +55,7 @@ class Window:
         shifts, matched, drift = {}, {}, self.frame.drift
         if drift.any():
             shifts["drift"] = np.where(np.isnan(drift[:2]), np.nan, self._drifts[self._own])
-            matched = {"drift_matched": float(np.isfinite(drift).all())}  # a run stores no NaN figure
+            matched = {"drift_matched": float(not np.isnan(drift).any())}  # a run stores no NaN figure
         for shot, moved in enumerate(self.positions[1:] - self.positions[0], 1):
             shifts[f"shot{shot}"] = np.median(moved[::4, ::4], axis=(0, 1)) / self._registration.factor
         return matched | {
@@ -85,7 +85,7 @@ class Window:
     def _paths(self, side: int, mismatch: Mismatch) -> Iterator[tuple[int, np.ndarray]]:
         """The earlier (−1) or later (1) frames that show this place, and the flows from them to here."""
         frames, path = self._frames, np.zeros_like(self.frame.flows[0])
-        sizes = np.bincount(self._ages)
+        sizes = np.bincount(self._ages).tolist()
         for n in range(self._own + side, len(frames) if side > 0 else -1, side):
             path = composed(inverted(frames[n].flows[0]) if side > 0 else frames[n + 1].flows[0], path)
             age = self._ages[n]
@@ -119,5 +119,7 @@ def warm_up() -> None:
     registration = aligned(picture.shape, "square", picture.shape)
     job = Job([Pair(picture, None)] * 2, registration, Calibrations(), previous=picture)
     samples = np.array([[picture] * 2])
-    frame = Snapshot.within(vars(describe(job, samples, samples, [], None)))
+    frame = Snapshot.within(
+        frozen(vars(describe(job, samples, samples, [Counts(picture, picture)] * 2, None)))
+    )
     Window([frame] * 3, 1, registration).pool(picture)

@@ -35,7 +35,7 @@ class Engine:
     """
 
     threads: ThreadPoolExecutor | None = None
-    runs_at_once = 1
+    runs_at_once, is_local = 1, True
 
     def __init__(self) -> None:
         self._computing = threading.Semaphore(max(THREADS // 2, 1))
@@ -53,6 +53,7 @@ class _Cluster(Engine):
     """Frames travel with their jobs, so the workers need not see the run's folder."""
 
     threads: ThreadPoolExecutor
+    is_local = False
 
     def __init__(self, client: "Client", width: int) -> None:
         self._client, self.runs_at_once, self._version = client, width, version("flimfuse")

@@ -63,8 +63,9 @@ class Geometry:
         gap = max(*gaps, 1.0) if len(gaps) == 2 else LIST_GAP * self.spacing
         corners = gap * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
         grown = cv2.convexHull(np.rint(self._hull + corners).reshape(-1, 2).astype(np.int32))
-        outside = cv2.fillConvexPoly(np.ones(self.shape, np.uint8), grown, (0,))
-        if outside.any():
+        ends = [(x, y) for x in (0, self.shape[1] - 1) for y in (0, self.shape[0] - 1)]
+        if any(cv2.pointPolygonTest(grown, end, False) < 0 for end in ends):
+            outside = cv2.fillConvexPoly(np.ones(self.shape, np.uint8), grown, (0,))
             np.copyto(images, np.nan, where=outside.view(bool))
         return images
 

@@ -25,9 +25,10 @@ HINGES = (
     *((_LIGHT + other, 0) for other in (-_WIDE, _ROUND, -_ROUND, _RIDGE, _BLOB)),
     *((_WIDE + other, 0) for other in (_BLOB, _RIDGE, -_VALLEY)),
 )
-"""Sums of standardised features, and where each bends, in its standard deviations."""
+"""Sums of standardised features, and where each bends, in its standard deviations. An even number of them."""
 UNITS = FEATURES + len(HINGES)  # the features themselves come first
-_OTHERS = 1 + np.argsort([hinge[1:] == 0 for hinge, _ in HINGES])[:, :2]  # at most two besides the brightness
+_OTHERS = 1 + np.argsort([hinge[1:] == 0 for hinge, _ in HINGES])[:, :2].astype(np.uint32)
+"""The features of each hinge besides the brightness, which are at most two."""
 PLENTY = 2**14  # pooled samples to learn from, if the sensor has fewer pixels: 600 for each unit
 BLOCK = 2.4  # in spacings: about six samples
 RIDGES = np.logspace(-5, 3, 25)  # as shares of the normal equations' trace
@@ -136,14 +137,24 @@ def tangent(units: np.ndarray, f: np.ndarray, offset: np.ndarray, slope: np.ndar
     """G at each column of the features ``f``, as offset + slope·brightness."""
     for i in range(len(offset)):
         offset[i], slope[i] = units[0, -1] * _rest(units, 0, f, i), units[0, -1] * units[0, 0]
-    for u, (a, b) in enumerate(_OTHERS, 1):
-        of_light, of_a, of_b, bias, c = units[u, 0], units[u, a], units[u, b], units[u, -2], units[u, -1]
-        light, first, second = f[0], f[a], f[b]
+    for u in range(1, len(units), 2):  # in pairs, to share the loads and the stores
+        (a, b), (c, d) = _OTHERS[u - 1], _OTHERS[u]
+        one = units[u, 0], units[u, a], units[u, b], units[u, FEATURES], units[u, FEATURES + 1]
+        two = units[u + 1, 0], units[u + 1, c], units[u + 1, d], units[u + 1, FEATURES], units[u + 1, -1]
         for i in range(len(offset)):
-            rest = bias + of_a * first[i] + of_b * second[i]
-            share = c if rest + of_light * light[i] > 0 else np.float32(0)
-            offset[i] += share * rest
-            slope[i] += share * of_light
+            level, rise = _hinge(one, f[0, i], f[a, i], f[b, i])
+            further, steeper = _hinge(two, f[0, i], f[c, i], f[d, i])
+            offset[i] += level + further
+            slope[i] += rise + steeper
+
+
+@finite_kernel
+def _hinge(unit: tuple, light: float, first: float, second: float) -> tuple[float, float]:
+    """One unit's offset and slope."""
+    of_light, of_first, of_second, bias, c = unit
+    rest = bias + of_first * first + of_second * second
+    share = c if rest + of_light * light > 0 else np.float32(0)
+    return share * rest, share * of_light
 
 
 @inlined

@@ -14,11 +14,12 @@ import flimfuse
 from flimfuse.acquisition.client import Client
 from flimfuse.acquisition.daemon import Daemon
 from flimfuse.acquisition.recorder import record
+from flimfuse.core.children import Child
 from flimfuse.core.plan import Plan
 from flimfuse.core.settings import load_settings
 from flimfuse.core.sockets import listening
 from flimfuse.processing.pipeline import check_recipe
-from flimfuse.rig.children import BOUND, RIG_OPEN, Child
+from flimfuse.rig.children import BOUND, RIG_OPEN
 from flimfuse.rig.wiring import open_rig
 
 SIMULATED = {
