@@ -6,12 +6,31 @@ import time
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import compiler, event
 
 from flimfuse.core.progress import COMPILING
 
 _NOTICE_EVERY_S = 2.0
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Disjoint(compiler.Compiler):
+    """An array that a kernel writes to must overlap none of its other arguments.
+
+    The compiler then need not write each loop twice, once in case it does, and vectorises those of many arrays.
+    """
+
+    def define_pipelines(self) -> list:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Disjoint,
+}
 
 kernel = numba.njit(fastmath={"reassoc", "contract", "arcp"}, **_OPTIONS)
 """Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.

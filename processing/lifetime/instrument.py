@@ -111,12 +111,11 @@ class Instrument:
         """The share of each row's photons that is counted."""
         return self.binning.shares(self.binning.lifetimes_ns, self.response) @ self.cover + 1e-12
 
-    def row_error(self, rows: np.ndarray) -> np.ndarray:
-        """One photon's error in the row, 1 / √Σ (∂p/∂x)² / p, on a little background."""
+    @cached_property
+    def row_errors(self) -> np.ndarray:
+        """One photon's error in each row, 1 / √Σ (∂p/∂x)² / p, on a little background."""
         shape, slope = self.table[1:-1, SHAPE] + 0.02 * self.binning.flat + 1e-20, self.table[1:-1, SLOPE]
-        errors, below = (slope**2 / shape @ self.cover + 1e-20) ** -0.5, rows.astype(np.intp) - 1
-        low, high = errors.take(below, mode="clip"), errors.take(below + 1, mode="clip")
-        return low + (high - low) * (rows - np.floor(rows))
+        return np.pad((slope**2 / shape @ self.cover + 1e-20) ** -0.5, 1, "edge").astype(np.float32)
 
     def decays_at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The shapes (pixel, bin) at fractional rows, and their slopes."""

@@ -52,7 +52,7 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
     (counts, cover, choice, rows, background), (table, flat, weights) = pixels, shapes
     span = range(np.uint64(part.start), np.uint64(part.stop))
     for i in span:  # In a loop of its own, so that the processor overlaps one pixel with the next.
-        (j, past), c = _nearest_row(rows[i], len(table)), np.uint64(choice[i])
+        (j, past), c = _nearest_row(rows[i], len(table)), choice[i]
         total = seen = steady = centre = middle = _F(0)
         for k in range(BINS):
             p = table[j, SHAPE, k] + past * (table[j, SLOPE, k] + past / _F(2) * table[j, CURVE, k])
@@ -61,7 +61,7 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
             seen, centre, middle = seen + p, centre + p * weights[c, 0, k], middle + p * weights[c, 1, k]
         out[0, i], out[1, i], out[2, i], out[3, i], out[6, i] = total, seen, centre, middle, steady
     for i in span:
-        (j, past), c = _nearest_row(rows[i], len(table)), np.uint64(choice[i])
+        (j, past), c = _nearest_row(rows[i], len(table)), choice[i]
         per_photon, b = _F(1) / (out[1, i] + _F(1e-20)), max(background[i], _F(0))
         centre, middle = out[2, i] * per_photon, out[3, i] * per_photon
         a = max(out[0, i] - b * out[6, i], _F(0)) * per_photon

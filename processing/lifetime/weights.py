@@ -16,8 +16,7 @@ import numpy as np
 from flimfuse.processing.lifetime.instrument import SHAPE, Instrument
 
 ROW_STRIDE = 2  # rows of the table that share their weights
-LEAST_RATIO, RATIO_STEP = 0.004, 4.0  # of the backgrounds per photon for which weights are made
-_RATIOS = LEAST_RATIO * RATIO_STEP ** np.arange(6)
+RATIOS = 0.004 * 4.0 ** np.arange(6)  # the backgrounds per photon for which weights are made
 _PHOTONS = 3000.0  # Λ: about what a cell holds in a dim frame
 _PIXEL_PHOTONS = 300.0  # the same for a pixel's own value, which is averaged over few pixels and frames
 _UNSEEN, _EXACT = 300.0, 1e7  # the same for lifetimes that the image is not known to hold, and for a must
@@ -40,7 +39,7 @@ def longest_ns(instrument: Instrument) -> float:
 def lifetime_weights(instrument: Instrument) -> np.ndarray:
     """Weights (row / ROW_STRIDE, ratio, pixel's or region's, bin) for photons × (lifetime − the row's)."""
     (shapes, flat, _), lifetimes = _seen(instrument), instrument.binning.lifetimes_ns
-    means, expected = shapes[::ROW_STRIDE, None] + _RATIOS[:, None] * flat, lifetimes[::ROW_STRIDE, None]
+    means, expected = shapes[::ROW_STRIDE, None] + RATIOS[:, None] * flat, lifetimes[::ROW_STRIDE, None]
     importance, wanted = _importance(instrument, expected), lifetimes - expected
     if instrument.lined_up:  # Faint pixels are not, and a delay must do no more than add to their lifetime.
         delays = instrument.skew_ns * _DELAYS
@@ -103,7 +102,7 @@ def _seen(instrument: Instrument) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table's decays, steady light, and the image's decay on some of it, under the mean cover."""
     cover = instrument.cover.astype(float)
     flat = instrument.binning.flat * cover
-    return instrument.table[:, SHAPE] * cover, flat, instrument.mean_shape * cover + _RATIOS[2] * flat
+    return instrument.table[:, SHAPE] * cover, flat, instrument.mean_shape * cover + RATIOS[2] * flat
 
 
 def _ranges(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:

@@ -55,7 +55,7 @@ def weighted_mean(values: np.ndarray, weight: np.ndarray) -> float:
 
 def quantiles(values: np.ndarray, *shares: float) -> list[float]:
     """Quantiles of a few thousand evenly scattered ``values``, which is quick at any size."""
-    ordered = np.sort(values.ravel()[scattered(values.size, ENOUGH)])
+    ordered = np.sort(values.take(scattered(values.size, ENOUGH)))
     return [float(ordered[round(share * (len(ordered) - 1))]) for share in shares]
 
 

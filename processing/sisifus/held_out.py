@@ -5,10 +5,11 @@ scale s is estimated over the whole image, and from there near each place. Where
 residuals say little about s, and it stays near 1.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from flimfuse.core.kernels import finite_kernel
 from flimfuse.processing.sisifus.compute import weighted_mean
 from flimfuse.processing.sisifus.noise import NOISE_LIMIT
 from flimfuse.processing.sisifus.outliers import Screened
@@ -32,14 +33,13 @@ class HeldOut(NamedTuple):
 
     def scale(self) -> np.ndarray:
         """The factor, at each node, that turns the preset's variance into that of its error."""
-        lattice, noise = self.samples.lattice, self.screened.noise
-        expected = noise + self.variance
-        gain = self.screened.trust * self.variance / expected**2
-        squares = np.minimum(self.residual**2, NOISE_LIMIT**2 * (expected + self.screened.excess))
-        sums = [lattice.sums(gain * row) for row in (self.variance, squares, noise)]
-        overall = _updated(np.float32(1), *(plane.sum() for plane in sums))
-        local = _updated(overall, *(lattice.window(plane, NEAR) for plane in sums))
-        return CLOSER * np.exp(TEMPER * np.log(local))
+        lattice, screened = self.samples.lattice, self.screened
+        rows = screened.trust, screened.noise, self.residual, self.variance
+        each = tuple(row.astype(np.float32, copy=False) for row in rows)
+        sums = _evidence(lattice.nodes, each, np.float32(screened.excess), lattice.shape)
+        overall = _updated(np.float32(1), sums.reshape(3, -1).sum(axis=1, keepdims=True))[0]
+        local = _updated(overall, np.stack([lattice.window(plane, NEAR) for plane in sums]).reshape(3, -1))
+        return CLOSER * np.exp(TEMPER * np.log(local)).reshape(lattice.shape)
 
     def unseen_variance(self) -> np.ndarray:
         """What held-out samples cannot vouch for, at each node.
@@ -60,8 +60,26 @@ class HeldOut(NamedTuple):
         return scale * own**0.5, scale * plain**0.5
 
 
-def _updated(prior: Any, information: np.ndarray, squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
+@finite_kernel
+def _evidence(nodes: np.ndarray, each: tuple, excess: float, shape: tuple[int, int]) -> np.ndarray:
+    """Each node's sums of p, r² and the noise, with the weights that suit s."""
+    (trust, noise, residual, variance), sums = each, np.zeros((3, shape[0] * shape[1]), np.float32)
+    for i in range(len(nodes)):
+        expected = noise[i] + variance[i]
+        gain = trust[i] * variance[i] / (expected * expected)
+        sums[0, nodes[i]] += gain * variance[i]
+        sums[1, nodes[i]] += gain * min(residual[i] ** 2, np.float32(NOISE_LIMIT**2) * (expected + excess))
+        sums[2, nodes[i]] += gain * noise[i]
+    return sums.reshape(3, *shape)
+
+
+@finite_kernel
+def _updated(prior: float, sums: np.ndarray) -> np.ndarray:
     """The posterior mean of s, given that (squares − noise) / information measures it."""
-    spread = (SPREAD * prior) ** 2 * information
-    gain = spread / (spread * information + 2 * information + (NOISE_ERROR * noise) ** 2 + 1e-20)
-    return np.clip(prior + gain * (squares - noise - prior * information), *SCALES)
+    scale = np.empty(sums.shape[1], np.float32)
+    for i in range(len(scale)):
+        information, squares, noise = sums[0, i], sums[1, i], sums[2, i]
+        spread = (SPREAD * prior) ** 2 * information
+        gain = spread / (spread * information + 2 * information + (NOISE_ERROR * noise) ** 2 + 1e-20)
+        scale[i] = min(max(prior + gain * (squares - noise - prior * information), SCALES[0]), SCALES[1])
+    return scale

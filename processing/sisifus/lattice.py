@@ -38,7 +38,7 @@ class Lattice:
 
     def at_samples(self, plane: np.ndarray) -> np.ndarray:
         """The value of each sample's node."""
-        return plane.take(self.nodes, mode="wrap")
+        return _taken(plane.ravel(), self.nodes)
 
     def window(self, plane: np.ndarray, width: float, out: np.ndarray | None = None) -> np.ndarray:
         """``plane`` summed under a Gaussian of height 1 whose σ is ``width`` spacings."""
@@ -70,7 +70,7 @@ def pixels(shape: tuple[int, ...]) -> np.ndarray:
 @finite_kernel
 def nearest(points: np.ndarray, cell: int, width: int) -> np.ndarray:
     """The flat index of the node nearest to each point, in rows of ``width`` nodes, ``cell`` apart."""
-    nodes, scale, half = np.empty(len(points), np.intp), np.float32(1 / cell), np.float32(0.5)
+    nodes, scale, half = np.empty(len(points), np.uint32), np.float32(1 / cell), np.float32(0.5)
     for i in range(len(points)):
         nodes[i] = np.int32(points[i, 0] * scale + half) * width + np.int32(points[i, 1] * scale + half)
     return nodes
@@ -81,8 +81,17 @@ def sums_by(index: np.ndarray, values: np.ndarray, shape: tuple[int, int]) -> np
     """A plane with the sum of the ``values`` at each flat ``index``."""
     totals = np.zeros(shape[0] * shape[1], np.float32)
     for i in range(len(index)):
-        totals[np.uint64(index[i])] += values[i]
+        totals[index[i]] += values[i]
     return totals.reshape(shape)
+
+
+@finite_kernel
+def _taken(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """As ``take``, whose checks cost three times as much."""
+    taken = np.empty(len(index), np.float32)
+    for i in range(len(index)):
+        taken[i] = values[index[i]]
+    return taken
 
 
 @finite_kernel
@@ -111,10 +120,10 @@ def _corner(points: np.ndarray, i: int, cell: int, width: int) -> tuple:
 def read(planes: np.ndarray, points: np.ndarray, cell: int) -> np.ndarray:
     """Each of the ``planes``, whose nodes are ``cell`` pixels apart, read bilinearly at ``points``."""
     rows, flat = np.empty((len(planes), len(points)), np.float32), planes.reshape(len(planes), -1)
-    for i in range(len(points)):
-        node, y, x = _corner(points, i, cell, planes.shape[2])
-        right, down = np.uint64(x > 0), np.uint64(planes.shape[2] * (y > 0))  # never beyond the last node
-        for p in range(len(planes)):
+    for p in range(len(planes)):
+        for i in range(len(points)):
+            node, y, x = _corner(points, i, cell, planes.shape[2])
+            right, down = np.uint64(x > 0), np.uint64(planes.shape[2] * (y > 0))  # never beyond the last node
             above = flat[p, node] + x * (flat[p, node + right] - flat[p, node])
             below = flat[p, node + down] + x * (flat[p, node + down + right] - flat[p, node + down])
             rows[p, i] = above + y * (below - above)

@@ -47,9 +47,10 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
         screen = Screen(lattice, noise, brightness)
     screened = screen(values - prior.fitted)
 
-    weight, rows = screened.weight(), (values - prior.fitted, brightness, prior.fitted)
-    level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in rows]
-    residual, contrast, shaped = centred = [row - mean for row, mean in zip(rows, means, strict=True)]
+    weight, centred = screened.weight(), np.stack([values - prior.fitted, brightness, prior.fitted])
+    level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in centred]
+    centred -= np.array(means, np.float32)[:, None]
+    residual, contrast, shaped = centred
     local, others = local_prior(lattice, BoundedWindow(lattice, coarse.near), weight, centred)
     residual -= local.gain * shaped
 

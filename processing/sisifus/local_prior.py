@@ -40,16 +40,13 @@ class LocalPrior(NamedTuple):
 
 
 def local_prior(
-    lattice: Lattice, bounded: BoundedWindow, weight: np.ndarray, centred: list[np.ndarray]
+    lattice: Lattice, bounded: BoundedWindow, weight: np.ndarray, centred: np.ndarray
 ) -> tuple[LocalPrior, LocalPrior]:
     """The prior from all the samples, and at each node from those of the others.
 
     ``centred`` has the samples' r, brightness b and G, each with a mean of zero.
     """
-    residual, brightness, prior = centred
-    pulled, lit = weight * residual, weight * brightness
-    rows = weight, pulled, lit, lit * brightness, lit * residual, weight * prior
-    own = np.stack([lattice.sums(row) for row in rows])
+    own = _own_sums(lattice.nodes, weight, centred, lattice.shape)
     sums, line = np.empty((len(WIDTHS), 2, *lattice.shape), np.float32), np.empty_like(own)
     for level, width in enumerate(WIDTHS):
         for plane, out in zip(own, sums[level], strict=False):
@@ -59,18 +56,43 @@ def local_prior(
     detail = _detail_variances(own, sums)
 
     def summed(terms: np.ndarray) -> LocalPrior:
-        slope, light, level, variance = terms[-4:].reshape(4, *lattice.shape)
-        slope, steps = shares[-2] * slope, np.einsum("t,ti", shares[:-2], terms[:-4]).reshape(lattice.shape)
-        offset = steps - slope * light - shares[-1] * level
-        return LocalPrior(offset, slope, float(shares[-1]), variance + float(UNRESOLVED * detail[-1]))
+        offset, slope, variance = _summed(terms, shares, UNRESOLVED * detail[-1]).reshape(3, *lattice.shape)
+        return LocalPrior(offset, slope, float(shares[-1]), variance)
 
     flat = [planes.reshape(*planes.shape[:-2], -1) for planes in (sums, line, own)]
-    held_out = _terms(*flat, np.float32(1), detail)
-    shares = _shares(held_out, flat[2]).astype(np.float32)
-    for k, plane in enumerate(lattice.spread(np.stack(rows[:2]))):
+    terms = np.empty((len(USUAL_SHARES) + 2, flat[2].shape[1]), np.float32)
+    _terms(*flat, np.float32(1), detail, terms)
+    shares = _shares(terms, flat[2]).astype(np.float32)
+    others = summed(terms)
+    for k, plane in enumerate(lattice.spread(np.stack([weight, weight * centred[0]]))):
         for level in range(-NARROW, 0):
             lattice.window(plane, WIDTHS[level], sums[level, k])
-    return summed(_terms(*flat, np.float32(0), detail)), summed(held_out)
+    _terms(*flat, np.float32(0), detail, terms)
+    return summed(terms), others
+
+
+@finite_kernel
+def _own_sums(nodes: np.ndarray, weight: np.ndarray, centred: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Each node's Σw times 1, r, b, b², b·r and G."""
+    own = np.zeros((6, shape[0] * shape[1]), np.float32)
+    for i in range(len(nodes)):
+        w, r, b, g = weight[i], centred[0, i], centred[1, i], centred[2, i]
+        for k, term in enumerate((w, w * r, w * b, w * b * b, w * b * r, w * g)):
+            own[k, nodes[i]] += term
+    return own.reshape(6, *shape)
+
+
+@finite_kernel
+def _summed(terms: np.ndarray, shares: np.ndarray, unresolved: float) -> np.ndarray:
+    """The offset, the slope and the variance."""
+    out = np.empty((3, terms.shape[1]), np.float32)
+    for i in range(terms.shape[1]):
+        out[1, i] = slope = shares[-2] * terms[-4, i]
+        out[0, i], out[2, i] = -slope * terms[-3, i] - shares[-1] * terms[-2, i], terms[-1, i] + unresolved
+    for k in range(len(shares) - 2):
+        for i in range(terms.shape[1]):
+            out[0, i] += shares[k] * terms[k, i]
+    return out
 
 
 def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
@@ -79,34 +101,46 @@ def _detail_variances(own: np.ndarray, sums: np.ndarray) -> np.ndarray:
     Products of different samples hold no noise on average, so the stated errors need not be exact. An
     estimate c ± s becomes (c + √(c² + 4s²)) / 2, which is positive, and s where the samples cannot tell.
     """
-    pairs, products = (
-        np.array([dot(own[k], plane) for plane in sums[:, k]]) - dot(own[k], own[k]) for k in (0, 1)
-    )
+    products = np.array([[dot(own[k], plane) for plane in (own[k], *sums[:, k])] for k in (0, 1)])
+    pairs, products = products[:, 1:] - products[:, :1]
     pairs = pairs.clip(0) + 1
-    found = np.diff(products / pairs, prepend=0)
+    found = products / pairs
+    found[1:] -= found[:-1]
     return (found + np.sqrt(found**2 + 4 / pairs)) / 2
 
 
 def _shares(terms: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The ridge regression of each node's mean residual on its held-out terms."""
     (nodes,) = np.nonzero(own[0] > 0)
-    nodes = nodes[scattered(len(nodes), MOST_NODES)]
-    rows, (weight, residual, brightness, *_, prior) = terms[:-1].take(nodes, axis=1), own.take(nodes, axis=1)
-    rows[-3] *= brightness / weight - rows[-2]
-    rows[-2], rows[-1] = prior / weight - rows[-1], residual / weight
-    products = gram(np.multiply(rows, np.sqrt(weight), out=rows))
+    products = gram(_design(terms, own, nodes[scattered(len(nodes), MOST_NODES)]))
     ridge = np.diag(SHARE_PRECISION + 1e-5 * np.diag(products)[:-1])
     return np.linalg.solve(products[:-1, :-1] + ridge, products[-1, :-1] + ridge @ USUAL_SHARES)
 
 
 @finite_kernel
-def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, detail: np.ndarray) -> np.ndarray:
+def _design(terms: np.ndarray, own: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """A row for each share and one for the residual, at these nodes and times the root of their weight."""
+    rows = np.empty((len(terms) - 1, len(nodes)), np.float32)
+    for i in range(len(nodes)):
+        n = np.uint64(nodes[i])
+        root = np.sqrt(own[0, n])
+        for k in range(len(terms) - 4):
+            rows[k, i] = root * terms[k, n]
+        rows[-3, i] = terms[-4, n] * (own[2, n] / root - root * terms[-3, n])
+        rows[-2, i], rows[-1, i] = own[5, n] / root - root * terms[-2, n], own[1, n] / root
+    return rows
+
+
+@finite_kernel
+def _terms(
+    sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, detail: np.ndarray, terms: np.ndarray
+) -> None:
     """Each width's step and edge, the line's slope, its window's means of b and G, and the variance left.
 
     ``out`` is 1 to leave each node's ``own`` sums out, and ``detail`` is v for each width.
     """
     zero, count = np.float32(0), own.shape[1]
-    terms, mean = np.empty((2 * len(sums) + 4, count), np.float32), np.zeros(count, np.float32)
+    mean = np.zeros(count, np.float32)
     slope, light, level, variance = terms[-4], terms[-3], terms[-2], terms[-1]
     variance[:] = 0
     for k in range(len(sums)):
@@ -128,4 +162,3 @@ def _terms(sums: np.ndarray, line: np.ndarray, own: np.ndarray, out: float, deta
         together = line[4, i] - out * own[4, i] - middle * (line[1, i] - out * own[1, i])
         slope[i] = together / (scatter + np.float32(LEAST_CONTRAST) * weight + stiff)
         level[i] = (line[5, i] - out * own[5, i]) / weight
-    return terms

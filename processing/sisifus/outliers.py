@@ -11,6 +11,7 @@ A sample is set aside only if it lies further from its neighbours' median than a
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from flimfuse.core.kernels import finite_kernel
@@ -51,11 +52,12 @@ class Screen:
         (self._usual,) = quantiles(noise, 0.5)
         self._weight = 1 / (noise + self._usual)
         self._around = lattice.neighbour_mean(self._weight)
+        self._limit = np.maximum(NOISE_LIMIT * np.sqrt(noise), LEAST)
 
     def __call__(self, values: np.ndarray) -> Screened:
         lattice, noise, trust = self._lattice, self._noise, np.ones_like(values)
         residual = values - self._around(values)
-        distance, limit = np.abs(residual), np.maximum(NOISE_LIMIT * np.sqrt(noise), LEAST)
+        distance, limit = np.abs(residual), self._limit
         (suspects,) = np.nonzero(distance > limit)
         if len(suspects):
             limit = np.maximum(limit[suspects], self._among_alike(distance, suspects))
@@ -75,13 +77,14 @@ class Screen:
         contrast = self._brightness - self._around(self._brightness)
         rows, columns = (((row.max() - row) / BIN).astype(np.int32) for row in (self._brightness, contrast))
         shape = int(rows.max()) + LEEWAY + 1, int(columns.max()) + LEEWAY + 1
-        return (rows * shape[1] + columns).astype(np.intp), shape, self._lattice.sums(contrast > STRUCTURE)
+        return (rows * shape[1] + columns).astype(np.uint32), shape, self._lattice.sums(contrast > STRUCTURE)
 
     def _among_alike(self, distance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The limit set by all the samples that stand out about as much as a ``chosen`` one, or more."""
         bins, shape, _ = self._looks
+        corners = bins[chosen] + bins[chosen] // shape[1] + (LEEWAY + 1) * (shape[1] + 2)  # a row and column more
         total, count = (
-            sums_by(bins, row, shape).cumsum(0).cumsum(1).take(bins[chosen] + LEEWAY * (shape[1] + 1))
+            cv2.integral(sums_by(bins, row, shape)).take(corners)
             for row in (np.log(distance + 1e-6), np.ones_like(distance))
         )
         return ALIKE_LIMIT * np.exp(total / count)
@@ -99,7 +102,7 @@ def _from_median(
     (height, width), reach, values, nodes = weights.shape, int(radius), values[chosen], nodes[chosen]
     out, near = np.zeros((2, len(values)), np.float32), np.empty((2 * reach + 1) ** 2, np.float32)
     for i in range(len(values)):
-        (row, column), count, twin = divmod(nodes[i], width), 0, np.float32(1e30)
+        (row, column), count, twin = divmod(np.int64(nodes[i]), width), 0, np.float32(1e30)
         for y in range(max(row - reach, 0), min(row + reach + 1, height)):
             for x in range(max(column - reach, 0), min(column + reach + 1, width)):
                 if weights[y, x] > 0 and 0 < (y - row) ** 2 + (x - column) ** 2 <= radius**2:
