@@ -15,10 +15,10 @@ from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
-_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**29, 2**25
+_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**25
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
-_FEW, _LONGEST_STRIDE = 2, 5  # frames that may wait, as after a key frame; and of which one gets its result
+_FEW, _LONGEST_STRIDE = 2, 2  # frames that may wait, as after a key frame; and of which one gets its result
 _CATCHING_UP_S = 1.2  # a leap leaves no more lag than this to workers that can measure at the frame rate
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 

@@ -76,7 +76,9 @@ class SingleFit:
         _adopt(fitted, self.rows, reference, instrument.row_errors, maps)
         # One exponential reads a mixture short. If the image's values clearly do, each gains its patch's gap.
         gap, slack = mean - lifetime, (_SUM_ERROR + misfit) * (weight @ pixels.nearby_ns)
-        if mixed := float(belief(np.maximum(weight @ gap / (np.linalg.norm(weight * gap) + slack + 1e-9), 0))):
+        if mixed := float(
+            belief(np.maximum(weight @ gap / (np.linalg.norm(weight * gap) + slack + 1e-9), 0))
+        ):
             lifetime += mixed * pixels.around.mean(gap, 1, weight, FAR)
             by_background += mixed * (mean_by_background - by_background)
         shared, private = other_variances(by_background)
@@ -118,7 +120,9 @@ def _choice(rows: np.ndarray, ratio: np.ndarray, choices: int) -> np.ndarray:
 
 
 @kernel
-def _summed(of_counts: np.ndarray, of_flat: np.ndarray, squares: np.ndarray, known: tuple, wider: float) -> np.ndarray:
+def _summed(
+    of_counts: np.ndarray, of_flat: np.ndarray, squares: np.ndarray, known: tuple, wider: float
+) -> np.ndarray:
     """A photon sum's value, its slope by background, and the variance that the photons themselves show.
 
     Its weights are expected to give a variance that is ``wider`` than the known one by this factor.
@@ -153,7 +157,10 @@ def _other_variances(
 @kernel
 def _adopt(fitted: tuple, rows: np.ndarray, reference: np.ndarray, errors: np.ndarray, maps: tuple) -> None:
     """Put the bright pixels' own fits into the ``maps``, with the error that they would have at ``rows``."""
-    (bright, fit_ns, fit_row, fit_variance, fit_slope), (lifetime, variance, by_background, delay) = fitted, maps
+    (bright, fit_ns, fit_row, fit_variance, fit_slope), (lifetime, variance, by_background, delay) = (
+        fitted,
+        maps,
+    )
     for n in range(len(bright)):
         i = np.uint64(bright[n])
         per_row = LOG_STEP * reference[i] * _error_at(errors, rows[i]) / _error_at(errors, fit_row[n])

@@ -14,8 +14,8 @@ DARK = 0.03  # the logarithm flattens below this share of the image's range
 HOT_RANGES = 3  # a point of light blurred by σ = 0.7 pixel stands 2.8 of its neighbours' ranges above them
 HOT_FLOOR = 0.02  # of the image's range: a smaller spike does no harm
 FEATURES, PULLS = 7, 3
-WIDE_BLUR = 0.73  # in the quartered image's pixels; with the halvings and the interpolation, 4 of the guide's
-SHAPE_BLUR, SHAPE_FLOOR = 0.48, 0.03  # likewise, 3 of the guide's
+SMOOTH_BLUR = 0.72  # in every fourth pixel; with the halvings and the interpolation, about 4 of the guide's
+SHAPE_FLOOR = 0.03
 
 
 class CoarseFeatures(NamedTuple):
@@ -47,9 +47,8 @@ def coarse_features(brightness: np.ndarray) -> CoarseFeatures:
     padded = cv2.copyMakeBorder(cv2.pyrDown(brightness), 1, 4, 1, 4, cv2.BORDER_REPLICATE)
     near = padded[1:-1, 1:-1].copy()
     smooth = np.empty((FEATURES - 2, (len(near) + 1) // 2, (near.shape[1] + 1) // 2), np.float32)
-    cv2.GaussianBlur(cv2.pyrDown(near), (3, 3), WIDE_BLUR, dst=smooth[0])
-    for plane, out in zip(_curvature(padded), smooth[1:], strict=False):
-        cv2.GaussianBlur(cv2.pyrDown(plane), (3, 3), SHAPE_BLUR, dst=out)
+    for plane, out in zip((near, *_curvature(padded)), smooth, strict=False):
+        cv2.GaussianBlur(cv2.pyrDown(plane), (5, 5), SMOOTH_BLUR, dst=out)
     _compress(smooth[1:].reshape(4, -1), np.float32(SHAPE_FLOOR))
     return CoarseFeatures(near, smooth)
 

@@ -23,7 +23,7 @@ WIDTHS = (0.0, 4.0, 1.8, 0.95, 0.55)  # in spacings; 0 is the region that the gu
 NARROW, NOISY = 2, 3  # the last two must know where between nodes a sample lies; three pass on its noise
 USUAL_SHARES = np.array([1, 0, 0.7, 0, 0.6, 0, 0.3, 0, 0.1, 0, 0, 0])  # step, edge, …, line, G
 SHARE_PRECISION = 6.0  # the shares are expected within 0.4 of the usual
-MOST_NODES = 12_000  # a thousand for each share
+MOST_NODES = 6_000  # five hundred for each share
 EDGE_SCORE = 5.0  # the squared score at which half of a step counts as an edge
 EASE, COMMON = 8.0, 0.5  # steps take v as 8·(v + ½·the mean v), since the shares shrink them again
 LEAST_CONTRAST = 0.05  # added to a window's variance of brightness, so that the camera's noise sets no slope
@@ -72,7 +72,9 @@ def local_prior(
 
 
 @finite_kernel
-def _own_sums(nodes: np.ndarray, weight: np.ndarray, centred: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def _own_sums(
+    nodes: np.ndarray, weight: np.ndarray, centred: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
     """Each node's Σw times 1, r, b, b², b·r and G."""
     own = np.zeros((6, shape[0] * shape[1]), np.float32)
     for i in range(len(nodes)):

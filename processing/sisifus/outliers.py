@@ -82,7 +82,9 @@ class Screen:
     def _among_alike(self, distance: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The limit set by all the samples that stand out about as much as a ``chosen`` one, or more."""
         bins, shape, _ = self._looks
-        corners = bins[chosen] + bins[chosen] // shape[1] + (LEEWAY + 1) * (shape[1] + 2)  # a row and column more
+        corners = (
+            bins[chosen] + bins[chosen] // shape[1] + (LEEWAY + 1) * (shape[1] + 2)
+        )  # a row and column more
         total, count = (
             cv2.integral(sums_by(bins, row, shape)).take(corners)
             for row in (np.log(distance + 1e-6), np.ones_like(distance))

@@ -57,7 +57,7 @@ def _rounded(values: np.ndarray, bits: int) -> np.ndarray:
 
 def _precision(image: np.ndarray, error: np.ndarray) -> float:
     """The largest ratio of a value to its error; infinite if a value has none."""
-    if (np.isnan(error) > np.isnan(image)).any():
+    if np.isnan(error.max()) and (np.isnan(error) > np.isnan(image)).any():
         return math.inf
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         ratio = image / error
@@ -89,4 +89,4 @@ def _padded(sums: np.ndarray, results: ResultSet, run: RunFolder) -> np.ndarray:
     shape = run.sums_shapes.setdefault(results.number, first)
     if len(sums) > shape[0] or sums.shape[1:] != shape[1:]:
         raise FlimfuseError(f"A frame's sums are of shape {sums.shape}, and the other frames' of {shape}.")
-    return np.pad(sums, [(0, shape[0] - len(sums)), (0, 0), (0, 0)], constant_values=np.nan)
+    return np.concatenate([sums, np.full((shape[0] - len(sums), *shape[1:]), np.nan, np.float32)])
