@@ -25,6 +25,7 @@ class Jobs:
     def __init__(self, run: RunFolder, results: ResultSet) -> None:
         self._run, self._results = run, results
         self._reach = reach(results.recipe) if "spad" in run.info.streams else Reach(0, 0)
+        self._anchored = bool(self._reach.back) and results.recipe.label == "live"
         cache: LRUCache[int, list[np.ndarray]] = LRUCache(_PICTURES_KEPT)
         self._pictures = cached(cache, lambda frame: frame.index, condition=threading.Condition())(
             self._registered
@@ -33,7 +34,7 @@ class Jobs:
     def schedule(self, live: bool = False, look_ahead: bool = True) -> Schedule:
         """An empty schedule of these jobs."""
         chosen = self._reach if look_ahead else self._reach._replace(ahead=0)
-        return Schedule(None if self._run.camera_only else chosen, live)
+        return Schedule(None if self._run.camera_only else chosen, live, self._anchored)
 
     def alone(self, frame: Frame) -> Job:
         """A job that takes nothing from other frames, as if it were the first key frame."""
@@ -42,7 +43,10 @@ class Jobs:
     def of(self, task: Task) -> Job:
         link = task.link
         if task.reconstruct:
-            return replace(self._job(link.frame, measure=False, reconstruct=True), window=task.window)
+            job = self._job(link.frame, measure=False, reconstruct=True)
+            anchor = link.anchor.frame.index if link.anchor and task.memory else None
+            leads = link.leads and self._anchored
+            return replace(job, window=task.window, memory=task.memory, anchor=anchor, learn=leads)
         previous = None
         if any(self._reach) and (before := link.previous):
             previous = self._thumbnail(before.frame)

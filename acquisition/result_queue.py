@@ -120,7 +120,7 @@ class ResultQueue:
         if self.wants_results and not task.link.settled:
             self._storing[task.link.frame.index] = self._store.submit(self._commit, task, outcome)
             self._storing[task.link.frame.index].add_done_callback(self._wake)
-        self._schedule.close(task)
+        self._schedule.close(task, outcome.passed_on)
 
     def _commit(self, task: Task, outcome: Outcome) -> float:
         check_reserve(self.writer.path, self._reserve_gb)

@@ -1,8 +1,8 @@
 """In what order a run's frames are measured and reconstructed, for the daemon and for ``process`` alike.
 
-A result needs the measurements of its window, and each of those needs its key frame's memory. Both are
-functions of the raw data, so they are only cached: one that was let go is made again, and the order changes
-no result.
+A result needs the measurements of its window and its anchor's memory, and each measurement its key frame's.
+All are functions of the raw data, so they are only cached: one that was let go is made again, and the order
+changes no result.
 """
 
 from collections import OrderedDict, deque
@@ -15,22 +15,35 @@ from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
-_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**25
+_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**26
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
 _FEW, _LONGEST_STRIDE = 2, 2  # frames that may wait, as after a key frame; and of which one gets its result
 _CATCHING_UP_S = 1.2  # a leap leaves no more lag than this to workers that can measure at the frame rate
+_FOLLOWERS = 4  # about so many frames wait for each result that is an anchor's
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """To measure a frame with a key frame's ``memory`` or, given its ``window``, to ``reconstruct`` it."""
+    """To measure a frame with a key frame's ``memory`` or, given its ``window``, to ``reconstruct`` it.
+
+    The memory is then its anchor's, if that has any.
+    """
 
     link: FrameLink
     reconstruct: bool
     memory: ArrayGroups = field(default_factory=dict)
     window: dict[int, Measurement] = field(default_factory=dict)
+
+
+@dataclass
+class _Target:
+    """What has come in for a frame's result. It is ``fresh`` if it goes before the backlog."""
+
+    fresh: bool
+    measurements: dict[FrameLink, Measurement] = field(default_factory=dict)
+    memory: ArrayGroups | None = None
 
 
 class Schedule:
@@ -40,26 +53,25 @@ class Schedule:
     every frame, and leave some results to the backlog. If they fall behind even so, they go on in order, and
     leap to the newest frame once they lag by ``_MOST_LAG_S``.
 
-    ``reach`` is None for a run with nothing to measure.
+    ``reach`` is None for a run with nothing to measure. If ``anchored``, results wait for their anchors'.
     """
 
-    def __init__(self, reach: Reach | None, live: bool) -> None:
+    def __init__(self, reach: Reach | None, live: bool, anchored: bool = False) -> None:
+        self._anchored = anchored
         self._measures, self._reach, self._live = reach is not None, reach or Reach(0, 0), live
         self._streams = Streams()
         self._waiting: OrderedDict[FrameLink, None] = OrderedDict()
         self._unready: dict[FrameStream, list[FrameLink]] = {}
-        self._targets: dict[FrameLink, dict[FrameLink, Measurement]] = {}
+        self._targets: dict[FrameLink, _Target] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
         self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
-        self._shown: set[FrameLink] = set()  # the targets that were fresh, and go before the backlog
         self._leap: FrameLink | None = None  # the backlog waits for the result of the last one leapt to
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
         )
-        self._memories: LRUCache[FrameLink, ArrayGroups] = LRUCache(
-            _MEMORY_BYTES, lambda memory: min(sum(map(_size, memory.values())) + 1000, _MEMORY_BYTES)
-        )
+        self._memories: LRUCache[FrameLink, ArrayGroups] = LRUCache(_MEMORY_BYTES, _memory_size)
+        self._anchors: LRUCache[FrameLink, ArrayGroups] = LRUCache(_MEMORY_BYTES, _memory_size)
 
     def add(self, frame: Frame, wanted: bool = True) -> FrameLink:
         """The run's next frame. One whose result is not ``wanted`` can still serve its neighbours."""
@@ -81,21 +93,16 @@ class Schedule:
 
     def take(self) -> Task | None:
         """Work that can start now. It is answered with ``measured``, ``close`` or ``put_back``."""
-        for target in self._targets:
-            if target in self._shown and (task := self._task_for(target)):
-                return task
-        while len(self._shown) < len(self._running) + _SPARE_TARGETS and (target := self._following()):
-            self._shown.add(target)
-            if task := self._begin(target):
-                return task
-        for target in self._targets:
-            if target not in self._shown and (task := self._task_for(target)):
-                return task
-        while self._waiting and len(self._targets) < len(self._running) + _SPARE_TARGETS:
-            if self._reach.back and self._leap in self._targets:
-                break
-            if task := self._begin(next(iter(self._waiting))):
-                return task
+        for fresh in (True, False):
+            for link in [link for link, target in self._targets.items() if target.fresh == fresh]:
+                if task := self._task_for(link):
+                    return task
+            most = (len(self._running) + _SPARE_TARGETS) * (_FOLLOWERS if self._anchored else 1)
+            while sum(target.fresh >= fresh for target in self._targets.values()) < most:
+                if not (chosen := self._following() if fresh else self._oldest()):
+                    break
+                if task := self._begin(chosen, fresh):
+                    return task
         return None
 
     def measured(self, link: FrameLink, measurement: Measurement) -> None:
@@ -104,17 +111,21 @@ class Schedule:
             self._memories[link] = measurement.memory
         if link.place in link.stream.links:
             self._measurements[link] = measurement
-        for target, gathered in self._targets.items():
-            if target.stream is link.stream:
-                gathered[link] = measurement
+        for wanted, target in self._targets.items():
+            if wanted.stream is link.stream:
+                target.measurements[link] = measurement
 
     def put_back(self, task: Task) -> None:
         """It will be handed out again."""
         self._running.discard((task.link, task.reconstruct))
 
-    def close(self, task: Task) -> None:
-        """A result is made, or a task given up. The others do without a frame that cannot be measured."""
+    def close(self, task: Task, memory: ArrayGroups | None = None) -> None:
+        """A result is made, with this ``memory``, or a task given up. The others then do without it."""
         task.link.lost |= not task.reconstruct
+        if task.link.leads and self._anchored:
+            self._anchors[task.link] = memory or {}
+            for link, target in self._targets.items():
+                target.memory = memory or {} if link.anchor is task.link else target.memory
         self.put_back(task)
         self.settle(task.link)
 
@@ -123,13 +134,16 @@ class Schedule:
         link.settled = True
         self._waiting.pop(link, None)
         self._targets.pop(link, None)
-        self._shown.discard(link)
         self._release(link.stream)
 
-    def _begin(self, target: FrameLink) -> Task | None:
-        del self._waiting[target]
-        self._targets[target] = {}
-        return self._task_for(target)
+    def _begin(self, link: FrameLink, fresh: bool) -> Task | None:
+        self._waiting.pop(link, None)
+        self._targets.setdefault(link, _Target(fresh)).fresh |= fresh
+        return self._task_for(link)
+
+    def _oldest(self) -> FrameLink | None:
+        """The backlog's next frame."""
+        return None if self._reach.back and self._leap in self._targets else next(iter(self._waiting), None)
 
     def _following(self) -> FrameLink | None:
         """The next of the fresh frames. It is the last at the outset, or if a leap costs no window."""
@@ -159,20 +173,29 @@ class Schedule:
     def _release(self, stream: FrameStream) -> None:
         for link in stream.release(self._reach):
             self._measurements.pop(link, None)
+            self._anchors.pop(link, None)
 
-    def _task_for(self, target: FrameLink) -> Task | None:
-        if (target, True) in self._running:
+    def _task_for(self, link: FrameLink) -> Task | None:
+        if (link, True) in self._running:
             return None
-        measures = self._measures and not target.frame.camera_only
-        window, gathered = target.window(self._reach) if measures else [], self._targets[target]
-        for link in window:
-            if link not in gathered and link in self._measurements:
-                gathered[link] = self._measurements[link]
-        if missing := [link for link in window if link not in gathered]:
-            idle = next((link for link in missing if (link, False) not in self._running), None)
+        target, measures = self._targets[link], self._measures and not link.frame.camera_only
+        window, gathered = link.window(self._reach) if measures else [], target.measurements
+        anchor = link.anchor if self._anchored and link.anchor in window else None
+        if anchor and target.memory is None:
+            target.memory = self._anchors.get(anchor)
+            if target.memory is None and (task := self._begin(anchor, target.fresh)):
+                return task
+        for each in window:
+            if each not in gathered and each in self._measurements:
+                gathered[each] = self._measurements[each]
+        if missing := [each for each in window if each not in gathered]:
+            idle = next((each for each in missing if (each, False) not in self._running), None)
             return self._measuring(idle) if idle else None
-        self._running.add((target, True))
-        return Task(target, True, window={link.frame.index: gathered[link] for link in window})
+        if anchor and target.memory is None:
+            return None
+        self._running.add((link, True))
+        memory = target.memory if anchor and target.memory else {}
+        return Task(link, True, memory, {each.frame.index: gathered[each] for each in window})
 
     def _measuring(self, link: FrameLink) -> Task | None:
         """The task of measuring this frame or, if it has to wait for a key frame, that one."""
@@ -186,3 +209,7 @@ class Schedule:
 
 def _size(arrays: Arrays) -> int:
     return sum(array.nbytes for array in arrays.values())
+
+
+def _memory_size(memory: ArrayGroups) -> int:
+    return min(sum(map(_size, memory.values())) + 1000, _MEMORY_BYTES)

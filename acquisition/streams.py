@@ -2,6 +2,7 @@
 
 A stream is an unbroken run of frames at one position, depth and channel. Photons are pooled only within one.
 Key frames form a chain through each channel, along which the fit's background and response are learnt.
+In a fast stream every few frames have an anchor, whose pooled fit they can be drawn from.
 """
 
 import math
@@ -12,7 +13,7 @@ from flimfuse.storage.run.records import Frame
 
 _OUTAGE = 5.0  # a gap of so many times the one before it ends a stream; a few dropped frames do not
 _FIRST_KEYS_PER_S = 10  # in the first second, while the memory is still thin; later there is one a second
-_DRIFT_EVERY = 4  # frames; drift is slow, and costs a tenth of a frame's measurement
+_ANCHOR_S, _MOST_FOLLOWERS = 0.12, 7  # an anchor serves for no longer than this, and no more frames
 _KEY_LEAD = 4  # frames between a key frame and the first that uses it, so that it is done in time
 
 
@@ -31,7 +32,8 @@ class FrameStream:
         while self.settled < self.length and self.links[self.settled].settled:
             self.settled += 1
         over = self.ended and self.settled == self.length
-        needed = self.length if over else self.settled - reach.back - 2  # the flow and `_breaks` look further
+        back = reach.back + _MOST_FOLLOWERS + 2  # an anchor's window, the flow and `_breaks` look further
+        needed = self.length if over else self.settled - back
         return [self.links.pop(place) for place in range(self.length - len(self.links), needed)]
 
 
@@ -39,7 +41,8 @@ class FrameStream:
 class FrameLink:
     """A frame, at ``place`` in its ``stream``. It is measured with the memory of ``key``.
 
-    It is ``settled`` once it wants no result, and ``lost`` if it cannot be measured.
+    It is ``settled`` once it wants no result, and ``lost`` if it cannot be measured. In a fast stream it
+    either follows an ``anchor``, or ``leads`` the next few frames as theirs.
     """
 
     frame: Frame
@@ -49,6 +52,8 @@ class FrameLink:
     is_key: bool = True
     settled: bool = False
     lost: bool = False
+    leads: bool = False
+    anchor: "FrameLink | None" = None
 
     @property
     def previous(self) -> "FrameLink | None":
@@ -56,8 +61,8 @@ class FrameLink:
 
     @property
     def takes_a_glance(self) -> bool:
-        """Whether its drift is only checked for a knock, since a window has others that measure it."""
-        return not self.is_key and self.place % _DRIFT_EVERY > 0
+        """Whether its drift is only checked for a knock, since its anchor's is measured."""
+        return self.anchor is not None and not self.is_key
 
     @property
     def usable_key(self) -> "FrameLink | None":
@@ -97,6 +102,7 @@ class Streams:
         link = stream.links[stream.length] = FrameLink(frame, stream, stream.length)
         stream.length += 1
         self._chain(link)
+        _tie(link)
         return link
 
     def _chain(self, link: FrameLink) -> None:
@@ -109,6 +115,14 @@ class Streams:
         link.key = latest if link.is_key or link.frame.index >= latest.frame.index + _KEY_LEAD else older
         if link.is_key:
             self._keys[channel] = latest, link
+
+
+def _tie(link: FrameLink) -> None:
+    if before := link.previous:
+        anchor, time_s = before.anchor or before, link.frame.time_s
+        near = time_s - anchor.frame.time_s < _ANCHOR_S and link.place - anchor.place <= _MOST_FOLLOWERS
+        link.anchor = anchor if anchor.leads and near else None
+        link.leads = link.anchor is None and time_s - before.frame.time_s < _ANCHOR_S
 
 
 def _where(frame: Frame) -> tuple:

@@ -121,9 +121,10 @@ class Job:
     """One frame's shots, and all that it needs from other frames.
 
     To be measured, it brings a key frame's ``memory``, to which it adds if it is to ``learn``, and the
-    ``previous`` frame's thumbnail. Its drift needs only a ``glance`` if a frame just before it has its own
+    ``previous`` frame's thumbnail. Its drift needs only a ``glance`` if that of a frame just before it is
     measured. To be reconstructed, it brings the ``window``: the measurements of an unbroken run of frames, by
-    number and in order, among them its own under ``frame``.
+    number and in order, among them its own under ``frame``. Its ``memory`` is then that of its ``anchor``, if
+    it has one, and it is to ``learn`` if it may be one itself.
 
     Only a reconstruction that sharpens gets ``exposures``, each shot's raw (exposure, y, x), and the camera's
     calibration. A run from a camera alone has no ``pairs``, and a camera-only channel's have no ``spad``.
@@ -139,6 +140,7 @@ class Job:
     previous: np.ndarray | None = None
     window: dict[int, Measurement] = field(default_factory=dict)
     glance: bool = False
+    anchor: int | None = None
 
     @property
     def to_measure(self) -> bool:
@@ -147,8 +149,19 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A frame's images by name, and figures about them. ``sums`` are its own photons, for regions."""
+    """A frame's images by name, and figures about them.
+
+    ``sums`` are its own photons, for regions, and ``memory`` is what an anchor adds to its images.
+    """
 
     images: Arrays
     quality: dict[str, float] = field(default_factory=dict)
     sums: np.ndarray | None = None
+    memory: ArrayGroups = field(default_factory=dict)
+
+    @property
+    def passed_on(self) -> ArrayGroups:
+        """The memory of the frames that follow it. Empty if it is no anchor."""
+        return self.memory and self.memory | {
+            "images": {n: i for n, i in self.images.items() if n != "intensity"}
+        }

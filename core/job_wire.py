@@ -34,21 +34,24 @@ def pack_groups(groups: ArrayGroups, prefix: str = "") -> Arrays:
     return {f"{prefix}{group}/{name}": array for group in groups for name, array in groups[group].items()}
 
 
-def unpack_groups(arrays: Arrays, prefix: str = "") -> ArrayGroups:
-    """As copies, like all that outlives its message."""
+def unpack_groups(arrays: Arrays, prefix: str = "", lent: bool = True) -> ArrayGroups:
+    """Arrays that a message has ``lent`` are copied, since these outlive it."""
     groups: ArrayGroups = {}
     for path, array in arrays.items():
         if path.startswith(prefix):
             group, _, name = path.removeprefix(prefix).partition("/")
-            groups.setdefault(group, {})[name] = array.copy()
+            groups.setdefault(group, {})[name] = array.copy() if lent else array
     return groups
 
 
 def pack_job(ticket: int, job: Job) -> PackedJob:
     arrays = {f"exposures/{i}": exposures for i, exposures in enumerate(job.exposures)}
     arrays |= {} if job.previous is None else {"previous": job.previous}
-    arrays |= pack_groups(job.memory, _MEMORY)
     held = {_measurement(n): made.arrays for n, made in job.window.items()}
+    if job.anchor is None:
+        arrays |= pack_groups(job.memory, _MEMORY)
+    else:
+        held[_anchor(job.anchor)] = pack_groups(job.memory)
     pairs = []
     for i, pair in enumerate(job.pairs):
         held.setdefault(_pictures(job.frame), {})[str(i)], cube = pair.intensity, None
@@ -64,6 +67,7 @@ def pack_job(ticket: int, job: Job) -> PackedJob:
         pairs=tuple(pairs),
         learn=job.learn,
         glance=job.glance,
+        anchor=job.anchor,
         window=tuple(job.window),
         quality=_known(job.window[job.frame].quality) if job.window else {},
     )
@@ -84,6 +88,8 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: Arr
             fields: dict[str, Any] = vars(timing) | {"exposure_ms": timing.exposure_ms or math.nan}
             cube = Cube(arrays[f"counts/{i}"], **fields)
         pairs.append(Pair(held[_pictures(work.frame)][str(i)], cube, pair.shift, pair.camera_moved))
+    memory = unpack_groups(arrays, _MEMORY)
+    memory |= {} if work.anchor is None else unpack_groups(held[_anchor(work.anchor)], lent=False)
     for name in work.forget:
         del held[name]
     return Job(
@@ -92,33 +98,37 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: Arr
         calibrations,
         tuple(array for name, array in arrays.items() if name.startswith("exposures/")),
         work.frame,
-        unpack_groups(arrays, _MEMORY),
+        memory,
         work.learn,
         arrays.get("previous"),
         window,
         work.glance,
+        work.anchor,
     )
 
 
 def pack_result(ticket: int, job: Job, result: Measurement | Outcome) -> tuple[Done, Arrays]:
     """The daemon still has the job's picture, so that goes back only if it has changed."""
     if isinstance(result, Measurement):
-        arrays = result.arrays | pack_groups(result.memory, _MEMORY)
+        arrays = result.arrays
     else:
         arrays = {name: image for name, image in result.images.items() if image is not job.pairs[0].intensity}
         arrays |= {} if result.sums is None else {_SUMS: result.sums}
-    return Done(ticket=ticket, quality=_known(result.quality)), arrays
+    return Done(ticket=ticket, quality=_known(result.quality)), arrays | pack_groups(result.memory, _MEMORY)
 
 
 def unpack_measurement(done: Done, arrays: Arrays) -> Measurement:
-    own = {name: array.copy() for name, array in arrays.items() if not name.startswith(_MEMORY)}
-    return Measurement(own, done.quality, unpack_groups(arrays, _MEMORY))
+    return Measurement(_without_memory(arrays), done.quality, unpack_groups(arrays, _MEMORY))
 
 
 def unpack_outcome(done: Done, arrays: Arrays, picture: np.ndarray) -> Outcome:
-    images = {name: array.copy() for name, array in arrays.items()}
+    images = _without_memory(arrays)
     sums = images.pop(_SUMS, None)
-    return Outcome({"intensity": picture} | images, done.quality, sums)
+    return Outcome({"intensity": picture} | images, done.quality, sums, unpack_groups(arrays, _MEMORY))
+
+
+def _without_memory(arrays: Arrays) -> Arrays:
+    return {name: array.copy() for name, array in arrays.items() if not name.startswith(_MEMORY)}
 
 
 def _known(quality: dict[str, float]) -> dict[str, float]:
@@ -127,6 +137,10 @@ def _known(quality: dict[str, float]) -> dict[str, float]:
 
 def _measurement(frame: int) -> str:
     return f"measurement {frame}"
+
+
+def _anchor(frame: int) -> str:
+    return f"anchor {frame}"
 
 
 def _pictures(frame: int) -> str:

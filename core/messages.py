@@ -190,6 +190,7 @@ class Work(Model):
     quality: dict[str, float]
     forget: tuple[str, ...] = ()
     glance: bool = False
+    anchor: int | None = None
 
 
 class Done(Model):

@@ -16,6 +16,7 @@ from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
 from flimfuse.core.stream import Memory
 from flimfuse.processing import lifetime, pooling, sisifus
+from flimfuse.processing.anchors import anchor_of, carried_from_anchor
 from flimfuse.processing.lifetime.result import Maps
 from flimfuse.processing.photon_sums import region_planes, to_stored
 from flimfuse.processing.placed_maps import PlacedMaps
@@ -62,7 +63,7 @@ def measure(job: Job, recipe: Recipe, progress: Progress = silent) -> Measuremen
         return Measurement({"value": value, "std": std, "positions": first.spad.positions})
     counts = [pooling.Counts(light, fit.background) for light, fit in zip(photons, fits, strict=True)]
     frame = pooling.describe(job, value, std, counts, memory["drift"] if recipe.track_drift else None)
-    arrays = dict(vars(frame))
+    arrays = frame._asdict()
     if fits:
         arrays["photons"] = np.array(photons, np.float32)
         arrays["sums"] = np.vstack([region_planes(fit, recipe.upsampled[1:]) for fit in fits])
@@ -94,7 +95,7 @@ def measured(job: Job, recipe: Recipe, progress: Progress = silent) -> Job:
 
 def own_samples(job: Job, recipe: Recipe) -> PlacedMaps:
     """The frame's samples, with the shots' rows stacked, and no photons from its neighbours."""
-    return _placed(measured(job, recipe), recipe, [pair.intensity for pair in job.pairs], pool=False)
+    return _placed(measured(job, recipe), recipe, [pair.intensity for pair in job.pairs])
 
 
 def upsample_job(
@@ -102,14 +103,19 @@ def upsample_job(
 ) -> Outcome:
     """SiSIFUS from the photons of the job's window, guided by its shots' own pictures or by these."""
     pictures = pictures or [pair.intensity for pair in job.pairs]
-    samples = _placed(measured(job, recipe), recipe, pictures, pool=len(job.window) > 1)
-    sums = samples.sums
-    sums = None if sums is None else to_stored(sums, samples.positions, job.registration, samples.counts)
-    return replace(upsample_samples(samples, recipe, progress), sums=sums)
+    samples = _placed(job := measured(job, recipe), recipe, pictures)
+    if carried := carried_from_anchor(job, samples):
+        outcome, counts = carried
+    else:
+        samples = _pooled(job, samples)
+        outcome, counts = upsample_samples(samples, recipe, progress), samples.counts
+        outcome = replace(outcome, memory=anchor_of(samples, outcome.quality) if job.learn else {})
+    if samples.sums is None:
+        return outcome
+    return replace(outcome, sums=to_stored(samples.sums, samples.positions, job.registration, counts))
 
 
-def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) -> PlacedMaps:
-    """Only photons are pooled: the errors of a map that came already fitted follow its own values."""
+def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray]) -> PlacedMaps:
     arrays = job.window[job.frame].arrays
     maps = {
         name: (np.concatenate(value), np.concatenate(std))
@@ -120,30 +126,35 @@ def _placed(job: Job, recipe: Recipe, pictures: list[np.ndarray], pool: bool) ->
         return PlacedMaps(pictures[0], arrays["positions"], maps, photons)
     frames = [pooling.Snapshot.within(made.arrays) for made in job.window.values()]
     window = pooling.Window(frames, list(job.window).index(job.frame), job.registration)
-    quality, pooled, shared, counts = window.quality() | {"pooled_frames": 1.0}, {}, {}, None
-    if pool and "photons" in arrays and np.isfinite(maps["lifetime"][0]).any():
-        points, counts = window.pool(job.pairs[0].intensity)
-        if counts.max() > 1:  # else the frame's own lattice serves better than a list
-            quality["pooled_frames"], pooled = float(counts.mean()), dict(zip(maps, points, strict=True))
-            errors = np.array([made.arrays["shared"] for made in job.window.values()]).mean(axis=0)
-            shared = dict(zip(maps, errors.tolist(), strict=True))
     guide, positions = window.guide(pictures), np.concatenate(window.positions)
-    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, pooled, shared, counts)
+    quality = window.quality() | {"pooled_frames": 1.0}
+    return PlacedMaps(guide, positions, maps, photons, arrays.get("sums"), quality, window=window)
+
+
+def _pooled(job: Job, samples: PlacedMaps) -> PlacedMaps:
+    """Only photons are pooled: the errors of a map that came already fitted follow its own values."""
+    photons = samples.sums is not None and np.isfinite(samples.maps["lifetime"][0]).any()
+    if not (samples.window and len(job.window) > 1 and photons):
+        return samples
+    points, counts = samples.window.pool(job.pairs[0].intensity)
+    if counts.max() <= 1:  # the frame's own lattice serves better than a list
+        return replace(samples, counts=counts)
+    errors = np.array([made.arrays["shared"] for made in job.window.values()]).mean(axis=0)
+    pooled, shared = (dict(zip(samples.maps, part, strict=True)) for part in (points, errors.tolist()))
+    quality = samples.quality | {"pooled_frames": float(counts.mean())}
+    return replace(samples, quality=quality, pooled=pooled, shared=shared, counts=counts)
 
 
 def upsample_samples(samples: PlacedMaps, recipe: Recipe, progress: Progress = silent) -> Outcome:
     """Every map of the recipe on the guide's grid."""
-    guide, quality = samples.guide, dict(samples.quality)
+    guide, quality = samples.guide, samples.figures()
     images = {"intensity": guide}
+    sensor = samples.positions[: len(samples.positions) // len(samples.photons)] if samples.pooled else None
     for name in recipe.upsampled:
         value, error, positions = samples.points(name)
-        quality.setdefault("samples", int(np.isfinite(samples.inside(name)).sum()))
         if not np.isfinite(value).any():
             images[name] = images[f"{name}_std"] = np.full(guide.shape, np.nan, np.float32)
             continue
-        sensor = (
-            samples.positions[: len(samples.positions) // len(samples.photons)] if samples.pooled else None
-        )
         result = sisifus.upsample(
             guide,
             value,

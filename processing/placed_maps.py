@@ -17,7 +17,7 @@ class PlacedMaps:
     ``sums`` are then None too, and otherwise each sample's ``region_planes``. ``quality`` has the drift and
     the shots' moves. ``pooled`` has each map's samples together with those of the neighbouring frames, and
     ``shared`` their usual error through the background and the response, which pooling does not lessen.
-    ``counts`` is then a coarse image of how many frames are pooled.
+    ``counts`` is then a coarse image of how many frames are pooled, from this ``window``.
     """
 
     guide: np.ndarray
@@ -29,6 +29,7 @@ class PlacedMaps:
     pooled: dict[str, pooling.MapPoints] = field(default_factory=dict)
     shared: dict[str, float] = field(default_factory=dict)
     counts: np.ndarray | None = None
+    window: pooling.Window | None = None
 
     @cached_property
     def on_grid(self) -> np.ndarray:
@@ -41,6 +42,10 @@ class PlacedMaps:
         (y, x), (height, width) = np.moveaxis(self.positions, -1, 0), self.guide.shape
         off = (np.minimum(y, x) < -0.5) | (y > height - 0.5) | (x > width - 0.5)
         return np.where(off, np.nan, self.maps[name][0])
+
+    def figures(self) -> dict[str, float]:
+        """The ``quality``, with the number of the frame's own samples."""
+        return self.quality | {"samples": np.count_nonzero(np.isfinite(self.inside("lifetime")))}
 
     def interpolated(self) -> np.ndarray:
         """The baseline: the frame's own lifetimes, less their wildest, bilinear with the weights 1/σ²."""

@@ -4,6 +4,7 @@ A flow is (rows, columns, 2): the move (y, x) at the middle of each block of ``N
 It is linear between these nodes, and constant beyond them. Lengths are in pitches.
 """
 
+import cv2
 import numpy as np
 
 from flimfuse.core.kernels import kernel
@@ -27,6 +28,17 @@ def inverted(flow: np.ndarray) -> np.ndarray:
     for _ in range(2):
         back = -_read(flow, back)
     return back
+
+
+def moved_along(images: list[np.ndarray], flow: np.ndarray, factor: tuple[int, int]) -> list[np.ndarray]:
+    """Images with so many pixels to a pitch, each read at x + u(x). What is NaN in one stays where it is."""
+    (height, width), (down, across) = images[0].shape, factor
+    offsets = cv2.resize(flow[..., ::-1] * np.float32([across, down]), None, fx=NODE * across, fy=NODE * down)
+    how, moved = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, []
+    for image in images:
+        read = cv2.remap(image, offsets[:height, :width], None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        moved.append(np.where(np.isnan(read + image), image, read) if np.isnan(image.max()) else read)
+    return moved
 
 
 @kernel

@@ -60,7 +60,7 @@ def worker_times_ms(size: str, photons: float, repeats: int) -> np.ndarray:
 
 def stream_of(jobs: list[Job], recipe: Recipe) -> Iterator[tuple[Job, Job]]:
     """Do a worker's work on the jobs in turn, without end, and give each frame's two jobs once it is done."""
-    schedule, previous = Schedule(reach(recipe), live=True), None
+    schedule, previous = Schedule(reach(recipe), live=True, anchored=True), None
     for index, job in enumerate(cycle(jobs)):
         schedule.add(Frame(index=index, shots=(), time_s=index / 30))
         task = schedule.take()
@@ -70,8 +70,11 @@ def stream_of(jobs: list[Job], recipe: Recipe) -> Iterator[tuple[Job, Job]]:
         schedule.measured(task.link, measure(first, recipe))
         task = schedule.take()
         assert task
-        reconstruct(second := replace(job, frame=index, window=task.window), recipe)
-        schedule.close(task)
+        anchor = task.link.anchor.frame.index if task.link.anchor and task.memory else None
+        second = replace(
+            job, frame=index, window=task.window, memory=task.memory, anchor=anchor, learn=task.link.leads
+        )
+        schedule.close(task, reconstruct(second, recipe).passed_on)
         previous = thumbnail(job.pairs[0].intensity, job.registration.factor)
         yield first, second
 

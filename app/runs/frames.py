@@ -6,7 +6,7 @@ from flimfuse.acquisition.jobs import Jobs
 from flimfuse.acquisition.results import commit_failure, commit_outcome
 from flimfuse.acquisition.schedule import Schedule, Task
 from flimfuse.core.errors import describe
-from flimfuse.core.job import Measurement
+from flimfuse.core.job import ArrayGroups, Measurement
 from flimfuse.core.parallel import as_finished
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.threads import without_library_threads
@@ -43,8 +43,8 @@ def process_frames(
             unfinished = {frame.index for frame in writer.unfinished()} - {each.frame for each in failures}
     schedule, width, done = scheduled(), engine.width(recipe, wanted), wanted - len(unfinished)
 
-    def attempt(task: Task) -> Measurement | str | None:
-        """A measurement, the cause of a failure, or nothing once the result is stored."""
+    def attempt(task: Task) -> Measurement | ArrayGroups | str:
+        """A measurement, a result's memory once it is stored, or the cause of a failure."""
         try:
             result = engine.work(jobs.of(task), recipe, progress if wanted == 1 else silent)
         except ClusterLost:
@@ -53,8 +53,9 @@ def process_frames(
             return describe(error)
         if isinstance(result, Measurement):
             return result
-        commit_outcome(writer, task, result)
-        return None
+        if not task.link.settled:  # as an anchor may be that was stored before
+            commit_outcome(writer, task, result)
+        return result.passed_on
 
     with without_library_threads() if width > 1 else nullcontext():
         for task, result in as_finished(attempt, schedule.take, width, engine.threads):
@@ -62,8 +63,8 @@ def process_frames(
                 schedule.measured(task.link, result)
                 continue
             if not task.link.settled:
-                failures += [] if result is None else [commit_failure(writer, task, result)]
+                failures += [commit_failure(writer, task, result)] if isinstance(result, str) else []
                 done += 1
                 progress(step, done / wanted)
-            schedule.close(task)
+            schedule.close(task, None if isinstance(result, str) else result)
     return wanted, sorted(failures, key=lambda failure: failure.frame)

@@ -17,12 +17,15 @@ from flimfuse.core.kernels import kernel
 from flimfuse.processing.pooling.cells import VALUE, WEIGHT, Landed
 
 SIGNIFICANT = 5.0  # standard errors: a full-size frame, with 250,000 tests, seldom has a false alarm
+CERTAIN = 6.5  # the same where a false alarm costs a whole frame's fit, and not a few tiles' photons
 SQUARES = 1, 3, 5  # tiles on a side: a vesicle, a part of a cell, a cell. Wider ones reach its neighbours
 _MARGIN = max(SQUARES) // 2
 _AROUND = np.ones((3, 3), np.uint8)
 
 
-def unchanged(batches: list[Landed], cells: np.ndarray, keep: np.ndarray, now: int) -> np.ndarray:
+def unchanged(
+    batches: list[Landed], cells: np.ndarray, keep: np.ndarray, now: int, significant: float = SIGNIFICANT
+) -> np.ndarray:
     """For each (age, y, x) of tiles: 0 beyond a change and beside one, rising to 1 away from it."""
     tiles = np.zeros((*keep.shape, 4), np.float32)
     for age, samples, _, indices in batches:
@@ -36,7 +39,7 @@ def unchanged(batches: list[Landed], cells: np.ndarray, keep: np.ndarray, now: i
         squares = (
             planes if side == 1 else cv2.sepFilter2D(planes, -1, taps, taps, borderType=cv2.BORDER_CONSTANT)
         )
-        _cut(steady.reshape(len(keep), -1), _running(squares.reshape(*sums.shape[:2], -1)), now, SIGNIFICANT)
+        _cut(steady.reshape(len(keep), -1), _running(squares.reshape(*sums.shape[:2], -1)), now, significant)
     if steady.all():
         return np.ones_like(keep)
     wider = [cv2.erode(age, _AROUND).astype(np.float32) for age in steady]

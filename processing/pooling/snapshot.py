@@ -4,7 +4,6 @@ Lengths are in SPAD pitches. A sample lies on its shot's picture at its pixel's 
 move, plus the drift between the detectors.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +28,8 @@ class Counts(NamedTuple):
     background: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    """Every field is an array, so that ``vars(frame)`` can travel in a measurement."""
+class Snapshot(NamedTuple):
+    """Every field is an array, so that it can travel in a measurement."""
 
     value: np.ndarray  # (map, shot, row, column); NaN where there is no sample
     std: np.ndarray
@@ -45,7 +43,7 @@ class Snapshot:
 
     @classmethod
     def within(cls, arrays: Arrays) -> "Snapshot":
-        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
+        return cls._make(map(arrays.__getitem__, cls._fields))
 
 
 def sensor_axes(registration: Registration) -> tuple[np.ndarray, np.ndarray]:

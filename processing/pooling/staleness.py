@@ -22,6 +22,7 @@ from flimfuse.registration.tracking import softened
 
 STALENESS = 6.0  # errors hardly change from 2 to 20
 UNRELATED = 0.5  # the mismatch of a whole picture at which it shows another place; 2 by pure chance
+_ALIKE = 0.1  # the mismatch of fine structure that has moved by a third of a pitch
 _LEAST_KEPT = 0.02  # a smaller share is not worth a point
 _SPREAD = 1.0  # the Gaussian over which the mismatch is averaged, in tiles
 _NOISE_MARGIN = 2.0  # the noise is known only roughly, and its mean over a few tiles scatters
@@ -47,8 +48,7 @@ class Mismatch:
         else:
             y, x = places * self._pitch[:, None, None]
             seen = cv2.remap(self._light, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,))
-        then, now = float(frame.noise[0]), float(self._own.noise[0])
-        noise = max(_NOISE_MARGIN * (then + now) - _REFOCUSED * abs(then - now), 0)
+        noise = _noise_between(frame, self._own)
         return _tally(
             self._sums[age], places, seen - frame.light[rows, ::2], noise, frame.std[0, 0, rows, ::2].copy()
         )
@@ -61,6 +61,16 @@ class Mismatch:
         rate = (STALENESS * _lifetime_variance(self._own) * frames).astype(np.float32)
         keep = np.exp(-rate[:, None, None] * np.maximum(total, 0) / (count + np.float32(1e-6)))
         return keep * (keep > _LEAST_KEPT)
+
+
+def looks_alike(first: Snapshot, second: Snapshot) -> bool:
+    """Whether the sensor's pixels lay on nearly the same light, so that little has moved, and not far."""
+    return float(np.mean(some(first.light - second.light) ** 2)) < _ALIKE + _noise_between(first, second)
+
+
+def _noise_between(first: Snapshot, second: Snapshot) -> float:
+    then, now = first.noise.item(), second.noise.item()
+    return max(_NOISE_MARGIN * (then + now) - _REFOCUSED * abs(then - now), 0)
 
 
 def _lifetime_variance(frame: Snapshot) -> float:

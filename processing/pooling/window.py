@@ -14,7 +14,7 @@ from flimfuse.core.job import Calibrations, Job, Pair, frozen
 from flimfuse.processing.pooling import cells, changes, shots
 from flimfuse.processing.pooling.batches import Carried, batched, places_of, sums_of
 from flimfuse.processing.pooling.snapshot import Counts, Snapshot, describe, sensor_axes
-from flimfuse.processing.pooling.staleness import Mismatch
+from flimfuse.processing.pooling.staleness import Mismatch, looks_alike
 from flimfuse.registration import tracking
 from flimfuse.registration.displacement import composed, inverted
 from flimfuse.registration.homography import aligned
@@ -38,7 +38,8 @@ class Window:
         self._frames, self._own, self._registration = frames, own, registration
         self.frame = frames[own]
         self._drifts = tracking.steadied(np.array([frame.drift for frame in frames])).astype(np.float32)
-        self.positions = shots.positions(self.frame, self._drifts[own], registration)
+        self.drift = self._drifts[own]
+        self.positions = shots.positions(self.frame, self.drift, registration)
         away = np.arange(len(frames)) - own
         ages = np.sign(away) * np.searchsorted(AGES, np.abs(away), "right")
         self._ages = ages - ages[0]
@@ -48,13 +49,13 @@ class Window:
 
     def guide(self, pictures: list[np.ndarray]) -> np.ndarray:
         """The intensity on the output grid, from the pictures of the frame's own shots."""
-        return shots.guide(self.frame, self._drifts[self._own], pictures, self._registration.factor)
+        return shots.guide(self.frame, self.drift, pictures, self._registration.factor)
 
     def quality(self) -> dict[str, float]:
         """The drift, which is NaN if this frame could not be matched, and the later shots' moves."""
         shifts, matched, drift = {}, {}, self.frame.drift
         if drift.any():
-            shifts["drift"] = np.where(np.isnan(drift[:2]), np.nan, self._drifts[self._own])
+            shifts["drift"] = np.where(np.isnan(drift[:2]), np.nan, self.drift)
             matched = {"drift_matched": float(not np.isnan(drift).any())}  # a run stores no NaN figure
         for shot, moved in enumerate(self.positions[1:] - self.positions[0], 1):
             shifts[f"shot{shot}"] = np.median(moved[::4, ::4], axis=(0, 1)) / self._registration.factor
@@ -71,7 +72,11 @@ class Window:
         paths = {self._own: np.zeros_like(self.frame.flows[0])}
         paths |= dict(self._paths(-1, mismatch)) | dict(self._paths(1, mismatch))
         counts = np.bincount(self._ages[list(paths)], minlength=self._tiles[0])
-        keep, batches, points = mismatch.keep(counts, now), batched(self._shots(paths)), []
+        keep, batches, points = (
+            mismatch.keep(counts, now),
+            batched(self._shots(paths, self._ages, self.drift)),
+            [],
+        )
         for index in range(len(self.frame.value)):
             samples = self._landed(batches, index)
             sums = cells.added(samples, keep)
@@ -81,6 +86,28 @@ class Window:
                 sums = cells.added(samples, keep)
             points.append(MapPoints(*cells.points(sums, pitch, np.array(picture.shape, np.float32) - 1)))
         return points, (counts[:, None, None] * keep).sum(axis=0, dtype=np.float32)
+
+    def way_back(self, anchor: int, drift: np.ndarray, pool: MapPoints) -> np.ndarray | None:
+        """The flow from the output grid to that of an earlier frame, which had this ``drift``.
+
+        None if that ``anchor`` looked much different, or the lifetimes have changed since its ``pool``.
+        """
+        if not looks_alike(self._frames[anchor], self.frame):
+            return None
+        later = range(anchor + 1, self._own + 1)
+        paths = {anchor: np.zeros_like(self.frame.flows[0])}
+        for n in later:
+            paths[n] = composed(inverted(self._frames[n].flows[0]), paths[n - 1])
+        ages = dict.fromkeys(later, 1) | {self._own: 2}
+        shots = [*self._shots({n: paths[n] for n in later}, ages, drift)]
+        weight, places = 1 / pool.std**2, pool.positions.T / np.float32(self._registration.factor)[:, None]
+        before = cells.landed(
+            0, np.stack([weight, weight * pool.value]), places.copy(), self._edge, self._tiles[2]
+        )
+        samples, keep = [before, *self._landed(batched(shots), 0)], np.ones((3, *self._tiles[1:]), np.float32)
+        if changes.unchanged(samples, cells.added(samples, keep), keep, 2, changes.CERTAIN).min() < 1:
+            return None
+        return paths[self._own] + (self.drift - drift)
 
     def _paths(self, side: int, mismatch: Mismatch) -> Iterator[tuple[int, np.ndarray]]:
         """The earlier (−1) or later (1) frames that show this place, and the flows from them to here."""
@@ -94,15 +121,16 @@ class Window:
                 return
             yield n, path
 
-    def _shots(self, paths: dict[int, np.ndarray]) -> Iterator[Carried]:
-        """Every shot of the frames on these paths, with its way to the output grid."""
-        drift = self._drifts[self._own]
+    def _shots(
+        self, paths: dict[int, np.ndarray], ages: dict[int, int] | np.ndarray, drift: np.ndarray
+    ) -> Iterator[Carried]:
+        """Every shot of the frames on these paths, with its way to an output grid that has this drift."""
         drifted = drift.any()
         for n, path in paths.items():
             frame, path = self._frames[n], path - drift if drifted else path
             for shot, move in enumerate(frame.moves + self._drifts[n]):
                 flow = composed(frame.flows[shot], path) if shot else path
-                yield Carried(frame, shot, self._ages[n], move, flow)
+                yield Carried(frame, shot, ages[n], move, flow)
 
     def _landed(self, batches: list[list[Carried]], index: int) -> list[cells.Landed]:
         """One map's samples, where their tissue is now."""
@@ -120,6 +148,6 @@ def warm_up() -> None:
     job = Job([Pair(picture, None)] * 2, registration, Calibrations(), previous=picture)
     samples = np.array([[picture] * 2])
     frame = Snapshot.within(
-        frozen(vars(describe(job, samples, samples, [Counts(picture, picture)] * 2, None)))
+        frozen(describe(job, samples, samples, [Counts(picture, picture)] * 2, None)._asdict())
     )
     Window([frame] * 3, 1, registration).pool(picture)

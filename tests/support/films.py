@@ -22,6 +22,8 @@ FPS = 30
 class Film:
     """With default settings: the response and the background are estimated."""
 
+    anchored = True
+
     def __init__(self, movie, length, dropped=(), **settings):
         self.movie, self.recipe = movie, Recipe(**settings)
         self.pictures, self.cubes = zip(*map(movie.shot, range(length)), strict=True)
@@ -31,13 +33,19 @@ class Film:
             link = self.links[n] = streams.add(Frame(index=n, shots=(), time_s=n / FPS))
             before = link.previous and thumbnail(self.pictures[link.previous.frame.index], self.grid.factor)
             memory = self.measurements[link.key].memory if link.key else {}
-            job = self._job(n, memory=memory, learn=link.is_key, previous=before)
+            job = self._job(n, memory=memory, learn=link.is_key, previous=before, glance=link.takes_a_glance)
             self.measurements[link] = pipeline.measure(job, self.recipe)
 
     def result(self, n, **settings):
         recipe = self.recipe.changed(**settings)
         window = {link.frame.index: self.measurements[link] for link in self.links[n].window(reach(recipe))}
-        return pipeline.reconstruct(self._job(n, window=window), recipe)
+        link, anchored = self.links[n], recipe.label == "live" and len(window) > 1 and self.anchored
+        memory = (
+            self.result(link.anchor.frame.index, **settings).passed_on if anchored and link.anchor else {}
+        )
+        anchor = link.anchor.frame.index if memory else None
+        job = self._job(n, window=window, memory=memory, anchor=anchor, learn=anchored and link.leads)
+        return pipeline.reconstruct(job, recipe)
 
     def lifetimes(self, frames, **settings):
         """These frames' images, and their standard errors."""
