@@ -10,7 +10,7 @@ from flimfuse.acquisition.schedule import Schedule, Task
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import FittedMap, Job, Pair
-from flimfuse.core.stream import Reach, reach
+from flimfuse.core.stream import Reach, anchored, reach
 from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import no_picture, register
 from flimfuse.storage.run.folder import RunFolder
@@ -25,7 +25,7 @@ class Jobs:
     def __init__(self, run: RunFolder, results: ResultSet) -> None:
         self._run, self._results = run, results
         self._reach = reach(results.recipe) if "spad" in run.info.streams else Reach(0, 0)
-        self._anchored = bool(self._reach.back) and results.recipe.label == "live"
+        self._anchored = anchored(results.recipe)
         cache: LRUCache[int, list[np.ndarray]] = LRUCache(_PICTURES_KEPT)
         self._pictures = cached(cache, lambda frame: frame.index, condition=threading.Condition())(
             self._registered

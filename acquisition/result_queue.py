@@ -1,4 +1,4 @@
-"""One run's frames on their way through workers: their tasks, their tries, and the storing of their results."""
+"""One run's frames on their way through workers: their tasks, their tries, and storing their results."""
 
 import logging
 import time
@@ -74,8 +74,7 @@ class ResultQueue:
         elif not task.reconstruct:
             self._schedule.measured(task.link, unpack_measurement(done, arrays))
         else:
-            picture = job.pairs[0].intensity
-            self._finish(task, unpack_outcome(done, arrays, picture), picture.shape)
+            self._finish(task, unpack_outcome(done, arrays, job), job.pairs[0].intensity.shape)
 
     def retry(self, task: Task, problem: str, charge: bool = True) -> None:
         """Put a task back, or after a few tries that it was charged with, record its frame as failed."""
@@ -117,10 +116,11 @@ class ResultQueue:
         if {name: (image.shape, image.dtype) for name, image in outcome.images.items()} != wanted:
             self.retry(task, "The worker's result has the wrong images.")
             return
+        memory = outcome.passed_on
         if self.wants_results and not task.link.settled:
             self._storing[task.link.frame.index] = self._store.submit(self._commit, task, outcome)
             self._storing[task.link.frame.index].add_done_callback(self._wake)
-        self._schedule.close(task, outcome.passed_on)
+        self._schedule.close(task, memory)
 
     def _commit(self, task: Task, outcome: Outcome) -> float:
         check_reserve(self.writer.path, self._reserve_gb)

@@ -13,7 +13,7 @@ def commit_outcome(writer: RunWriter, task: Task, outcome: Outcome) -> None:
         index,
         outcome,
         key.frame.index if key and task.window else None,
-        tuple(number for number in task.window if number != index),
+        tuple(number for number in (*task.earlier, *task.window) if number != index),
     )
 
 

@@ -18,7 +18,7 @@ from flimfuse.storage.run.records import Frame
 _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**26
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
-_FEW, _LONGEST_STRIDE = 2, 2  # frames that may wait, as after a key frame; and of which one gets its result
+_FEW, _LONGEST_STRIDE = 2, 4  # frames that may wait, as after a key frame; and of which one gets its result
 _CATCHING_UP_S = 1.2  # a leap leaves no more lag than this to workers that can measure at the frame rate
 _FOLLOWERS = 4  # about so many frames wait for each result that is an anchor's
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
@@ -28,13 +28,14 @@ _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would 
 class Task:
     """To measure a frame with a key frame's ``memory`` or, given its ``window``, to ``reconstruct`` it.
 
-    The memory is then its anchor's, if that has any.
+    The memory is then its anchor's, if that has any, whose window held these ``earlier`` frames too.
     """
 
     link: FrameLink
     reconstruct: bool
     memory: ArrayGroups = field(default_factory=dict)
     window: dict[int, Measurement] = field(default_factory=dict)
+    earlier: tuple[int, ...] = ()
 
 
 @dataclass
@@ -154,7 +155,8 @@ class Schedule:
                 self._fresh = deque([self._leap])
             elif lag_s <= _CATCHING_UP_S:
                 for _ in range(min(len(self._fresh) - _FEW, _LONGEST_STRIDE - 1)):
-                    self._fresh.popleft()
+                    if not self._fresh[0].leads:
+                        self._fresh.popleft()
             if (link := self._fresh.popleft()) in self._waiting:
                 return link
         return None
@@ -194,8 +196,11 @@ class Schedule:
         if anchor and target.memory is None:
             return None
         self._running.add((link, True))
-        memory = target.memory if anchor and target.memory else {}
-        return Task(link, True, memory, {each.frame.index: gathered[each] for each in window})
+        measurements = {each.frame.index: gathered[each] for each in window}
+        if not (anchor and target.memory):
+            return Task(link, True, window=measurements)
+        earlier = [each.frame.index for each in anchor.window(self._reach) if each.place < window[0].place]
+        return Task(link, True, target.memory, measurements, tuple(earlier))
 
     def _measuring(self, link: FrameLink) -> Task | None:
         """The task of measuring this frame or, if it has to wait for a key frame, that one."""

@@ -7,6 +7,9 @@ import numpy as np
 
 from flimfuse.core.checks import checked_counts, checked_timing, shape_text
 from flimfuse.core.errors import FlimfuseError
+from flimfuse.core.parallel import spans
+
+_STRIP = 2**17  # counts that stay in the processor's cache between being checked and being narrowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,4 +63,11 @@ class Cube:
 
 def narrowed(counts: np.ndarray) -> np.ndarray:
     """Unsigned counts in the smallest type that holds them, which at video rate is a byte."""
-    return counts if counts.itemsize == 1 else counts.astype(np.min_scalar_type(counts.max()), copy=False)
+    if counts.itemsize == 1:
+        return counts
+    narrow = np.empty(counts.shape, np.uint8)
+    for rows in spans(len(counts), _STRIP * len(counts) // counts.size + 1):
+        if counts[rows].max() > np.iinfo(np.uint8).max:
+            return counts.astype(np.min_scalar_type(counts.max()), copy=False)
+        narrow[rows] = counts[rows]
+    return narrow

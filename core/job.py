@@ -162,6 +162,5 @@ class Outcome:
     @property
     def passed_on(self) -> ArrayGroups:
         """The memory of the frames that follow it. Empty if it is no anchor."""
-        return self.memory and self.memory | {
-            "images": {n: i for n, i in self.images.items() if n != "intensity"}
-        }
+        images = {name: image for name, image in self.images.items() if name != "intensity"}
+        return self.memory and self.memory | {"images": frozen(images)}

@@ -3,8 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from flimfuse.core.cube import Cube, narrowed
 from flimfuse.core.holdings import Holdings
 from flimfuse.core.job import ArrayGroups, Arrays, Calibrations, Job, Measurement, Outcome, Pair, frozen
@@ -108,11 +106,13 @@ def unpack_job(work: Work, arrays: Arrays, calibrations: Calibrations, held: Arr
 
 
 def pack_result(ticket: int, job: Job, result: Measurement | Outcome) -> tuple[Done, Arrays]:
-    """The daemon still has the job's picture, so that goes back only if it has changed."""
+    """The daemon still has the images that the job brought, so those go back only if they have changed."""
     if isinstance(result, Measurement):
         arrays = result.arrays
     else:
-        arrays = {name: image for name, image in result.images.items() if image is not job.pairs[0].intensity}
+        arrays = {
+            name: image for name, image in result.images.items() if image is not _brought(job).get(name)
+        }
         arrays |= {} if result.sums is None else {_SUMS: result.sums}
     return Done(ticket=ticket, quality=_known(result.quality)), arrays | pack_groups(result.memory, _MEMORY)
 
@@ -121,10 +121,14 @@ def unpack_measurement(done: Done, arrays: Arrays) -> Measurement:
     return Measurement(_without_memory(arrays), done.quality, unpack_groups(arrays, _MEMORY))
 
 
-def unpack_outcome(done: Done, arrays: Arrays, picture: np.ndarray) -> Outcome:
+def unpack_outcome(done: Done, arrays: Arrays, job: Job) -> Outcome:
     images = _without_memory(arrays)
     sums = images.pop(_SUMS, None)
-    return Outcome({"intensity": picture} | images, done.quality, sums, unpack_groups(arrays, _MEMORY))
+    return Outcome(_brought(job) | images, done.quality, sums, unpack_groups(arrays, _MEMORY))
+
+
+def _brought(job: Job) -> Arrays:
+    return {"intensity": job.pairs[0].intensity} | job.memory.get("images", {})
 
 
 def _without_memory(arrays: Arrays) -> Arrays:

@@ -16,7 +16,7 @@ _NOTICE_EVERY_S = 2.0
 class _Disjoint(compiler.Compiler):
     """An array that a kernel writes to must overlap none of its other arguments.
 
-    The compiler then need not write each loop twice, once in case it does, and vectorises those of many arrays.
+    The compiler then need not write each loop a second time in case it does.
     """
 
     def define_pipelines(self) -> list:

@@ -36,6 +36,7 @@ class Recipe(FitOptions):
     maps: tuple[Name, ...] = option((), "Another map of the method to upsample.", flag="--map")
     track_drift: bool = option(True, "Follow the drift between the detectors.")
     pool_frames: bool = option(True, "Use neighbouring frames' photons.")
+    fit_every_frame: bool = option(False, "Never carry a fast stream's images on to the next frames.")
     seed: Seed = option(0, "Seed of the random choices.")
 
     @field_validator("reconstruction")

@@ -24,3 +24,8 @@ def reach(recipe: Recipe) -> Reach:
     """The published recipe and SRI-Net work on one frame, and take only the memory of a key frame."""
     pools = recipe.pool_frames and recipe.reconstruction != "sri-net"
     return _REACH.get(recipe.preset, Reach(0, 0)) if pools else Reach(0, 0)
+
+
+def anchored(recipe: Recipe) -> bool:
+    """Whether the frames of a fast stream may take their images from an anchor."""
+    return recipe.label == "live" and recipe.pool_frames and not recipe.fit_every_frame

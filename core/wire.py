@@ -40,7 +40,8 @@ def encode(
 
     Arrays that fit the room of the ``shared`` memory are copied there instead.
     """
-    listed, parts, room = [], [], shared.room if shared else range(0)
+    listed: list[dict[str, Any]] = []
+    parts, room = [], shared.room if shared else range(0)
     for name, array in (arrays or {}).items():
         listed.append({"name": name, "dtype": array.dtype.name, "shape": array.shape})
         if shared and array.nbytes <= len(room):

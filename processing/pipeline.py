@@ -104,6 +104,7 @@ def upsample_job(
     """SiSIFUS from the photons of the job's window, guided by its shots' own pictures or by these."""
     pictures = pictures or [pair.intensity for pair in job.pairs]
     samples = _placed(job := measured(job, recipe), recipe, pictures)
+    counts: np.ndarray | None
     if carried := carried_from_anchor(job, samples):
         outcome, counts = carried
     else:
@@ -140,7 +141,8 @@ def _pooled(job: Job, samples: PlacedMaps) -> PlacedMaps:
     if counts.max() <= 1:  # the frame's own lattice serves better than a list
         return replace(samples, counts=counts)
     errors = np.array([made.arrays["shared"] for made in job.window.values()]).mean(axis=0)
-    pooled, shared = (dict(zip(samples.maps, part, strict=True)) for part in (points, errors.tolist()))
+    pooled = dict(zip(samples.maps, points, strict=True))
+    shared = dict(zip(samples.maps, errors.tolist(), strict=True))
     quality = samples.quality | {"pooled_frames": float(counts.mean())}
     return replace(samples, quality=quality, pooled=pooled, shared=shared, counts=counts)
 

@@ -45,7 +45,7 @@ class PlacedMaps:
 
     def figures(self) -> dict[str, float]:
         """The ``quality``, with the number of the frame's own samples."""
-        return self.quality | {"samples": np.count_nonzero(np.isfinite(self.inside("lifetime")))}
+        return self.quality | {"samples": int(np.count_nonzero(np.isfinite(self.inside("lifetime"))))}
 
     def interpolated(self) -> np.ndarray:
         """The baseline: the frame's own lifetimes, less their wildest, bilinear with the weights 1/σ²."""

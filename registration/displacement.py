@@ -10,6 +10,7 @@ import numpy as np
 from flimfuse.core.kernels import kernel
 
 NODE = 4
+_SLIGHT = 0.1  # pitches; resampling an image would blur it by more
 
 
 def at_rest(shape: tuple[int, ...]) -> np.ndarray:
@@ -32,11 +33,15 @@ def inverted(flow: np.ndarray) -> np.ndarray:
 
 def moved_along(images: list[np.ndarray], flow: np.ndarray, factor: tuple[int, int]) -> list[np.ndarray]:
     """Images with so many pixels to a pitch, each read at x + u(x). What is NaN in one stays where it is."""
+    if cv2.norm(flow, cv2.NORM_INF) < _SLIGHT:
+        return images
     (height, width), (down, across) = images[0].shape, factor
-    offsets = cv2.resize(flow[..., ::-1] * np.float32([across, down]), None, fx=NODE * across, fy=NODE * down)
+    offsets = cv2.resize(
+        flow[..., ::-1] * np.array([across, down], np.float32), None, fx=NODE * across, fy=NODE * down
+    )
     how, moved = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, []
     for image in images:
-        read = cv2.remap(image, offsets[:height, :width], None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        read = cv2.remap(image, offsets[:height, :width], None, how, borderMode=cv2.BORDER_REPLICATE)
         moved.append(np.where(np.isnan(read + image), image, read) if np.isnan(image.max()) else read)
     return moved
 

@@ -5,7 +5,8 @@ hundredth of a pixel adds up. So pictures are never interpolated: they are compa
 the rest of the shift comes from their slopes.
 """
 
-from functools import cached_property, lru_cache
+from collections import deque
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -25,10 +26,11 @@ _NOISE_DAMPING = 0.03  # per unit of the ratio of noise to structure, so that bl
 _SMOOTH = np.array([0.037659, 0.249153, 0.426375, 0.249153, 0.037659])
 _SLOPE = np.array([-0.109604, -0.276691, 0.0, 0.276691, 0.109604])
 _FILTERS = (_SMOOTH, _SMOOTH), (_SMOOTH, _SLOPE), (_SLOPE, _SMOOTH)
+_RECENT: deque[tuple[tuple, "Pyramid"]] = deque(maxlen=3)
 
 
 class Pyramid:
-    """A thumbnail on the common scale, with the ``levels`` that put it there and the variance of its ``noise``."""
+    """A thumbnail on the common scale, with its ``levels`` and the variance of its ``noise``."""
 
     def __init__(self, picture: np.ndarray) -> None:
         self.levels = levels_of(picture)
@@ -37,35 +39,27 @@ class Pyramid:
 
     @cached_property
     def planes(self) -> list[np.ndarray]:
-        """From the coarsest size on: the detail and its slopes along y and x, in a margin of one node.
-
-        The detail is NaN where it is unknown, and from the picture's outermost pixels on.
-        """
+        """From the coarsest size on: the detail, which is NaN where unknown, and its slopes along y and x."""
         unknown, planes = ~np.isfinite(self._picture), []
         sizes = [np.where(unknown, np.float32(0), self._picture)]
         while min(sizes[-1].shape) >= 2 * _COARSEST:
             sizes.append(cv2.pyrDown(sizes[-1]))
         for depth, picture in enumerate(sizes):
-            (height, width), detail = picture.shape, picture - cv2.blur(picture, (_SHADING, _SHADING))
-            planes.append(
-                np.full((3, *(n + -n % NODE + 2 * NODE for n in picture.shape)), np.nan, np.float32)
-            )
-            within = planes[-1][:, NODE : NODE + height, NODE : NODE + width]
-            for out, (across, down) in zip(within, _FILTERS, strict=True):
+            detail = picture - cv2.blur(picture, (_SHADING, _SHADING))
+            planes.append(np.empty((3, *picture.shape), np.float32))
+            for out, (across, down) in zip(planes[-1], _FILTERS, strict=True):
                 cv2.sepFilter2D(detail, -1, across, down, dst=out)
-            within[0][unknown[:: 2**depth, :: 2**depth]] = np.nan
-            within[0, :: max(height - 1, 1)] = within[0, :, :: max(width - 1, 1)] = np.nan
+            planes[-1][0][unknown[:: 2**depth, :: 2**depth]] = np.nan
         return planes[::-1]
 
 
 def pyramid_of(picture: np.ndarray) -> Pyramid:
     """The last few are kept, since a stream's picture is one flow's target and the next one's source."""
-    return _pyramid(picture.astype(np.float32, copy=False).tobytes(), picture.shape)
-
-
-@lru_cache(maxsize=3)
-def _pyramid(picture: bytes, shape: tuple[int, ...]) -> Pyramid:
-    return Pyramid(np.frombuffer(picture, np.float32).reshape(shape).copy())
+    contents = picture.shape, picture.astype(np.float32, copy=False).tobytes()
+    pyramid = next((made for known, made in [*_RECENT] if known == contents), None)
+    if pyramid is None:
+        _RECENT.append((contents, pyramid := Pyramid(picture.astype(np.float32))))
+    return pyramid
 
 
 def thumbnail(picture: np.ndarray, factor: tuple[int, int]) -> np.ndarray:
@@ -87,42 +81,65 @@ def optical_flow(source: np.ndarray, target: np.ndarray, expected: ArrayLike = (
     least_damping = _NOISE_DAMPING * NODE**2 * noise / max(1 - noise, 0.01) + 1e-6
     flow = at_rest((1, 1)) + np.asarray(expected, np.float32) / 2 ** len(before.planes)
     for first, second in zip(before.planes, after.planes, strict=True):
-        flow = 2 * cv2.resize(cv2.medianBlur(flow, 3), [side // NODE - 2 for side in first.shape[:0:-1]])
+        flow = 2 * cv2.resize(cv2.medianBlur(flow, 3), at_rest(first.shape[1:]).shape[1::-1])
         for _ in range(_STEPS):
-            sums = _normal_equations(first, second, flow, cv2.resize(flow, None, fx=NODE, fy=NODE))
+            sums = _normal_equations(first, second, np.rint(flow), cv2.resize(flow, None, fx=NODE, fy=NODE))
             _step(flow, cv2.GaussianBlur(sums, (5, 5), _WINDOW), least_damping)
     return flow
 
 
 @kernel
 def _normal_equations(
-    first: np.ndarray, second: np.ndarray, flow: np.ndarray, dense: np.ndarray
+    first: np.ndarray, second: np.ndarray, whole: np.ndarray, flow: np.ndarray
 ) -> np.ndarray:
-    """Each node's sums of gy², gy·gx, gx², gy·r, gx·r and r², with the flow also ``dense``, at every pixel."""
-    sums, at = np.empty((len(flow), flow.shape[1], 6), np.float32), np.uint64
-    last_y, last_x = np.float32(first.shape[1] - NODE), np.float32(first.shape[2] - NODE)
-    half, zero = np.float32(0.5), np.float32(0)
-    for i in range(len(flow)):
-        for j in range(flow.shape[1]):
-            down, right = np.rint(flow[i, j, 0]), np.rint(flow[i, j, 1])  # further off, it meets the margin
-            top = np.int32(min(max(np.float32(NODE * i + NODE) + down, zero), last_y))
-            left = np.int32(min(max(np.float32(NODE * j + NODE) + right, zero), last_x))
-            yy = yx = xx = yr = xr = rr = zero
-            for v in range(NODE):
-                y, here, there = NODE * i + v, NODE * i + NODE + v, at(top + v)
-                for u in range(NODE):
-                    x, own, met = NODE * j + u, NODE * j + NODE + u, at(left + u)
-                    gy = half * (first[1, here, own] + second[1, there, met])
-                    gx = half * (first[2, here, own] + second[2, there, met])
-                    r = second[0, there, met] - first[0, here, own]
-                    r += gy * (dense[y, x, 0] - down) + gx * (dense[y, x, 1] - right)
-                    known = np.isfinite(r)
-                    gy, gx, r = gy if known else zero, gx if known else zero, r if known else zero
-                    yy, yx, xx = yy + gy * gy, yx + gy * gx, xx + gx * gx
-                    yr, xr, rr = yr + gy * r, xr + gx * r, rr + r * r
-            sums[i, j, 0], sums[i, j, 1], sums[i, j, 2] = yy, yx, xx
-            sums[i, j, 3], sums[i, j, 4], sums[i, j, 5] = yr, xr, rr
+    """Each node's sums of gy², gy·gx, gx², gy·r, gx·r and r².
+
+    It meets the second picture at a ``whole`` number of pixels, and the ``flow`` is given at every pixel.
+    """
+    sums, columns = np.empty((*whole.shape[:2], 6), np.float32), np.empty((6, flow.shape[1]), np.float32)
+    for i in range(len(whole)):
+        columns[:], start = 0, 0
+        for j in range(1, whole.shape[1] + 1):  # Nodes with the same shift go together, in vectors.
+            down, right = whole[i, start, 0], whole[i, start, 1]
+            if j == whole.shape[1] or whole[i, j, 0] != down or whole[i, j, 1] != right:
+                for y in range(NODE * i, NODE * i + NODE):
+                    _add_products(first, second, flow, (y, NODE * start, NODE * j), (down, right), columns)
+                start = j
+        for k in range(6):
+            for j in range(whole.shape[1]):
+                sums[i, j, k] = 0
+                for x in range(NODE):
+                    sums[i, j, k] += columns[k, NODE * j + x]
     return sums
+
+
+@kernel
+def _add_products(
+    first: np.ndarray, second: np.ndarray, flow: np.ndarray, part: tuple, shift: tuple, out: np.ndarray
+) -> None:
+    """For a ``part`` of one row, less what the ``shift`` takes beyond the second picture."""
+    (y, start, stop), (down, right), half, zero = part, shift, np.float32(0.5), np.float32(0)
+    (_, height, width), dx = first.shape, np.int64(right)
+    there, at = y + np.int64(down), np.uint64
+    if y >= height or not 0 < there < height - 1:
+        return
+    start = max(start, 1 - dx)
+    for n in range(at(max(min(stop, width, width - 1 - dx) - start, 0))):
+        x, met = at(start) + n, at(start + dx) + n
+        gy, gx = (
+            half * (first[1, y, x] + second[1, there, met]),
+            half * (first[2, y, x] + second[2, there, met]),
+        )
+        r = (
+            second[0, there, met]
+            - first[0, y, x]
+            + gy * (flow[y, x, 0] - down)
+            + gx * (flow[y, x, 1] - right)
+        )
+        known = np.isfinite(r)
+        gy, gx, r = gy if known else zero, gx if known else zero, r if known else zero
+        out[0, x], out[1, x], out[2, x] = out[0, x] + gy * gy, out[1, x] + gy * gx, out[2, x] + gx * gx
+        out[3, x], out[4, x], out[5, x] = out[3, x] + gy * r, out[4, x] + gx * r, out[5, x] + r * r
 
 
 @kernel

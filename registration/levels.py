@@ -4,11 +4,14 @@ The scale is (√(value − dark + floor) − mean) · scale. The root evens out
 the picture itself, which takes out the camera's offset and gain, and bleaching.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
 from flimfuse.core.kernels import kernel
 
+_F: Any = np.float32
 _FLOOR = 0.1  # of the mean light, so that the root does not magnify read noise
 _FLAT = 1e-4  # of the mean: a smaller spread is rounding, not structure
 _SOME = 4000
@@ -25,14 +28,14 @@ def levels_of(picture: np.ndarray) -> np.ndarray:
 @kernel
 def _moments(picture: np.ndarray, dark: float) -> tuple[float, float, float]:
     """The floor, and the mean and the spread of the roots, over the known pixels."""
-    values, zero = picture.ravel(), np.float32(0)
+    values, zero = picture.ravel(), _F(0)
     count = light = roots = squares = 0.0
     for i in range(len(values)):
         known = np.isfinite(values[i])
         count, light = count + known, light + (max(values[i] - dark, zero) if known else zero)
     floor = _FLOOR * light / max(count, 1) + 1e-20
     for i in range(len(values)):
-        root = np.sqrt(max(values[i] - dark, zero) + np.float32(floor)) if np.isfinite(values[i]) else zero
+        root = np.sqrt(max(values[i] - dark, zero) + _F(floor)) if np.isfinite(values[i]) else zero
         roots, squares = roots + root, squares + np.float64(root) ** 2
     mean = roots / max(count, 1)
     return floor, mean, np.sqrt(max(squares / max(count, 1) - mean * mean, 0))

@@ -108,7 +108,9 @@ def process(
 def stitch(
     run: RunPath,
     out: Annotated[Path, typer.Option(help="The run of mosaics to write.")],
-    changes: Annotated[dict, Flags("recipe:Recipe", without=("reconstruction", "maps", "pool_frames"))],
+    changes: Annotated[
+        dict, Flags("recipe:Recipe", without=("reconstruction", "maps", "pool_frames", "fit_every_frame"))
+    ],
 ) -> None:
     """Join a run's tiles, and upsample each mosaic as one image. The same command resumes.
 

@@ -18,7 +18,7 @@ from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.messages import RunStatus
 from flimfuse.core.recipe import Recipe
 from flimfuse.core.settings import RigSettings
-from flimfuse.core.stream import reach
+from flimfuse.core.stream import anchored, reach
 from flimfuse.processing.pipeline import measure, reconstruct
 from flimfuse.processing.runtime.worker import set_up_process
 from flimfuse.registration.flow import thumbnail
@@ -60,7 +60,7 @@ def worker_times_ms(size: str, photons: float, repeats: int) -> np.ndarray:
 
 def stream_of(jobs: list[Job], recipe: Recipe) -> Iterator[tuple[Job, Job]]:
     """Do a worker's work on the jobs in turn, without end, and give each frame's two jobs once it is done."""
-    schedule, previous = Schedule(reach(recipe), live=True, anchored=True), None
+    schedule, previous = Schedule(reach(recipe), live=True, anchored=anchored(recipe)), None
     for index, job in enumerate(cycle(jobs)):
         schedule.add(Frame(index=index, shots=(), time_s=index / 30))
         task = schedule.take()

@@ -53,9 +53,10 @@ def process_frames(
             return describe(error)
         if isinstance(result, Measurement):
             return result
+        memory = result.passed_on
         if not task.link.settled:  # as an anchor may be that was stored before
             commit_outcome(writer, task, result)
-        return result.passed_on
+        return memory
 
     with without_library_threads() if width > 1 else nullcontext():
         for task, result in as_finished(attempt, schedule.take, width, engine.threads):

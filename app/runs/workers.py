@@ -9,6 +9,8 @@ import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import zmq
+
 from flimfuse.acquisition.bell import Bell
 from flimfuse.acquisition.dispatch import Dispatcher
 from flimfuse.acquisition.jobs import Jobs
@@ -46,7 +48,7 @@ def process_on_workers(
         make_keys(folder / "keys", [])  # or other users of this machine could join
         keys = folder / "keys" / "daemon"
         socket = stack.enter_context(listening("127.0.0.1:*", keys))
-        words = "worker", "--connect", socket.last_endpoint.decode(), "--keys", str(keys)
+        words = "worker", "--connect", socket.getsockopt_string(zmq.LAST_ENDPOINT), "--keys", str(keys)
         children = []
         for number in range(_WORKERS):
             children.append(Child(folder / f"{number}.log", *words, NUMBA_NUM_THREADS="1"))

@@ -87,7 +87,7 @@ def _sum_photons(part: slice, pixels: tuple, shapes: tuple, out: np.ndarray) -> 
 @inlined
 def _nearest_row(row: float, rows: int) -> tuple[Any, float]:
     """The table's row whose parabola serves a fractional one, and how far past it that lies."""
-    nearest = np.uint32(min(max(np.int32(row + _F(0.5)), 1), rows - 2))
+    nearest = np.uint32(min(max(int(row + _F(0.5)), 1), rows - 2))
     return nearest, _F(row - _F(nearest))
 
 

@@ -110,10 +110,10 @@ def _charged(pixels: Pixels) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _choice(rows: np.ndarray, ratio: np.ndarray, choices: int) -> np.ndarray:
-    """Each pixel's flat index among the ``lifetime_weights``: the nearest row, and the nearest ratio in it."""
+    """Each pixel's flat index among the ``lifetime_weights``: the nearest row and ratio."""
     choice = np.empty(len(rows), np.uint32)
     for i in range(len(rows)):
-        choice[i] = min(np.int32(np.rint(rows[i] / ROW_STRIDE)), choices - 1) * len(RATIOS)
+        choice[i] = min(int(np.rint(rows[i] / ROW_STRIDE)), choices - 1) * len(RATIOS)
         for between in _BETWEEN_RATIOS:
             choice[i] += ratio[i] > between
     return choice
@@ -170,5 +170,5 @@ def _adopt(fitted: tuple, rows: np.ndarray, reference: np.ndarray, errors: np.nd
 
 @kernel
 def _error_at(errors: np.ndarray, row: float) -> float:
-    below = np.uint32(min(max(np.int32(row), 0), len(errors) - 2))
+    below = np.uint32(min(max(int(row), 0), len(errors) - 2))
     return errors[below] + (errors[below + np.uint32(1)] - errors[below]) * (row - np.float32(below))

@@ -3,9 +3,9 @@
 import math
 import operator
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from flimfuse.core.errors import FlimfuseError
 
@@ -38,11 +38,17 @@ def spikes(pooled: np.ndarray) -> np.ndarray:
     """A mask of the bins, away from the peak, that stand far above those on both sides."""
     if len(pooled) < _FINE_BINS:
         return np.zeros(len(pooled), bool)
-    usual = median_filter(pooled, 5, mode="mirror")
+    usual = np.sort(pooled.take(_around(len(pooled))), axis=1)[:, 2]
     high = pooled > _SPIKE_RATIO * usual + _SPIKE_SIGMAS * np.sqrt(usual + 1)
     peak = np.argmax(usual if np.ptp(usual) > _SPIKE_SIGMAS * np.sqrt(usual.max() + 1) else pooled)
     high[np.arange(peak - 3, peak + 4) % len(high)] = False
     return high
+
+
+@cache
+def _around(bins: int) -> np.ndarray:
+    """The five bins around each, mirrored at the ends."""
+    return np.lib.stride_tricks.sliding_window_view(np.pad(np.arange(bins), 2, "reflect"), 5).copy()
 
 
 def live_span(pooled: np.ndarray) -> tuple[int, int]:
@@ -92,7 +98,7 @@ def counted_span(pooled: np.ndarray, first: int, stop: int, period_bins: float) 
         return first, stop
     running = np.concatenate([[0], np.cumsum(pooled)])
     if extra >= 4:
-        cuts = np.linspace(first, stop - period_bins, 4)
+        cuts = first + (stop - period_bins - first) * np.arange(4) / 3
         early, late = (
             np.diff(np.interp(cuts + lag, np.arange(len(running)), running)) for lag in (0, period_bins)
         )

@@ -100,7 +100,10 @@ class Window:
             paths[n] = composed(inverted(self._frames[n].flows[0]), paths[n - 1])
         ages = dict.fromkeys(later, 1) | {self._own: 2}
         shots = [*self._shots({n: paths[n] for n in later}, ages, drift)]
-        weight, places = 1 / pool.std**2, pool.positions.T / np.float32(self._registration.factor)[:, None]
+        weight, places = (
+            1 / pool.std**2,
+            pool.positions.T / np.array(self._registration.factor, np.float32)[:, None],
+        )
         before = cells.landed(
             0, np.stack([weight, weight * pool.value]), places.copy(), self._edge, self._tiles[2]
         )

@@ -47,11 +47,11 @@ class Array:
         names = (path.name for path in folder.iterdir()) if folder.is_dir() else ()
         return {int(match[1]) for name in names if (match := _CHUNK_NAME.fullmatch(name))}
 
-    def write(self, index: int, values: np.ndarray) -> int:
-        """Returns the size of the file."""
-        parts = chunks.encode(values, self.dtype)
-        write_file(self.file(index), *parts)
-        return sum(map(len, parts))
+    def write(self, index: int, values: np.ndarray | chunks.Chunk) -> chunks.Chunk:
+        """Returns what it wrote, which can be written again in place of the same values."""
+        chunk = values if isinstance(values, chunks.Chunk) else chunks.encode(values, self.dtype)
+        write_file(self.file(index), *chunk)
+        return chunk
 
     def read(self, index: int, narrow: bool = False) -> np.ndarray:
         shape = (*self.chunk[:1], *self.chunk[2:], *self.chunk[1:2]) if len(self.chunk) == 4 else self.chunk

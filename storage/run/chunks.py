@@ -4,7 +4,7 @@ import math
 import struct
 from functools import cache
 from itertools import accumulate, chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -20,6 +20,11 @@ _MOST_IN_8_BITS = 255
 _HEADER = struct.Struct("<4s3I")  # versions, flags and item size; the bytes held, in a block, and in all
 
 
+class Chunk(NamedTuple):
+    body: bytes
+    checksum: bytes
+
+
 def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
     """The same in the words of an array's metadata."""
     how = {"cname": "lz4", "clevel": _LEVEL, "shuffle": "bitshuffle", "typesize": dtype.itemsize}
@@ -30,8 +35,8 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
     ]
 
 
-def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
-    """The chunk that holds these values as ``dtype``, and the checksum that follows it."""
+def encode(values: np.ndarray, dtype: np.dtype) -> Chunk:
+    """The chunk that holds these values as ``dtype``."""
     if (size := values.size * dtype.itemsize) > blosc.MAX_BUFFERSIZE:
         raise FlimfuseError(
             f"One time point would take {size / 2**30:.1f} GiB as {dtype}; a run holds under 2."
@@ -41,7 +46,7 @@ def encode(values: np.ndarray, dtype: np.dtype) -> tuple[bytes, bytes]:
     else:
         body = None
     body = body or _compressed(np.ascontiguousarray(values, dtype))
-    return body, _checksum(body)
+    return Chunk(body, _checksum(body))
 
 
 def is_sound(body: np.ndarray, checksum: bytes, size: int) -> bool:

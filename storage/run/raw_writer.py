@@ -21,6 +21,7 @@ from flimfuse.storage.disk import make_folder, refuse_existing, write_file, writ
 from flimfuse.storage.run import metadata, result_sets
 from flimfuse.storage.run.arrays import Array
 from flimfuse.storage.run.calibrations import write_calibrations
+from flimfuse.storage.run.chunks import Chunk
 from flimfuse.storage.run.folder import RunFolder
 from flimfuse.storage.run.journal import JOURNAL, JournalWriter, as_lines
 from flimfuse.storage.run.lock import take_lock
@@ -44,7 +45,7 @@ class Write:
     """An exposure on its way to the disk."""
 
     index: int
-    future: Future[None]
+    future: Future[Chunk]
 
     def done(self) -> bool:
         return self.future.done()
@@ -153,7 +154,7 @@ class RawWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _write(self, results: ResultSet | None, name: str, index: int, values: np.ndarray) -> None:
+    def _write(self, results: ResultSet | None, name: str, index: int, values: np.ndarray | Chunk) -> Chunk:
         with self._writing():
             with self._growing:
                 room, array = self._open.get(name, (0, None))
@@ -164,10 +165,11 @@ class RawWriter:
                         self.folder.result_array(results, name) if results else self.folder.raw_array(name)
                     )
                     self._open[name] = room, array
-            size = array.write(index, values[None])
+            chunk = array.write(index, values if isinstance(values, Chunk) else values[None])
         with self._growing:
-            self._bytes[name] += size
+            self._bytes[name] += sum(map(len, chunk))
             self._files[name] += 1
+        return chunk
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ as do the results of a camera alone, and of a single frame from files, where the
 """
 
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -22,9 +23,11 @@ _ERROR_BITS = 5  # moves an error by 1.6% at most
 _SMOOTHING = 2.25  # registering averages up to this many times the camera pixels that a pixel covers
 
 
-def as_stored(outcome: Outcome, results: ResultSet, run: RunFolder) -> dict[str, np.ndarray]:
+def as_stored(
+    outcome: Outcome, results: ResultSet, run: RunFolder, leave_out: Container[str] = ()
+) -> dict[str, np.ndarray]:
     """A result's arrays, rounded. ``NAME_std`` is the error of ``NAME``."""
-    images = {name: outcome.images[name] for name in results.outputs}
+    images = {name: outcome.images[name] for name in results.outputs if name not in leave_out}
     bits = dict.fromkeys(images, _MANTISSA_BITS)
     exact = run.camera_only or (run.info.circumstances is None and run.lengths["frames"] == 1)
     for name, image in images.items():
@@ -32,8 +35,10 @@ def as_stored(outcome: Outcome, results: ResultSet, run: RunFolder) -> dict[str,
             raise FlimfuseError(f"The {name} of a frame is not on the grid of its results.")
         if exact:
             continue
-        if (error := images.get(f"{name}_std")) is not None:
-            bits |= {name: _bits_for(_precision(image, error)), f"{name}_std": _ERROR_BITS}
+        if (error := outcome.images.get(f"{name}_std")) is not None:
+            bits[name] = _bits_for(_precision(image, error))
+        elif name.endswith("_std") and name.removesuffix("_std") in outcome.images:
+            bits[name] = _ERROR_BITS
         elif name == "intensity":
             bits[name] = _bits_for(_intensity_precision(image, results, run))
     arrays = {name: _rounded(image, bits[name]) for name, image in images.items()}

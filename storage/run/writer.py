@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.geometry import Registration
 from flimfuse.core.job import Calibrations, Outcome
 from flimfuse.core.recipe import Recipe
 from flimfuse.storage.run import metadata, result_sets
 from flimfuse.storage.run.calibrations import write_calibrations
+from flimfuse.storage.run.chunks import Chunk
 from flimfuse.storage.run.places import SUMS
 from flimfuse.storage.run.raw_writer import RawWriter, software_versions
 from flimfuse.storage.run.reader import Run
@@ -33,6 +36,7 @@ class RunWriter(RawWriter):
         super().__init__(path)
         self._results = ThreadPoolExecutor(_FILES_AT_ONCE, "results")
         self._to_mend: set[int] = set()
+        self._latest: dict[str, tuple[np.ndarray, Chunk]] = {}  # an anchor's images come several times
 
     def begin_results(
         self,
@@ -61,7 +65,7 @@ class RunWriter(RawWriter):
             self.commit(*added, results)
             result_sets.move_earlier_sets(self.folder)
             metadata.write_nodes(metadata.all_nodes(self.folder))
-        self._open, self._to_mend = {}, set()
+        self._open, self._to_mend, self._latest = {}, set(), {}
         return results
 
     def unfinished(self) -> list[Frame]:
@@ -84,12 +88,16 @@ class RunWriter(RawWriter):
         results = self.result_sets[-1]
         if results.outputs[0] not in self._open and not result_sets.can_add_results(self.folder):
             raise FlimfuseError(f"No results can be added to {results.name} of {self.path}.")
-        arrays = as_stored(outcome, results, self.folder)
-        shape = arrays[SUMS].shape if SUMS in arrays else None
+        again = {n: made for n, (image, made) in [*self._latest.items()] if outcome.images.get(n) is image}
+        fresh = as_stored(outcome, results, self.folder, leave_out=again)
+        shape, arrays = fresh[SUMS].shape if SUMS in fresh else None, fresh | again
         if frame in self._to_mend:
             arrays = {n: a for n, a in arrays.items() if self.folder.result_array(results, n).fault(frame)}
-        for write in [self._results.submit(self._write, results, n, frame, a) for n, a in arrays.items()]:
-            write.result()
+        writes = {n: self._results.submit(self._write, results, n, frame, a) for n, a in arrays.items()}
+        for name, write in writes.items():
+            chunk, image = write.result(), outcome.images.get(name)
+            if image is not None and not image.flags.writeable:
+                self._latest[name] = image, chunk
         self.commit(
             Result(
                 set=results.number,
@@ -114,4 +122,5 @@ class RunWriter(RawWriter):
 
     def close(self) -> None:
         self._results.shutdown()
+        self._latest.clear()
         super().close()

@@ -19,12 +19,12 @@ def frames_at(times, steps=None, pauses=None):
     ]
 
 
-def played(frames, reach, seed=None, credit=1, unreadable=()):
+def played(frames, reach, seed=None, credit=1, unreadable=(), anchored=False):
     """Each result's window, with the chain of key frames behind each measurement; and the measurements made.
 
     With a seed, frames arrive, and workers take, finish and die, in a random order.
     """
-    rng, schedule = np.random.default_rng(seed), Schedule(reach, live=seed is not None)
+    rng, schedule = np.random.default_rng(seed), Schedule(reach, seed is not None, anchored)
     coming, out, done, count = list(frames), [], {}, 0
     while len(done) < len(frames):
         event = rng.random()
@@ -40,9 +40,13 @@ def played(frames, reach, seed=None, credit=1, unreadable=()):
             if seed is not None and event > 0.96:
                 schedule.put_back(task)
             elif task.reconstruct or index in unreadable:
-                assert index not in done
-                done[index] = {n: made.arrays["keys"].tolist() for n, made in task.window.items()}
-                schedule.close(task)
+                result = {n: made.arrays["keys"].tolist() for n, made in task.window.items()}
+                if task.reconstruct and task.memory:
+                    result["anchor"] = task.memory["pool"]["frames"].tolist()
+                    assert {*result["anchor"]} <= {*task.earlier, *task.window}
+                assert task.link.settled == (index in done)  # only an anchor is made again, for its memory
+                assert done.setdefault(index, result) == result
+                schedule.close(task, {"pool": {"frames": np.array([*task.window])}} if result else None)
             else:
                 keys, count = task.memory["fit"]["keys"] if task.memory else np.zeros(0, int), count + 1
                 memory = {"fit": {"keys": np.append(keys, index)}} if task.link.is_key else {}
@@ -58,18 +62,21 @@ def played(frames, reach, seed=None, credit=1, unreadable=()):
     st.integers(1, 6),
     st.integers(1, 3),
     st.booleans(),
+    st.sampled_from([12, 30, 200]),
 )
-def test_no_order_of_events_and_no_loss_from_the_caches_changes_a_result(seed, reach, credit, places, tiny):
+def test_no_order_of_events_and_no_loss_from_the_caches_changes_a_result(
+    seed, reach, credit, places, tiny, fps
+):
     rng = np.random.default_rng(seed)
     steps = [{"t": i // places, "p": i % places} for i in range(70)]
-    frames = frames_at(np.arange(70) / 12, steps, np.cumsum(rng.random(70) < 0.03).tolist())
+    frames = frames_at(np.arange(70) / fps, steps, np.cumsum(rng.random(70) < 0.03).tolist())
     unreadable = set(rng.integers(0, 70, 2).tolist())
-    expected, _ = played(frames, reach, unreadable=unreadable)
+    expected, _ = played(frames, reach, unreadable=unreadable, anchored=not reach.ahead)
     with pytest.MonkeyPatch.context() as patch:
         if tiny:
             patch.setattr(scheduling, "_MEASUREMENT_BYTES", 300)
             patch.setattr(scheduling, "_MEMORY_BYTES", 4500)
-        assert played(frames, reach, seed, credit, unreadable)[0] == expected
+        assert played(frames, reach, seed, credit, unreadable, not reach.ahead)[0] == expected
 
 
 def test_stored_frames_are_measured_once_each():
@@ -108,25 +115,41 @@ def test_key_frames_form_a_chain_that_each_frame_joins_a_little_later():
     ]
 
 
-def test_a_worker_that_cannot_keep_up_spends_its_time_on_results_that_are_fresh():
-    schedule, coming, ages, measured = (
-        Schedule(Reach(30, 0), live=True),
-        frames_at(np.arange(900) / 30),
-        [],
-        0,
-    )
-    for now in np.arange(0, 30, 1 / 45):  # two jobs make a result, so it manages three quarters of them
+@pytest.mark.parametrize(("fps", "anchors"), [(8, [None] * 9), (30, [None, None, 1, 1, 1, None, 5, 5, 5])])
+def test_only_the_frames_of_a_fast_stream_follow_an_anchor(fps, anchors):
+    done, _ = played(frames_at(np.arange(9) / fps), Reach(30, 0), anchored=True)
+    assert [done[index].get("anchor", [None])[-1] for index in range(9)] == anchors
+
+
+def overloaded(jobs_per_s):
+    """The ages of a lone worker's results in 30 s at 30 frames a second, and its number of measurements."""
+    schedule, coming = Schedule(Reach(30, 0), live=True, anchored=True), frames_at(np.arange(900) / 30)
+    ages, measured = {}, 0
+    for now in np.arange(0, 30, 1 / jobs_per_s):
         while coming and coming[0].time_s <= now:
             schedule.add(coming.pop(0))
         if not (task := schedule.take()):
             continue
-        if task.reconstruct:
-            ages.append(now - task.link.frame.time_s)
-            schedule.close(task)
-        else:
+        if not task.reconstruct:
             measured += 1
             schedule.measured(task.link, Measurement({}))
-    assert len(ages) > 0.8 * measured
+            continue
+        if task.link.frame.index > max(ages, default=-1):
+            ages[task.link.frame.index] = now - task.link.frame.time_s
+        schedule.close(task, {"pool": {}})
+    return [*ages.values()], measured
+
+
+def test_a_worker_that_can_measure_every_frame_stays_fresh_and_wastes_nothing():
+    ages, measured = overloaded(45)  # two jobs make a result
+    assert max(ages) < 0.4
+    assert measured <= 900
+    assert len(ages) > 0.95 * (45 * 30 - measured)
+
+
+def test_a_worker_that_cannot_spends_its_time_on_results_a_few_seconds_old():
+    ages, measured = overloaded(33)
+    assert len(ages) > 0.5 * measured
     assert max(ages) < 3.2
 
 

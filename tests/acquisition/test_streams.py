@@ -26,8 +26,10 @@ def test_two_workers_make_the_results_that_process_makes_and_pool_nothing_across
         run = flimfuse.open_run(client.wait(started).path)
     streamed, records = [frame.lifetime for frame in run], [run.outcome(f, run.results) for f in run.frames]
     resumed = next(frame.index for frame in run.frames if frame.pauses)
-    starts = [max(i - 30, resumed if i >= resumed else 0) for i in range(45)]
+    carried = [int(frame.quality.get("carried_frames", 0)) for frame in run]
+    starts = [max(i - carried[i] - 30, resumed if i >= resumed else 0) for i in range(45)]
     assert [list(record.pooled) for record in records] == [list(range(a, i)) for i, a in enumerate(starts)]
+    assert any(carried)
     assert len({record.key_frame for record in records}) > 3
     journal.write_text("".join(x for x in journal.read_text().splitlines(True) if '"kind":"result"' not in x))
     np.testing.assert_array_equal([frame.lifetime for frame in flimfuse.process_run(run.path)], streamed)

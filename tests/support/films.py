@@ -9,7 +9,7 @@ from flimfuse.acquisition.streams import Streams
 from flimfuse.core.cube import Cube
 from flimfuse.core.job import Calibrations, Job, Pair
 from flimfuse.core.recipe import Recipe
-from flimfuse.core.stream import reach
+from flimfuse.core.stream import anchored, reach
 from flimfuse.processing import pipeline
 from flimfuse.registration.flow import thumbnail
 from flimfuse.registration.homography import aligned
@@ -21,8 +21,6 @@ FPS = 30
 
 class Film:
     """With default settings: the response and the background are estimated."""
-
-    anchored = True
 
     def __init__(self, movie, length, dropped=(), **settings):
         self.movie, self.recipe = movie, Recipe(**settings)
@@ -39,12 +37,10 @@ class Film:
     def result(self, n, **settings):
         recipe = self.recipe.changed(**settings)
         window = {link.frame.index: self.measurements[link] for link in self.links[n].window(reach(recipe))}
-        link, anchored = self.links[n], recipe.label == "live" and len(window) > 1 and self.anchored
-        memory = (
-            self.result(link.anchor.frame.index, **settings).passed_on if anchored and link.anchor else {}
-        )
+        link, carries = self.links[n], anchored(recipe)
+        memory = self.result(link.anchor.frame.index, **settings).passed_on if carries and link.anchor else {}
         anchor = link.anchor.frame.index if memory else None
-        job = self._job(n, window=window, memory=memory, anchor=anchor, learn=anchored and link.leads)
+        job = self._job(n, window=window, memory=memory, anchor=anchor, learn=carries and link.leads)
         return pipeline.reconstruct(job, recipe)
 
     def lifetimes(self, frames, **settings):
