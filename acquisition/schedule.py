@@ -19,7 +19,7 @@ _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**26
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
 _FEW, _LONGEST_STRIDE = 2, 4  # frames that may wait, as after a key frame; and of which one gets its result
-_CATCHING_UP_S = 1.2  # a leap leaves no more lag than this to workers that can measure at the frame rate
+_CATCHING_UP_S = 0.9  # a leap leaves no more lag than this to workers that can measure at the frame rate
 _FOLLOWERS = 4  # about so many frames wait for each result that is an anchor's
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 

@@ -12,13 +12,14 @@ from flimfuse.processing import pooling
 from flimfuse.processing.placed_maps import PlacedMaps
 from flimfuse.registration.displacement import moved_along
 
-_LEAST_POOLED = 8  # frames; beside fewer, those that follow would add much
+_LEAST_GIVEN, _LEAST_POOLED = 16, 8  # frames; beside fewer, those that follow would add much
 _FIGURES = "pooled_frames", "held_out_error", "interpolation_error"
 
 
-def anchor_of(samples: PlacedMaps, quality: dict[str, float]) -> ArrayGroups:
+def anchor_of(job: Job, samples: PlacedMaps, quality: dict[str, float]) -> ArrayGroups:
     """What the next frames need of this one besides its images. Nothing if they had better be fitted."""
-    if samples.window is None or samples.counts is None or quality["pooled_frames"] < _LEAST_POOLED:
+    enough = len(job.window) >= _LEAST_GIVEN and quality.get("pooled_frames", 1) >= _LEAST_POOLED
+    if not (job.learn and enough and samples.window and samples.counts is not None):
         return {}
     figures = np.array([quality[name] for name in _FIGURES])
     own = {"figures": figures, "drift": samples.window.drift, "counts": samples.counts}

@@ -11,6 +11,7 @@ import numpy as np
 from flimfuse.core.cube import Cube
 from flimfuse.core.errors import FlimfuseError
 from flimfuse.core.job import ArrayGroups, Calibrations, FittedMap, Job, Measurement, Outcome, Pair, frozen
+from flimfuse.core.kernels import compiling_beside
 from flimfuse.core.lifetime_maps import lifetimes_ns
 from flimfuse.core.progress import Progress, silent
 from flimfuse.core.settings import Recipe
@@ -110,7 +111,7 @@ def upsample_job(
     else:
         samples = _pooled(job, samples)
         outcome, counts = upsample_samples(samples, recipe, progress), samples.counts
-        outcome = replace(outcome, memory=anchor_of(samples, outcome.quality) if job.learn else {})
+        outcome = replace(outcome, memory=anchor_of(job, samples, outcome.quality))
     if samples.sums is None:
         return outcome
     return replace(outcome, sums=to_stored(samples.sums, samples.positions, job.registration, counts))
@@ -206,9 +207,9 @@ def fit_cube(
 
 def warm_up() -> None:
     """Compile or load the kernels of the live path."""
-    lifetime.warm_up()
-    pooling.warm_up()
-    sisifus.warm_up("live")
+    with compiling_beside(sisifus.warm_up):
+        lifetime.warm_up()
+        pooling.warm_up()
 
 
 def _copied(memory: ArrayGroups) -> ArrayGroups:

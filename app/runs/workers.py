@@ -25,7 +25,7 @@ from flimfuse.core.threads import without_library_threads
 from flimfuse.core.wire import decode
 from flimfuse.storage.run.writer import RunWriter
 
-_WORKERS = min(max(THREADS // 2, 2), 8)  # with more, this process could not keep them busy
+_WORKERS = min(THREADS // 2, 8)  # with more, this process could not keep them busy
 _FRAME_PIXELS = 200_000  # that cost as much as a frame's own steps, whatever its size
 _LEAST_PIXELS = 50_000_000  # of work, which takes longer than starting the workers
 
@@ -49,10 +49,14 @@ def process_on_workers(
         keys = folder / "keys" / "daemon"
         socket = stack.enter_context(listening("127.0.0.1:*", keys))
         words = "worker", "--connect", socket.getsockopt_string(zmq.LAST_ENDPOINT), "--keys", str(keys)
-        children = []
-        for number in range(_WORKERS):
-            children.append(Child(folder / f"{number}.log", *words, NUMBA_NUM_THREADS="1"))
-            stack.callback(children[-1].end)
+        children: list[Child] = []
+
+        def start(count: int) -> None:
+            while len(children) < count:
+                children.append(Child(folder / f"{len(children)}.log", *words, NUMBA_NUM_THREADS="1"))
+                stack.callback(children[-1].end)
+
+        start(1)  # alone, in case it has to compile
         stack.enter_context(without_library_threads())
         bell = stack.enter_context(closing(Bell(socket)))
         queue = stack.enter_context(closing(ResultQueue(writer, jobs, schedule, 0.0, bell.ring)))
@@ -66,6 +70,7 @@ def process_on_workers(
                 message, arrays = decode(parts, dispatcher.shared_with(peer.bytes))
                 if isinstance(message, Ready):
                     dispatcher.welcome(peer.bytes, message)
+                    start(_WORKERS)
                 elif isinstance(message, Done):
                     dispatcher.collect(peer.bytes, message, arrays)
             queue.count_stored()

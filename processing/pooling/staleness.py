@@ -36,7 +36,7 @@ class Mismatch:
     def __init__(self, own: Snapshot, picture: np.ndarray, registration: Registration, shape: tuple) -> None:
         soft, self._pitch, _ = softened(picture, np.array(registration.factor))
         self._own, self._axes, self._blank = own, sensor_axes(registration), np.isnan(own.levels).any()
-        self._light, self._sums = levelled(soft, own.levels), np.zeros((*shape, 2), np.float32)
+        self._light, self._sums = levelled(soft, own.levels.copy()), np.zeros((*shape, 2), np.float32)
 
     def admit(self, frame: Snapshot, path: np.ndarray, age: int, rows: slice) -> bool:
         """Compare some ``rows`` of a frame, carried along a ``path``. False if it shows another place."""

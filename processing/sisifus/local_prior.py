@@ -144,10 +144,12 @@ def _terms(
     zero, count = np.float32(0), own.shape[1]
     mean = np.zeros(count, np.float32)
     slope, light, level, variance = terms[-4], terms[-3], terms[-2], terms[-1]
-    variance[:] = 0
+    variance[:], common = 0, 0.0
+    for one in detail:
+        common += EASE * COMMON * one / len(detail)
     for k in range(len(sums)):
         step, edge = terms[2 * k], terms[2 * k + 1]
-        stiff = np.float32(1 / (EASE * (detail[k] + COMMON * detail.mean())))
+        stiff = np.float32(1 / (EASE * detail[k] + common))
         for i in range(count):
             weight = max(sums[k, 0, i] - out * own[0, i], zero)
             pull = sums[k, 1, i] - out * own[1, i] - weight * mean[i]

@@ -90,7 +90,7 @@ def upsample(
     return Upsampled(found, std, *held_out.errors())
 
 
-def warm_up(preset: str) -> None:
+def warm_up(preset: str = "live") -> None:
     """Compile or load everything that ``preset`` needs, so that its first frame is not slow."""
     spiked = np.random.default_rng(0).random((6, 6)) + 50 * (np.arange(36) == 14).reshape(6, 6)
     upsample(np.ones((12, 12)), spiked, np.full((6, 6), 0.01), preset=preset)

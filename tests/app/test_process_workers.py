@@ -39,7 +39,7 @@ def assert_same(run, expected):
 def test_workers_give_the_same_results_and_end_with_the_call(runs, path, monkeypatch):
     monkeypatch.setattr("flimfuse.processing.runtime.executors.work", None)  # so that none is made here
     assert_same(flimfuse.process_run(path), runs[1])
-    assert sum("carried_frames" in frame.quality for frame in runs[1]) > 15
+    assert sum("carried_frames" in frame.quality for frame in runs[1]) > 12
     assert not running_workers()
 
 

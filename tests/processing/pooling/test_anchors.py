@@ -40,7 +40,7 @@ def test_a_frame_that_looks_different_is_fitted(motion):
 
 
 def test_the_first_frames_of_a_stream_are_all_fitted():
-    assert not any(carried(Film(drawn("membranes", 10, side=128), 9), range(9)))
+    assert not any(carried(Film(drawn("membranes", 10, side=128), 17), range(17)))
 
 
 def test_an_image_moves_by_its_flow_and_its_unknown_pixels_stay():
