@@ -1,7 +1,5 @@
 """The intensity image as a guide: its brightness and its shapes, free of gain, offset and rotation."""
 
-from typing import NamedTuple
-
 import cv2
 import numpy as np
 
@@ -14,19 +12,6 @@ DARK = 0.03  # the logarithm flattens below this share of the image's range
 HOT_RANGES = 3  # a point of light blurred by σ = 0.7 pixel stands 2.8 of its neighbours' ranges above them
 HOT_FLOOR = 0.02  # of the image's range: a smaller spike does no harm
 FEATURES, PULLS = 7, 3
-SMOOTH_BLUR = 0.72  # in every fourth pixel; with the halvings and the interpolation, about 4 of the guide's
-SHAPE_FLOOR = 0.03
-
-
-class CoarseFeatures(NamedTuple):
-    """What ``live`` learns from besides the brightness, each as coarsely as its blur allows.
-
-    ``near`` is the blur over 1 pixel, at every second one. ``smooth`` is (feature, y, x) at every fourth: the
-    blur over 4 pixels, and the four shapes of ``_compress``. Both reach beyond the image's far edges.
-    """
-
-    near: np.ndarray
-    smooth: np.ndarray
 
 
 def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
@@ -43,29 +28,34 @@ def log_brightness(intensity: np.ndarray, blurred: bool = True) -> np.ndarray:
     return cv2.log(light, dst=light)
 
 
-def coarse_features(brightness: np.ndarray) -> CoarseFeatures:
-    padded = cv2.copyMakeBorder(cv2.pyrDown(brightness), 1, 4, 1, 4, cv2.BORDER_REPLICATE)
-    near = padded[1:-1, 1:-1].copy()
-    smooth = np.empty((FEATURES - 2, (len(near) + 1) // 2, (near.shape[1] + 1) // 2), np.float32)
-    for plane, out in zip((near, *_curvature(padded)), smooth, strict=False):
-        cv2.GaussianBlur(cv2.pyrDown(plane), (5, 5), SMOOTH_BLUR, dst=out)
-    _compress(smooth[1:].reshape(4, -1), np.float32(SHAPE_FLOOR))
-    return CoarseFeatures(near, smooth)
+def coarse_features(brightness: np.ndarray) -> np.ndarray:
+    """What ``live`` learns from, at every second pixel and one beyond: (y, feature, x).
+
+    The features are the brightness, its blurs over 1 and 4 pixels, and the four shapes of ``_pool``.
+    """
+    half = cv2.copyMakeBorder(cv2.pyrDown(brightness), 0, 1, 0, 1, cv2.BORDER_REPLICATE)
+    rows = np.empty((len(half), FEATURES, half.shape[1]), np.float32)
+    rows[:, 1] = rows[:, 0] = half
+    rows[:-1, 0, :-1] = brightness[::2, ::2]
+    cv2.GaussianBlur(half, (9, 9), 1.8, dst=rows[:, 2])
+    _pool(curvature(half), 1.5, 0.03, rows, 3)
+    return rows
 
 
 def fine_features(brightness: np.ndarray, unblurred: np.ndarray) -> np.ndarray:
     """What ``best`` learns from, as (feature, y, x): blurs, bands, shapes and slopes of 1 to 12 pixels."""
-    planes = np.empty((27, *brightness.shape), np.float32)
+    rows = np.empty((len(brightness), 27, brightness.shape[1]), np.float32)
+    planes = rows.swapaxes(0, 1)
     blurs = [brightness, *(_blur(brightness, sigma) for sigma in (1.4, 3, 6, 12))]
     planes[:8] = brightness, blurs[1], blurs[3], np.exp(brightness), *-np.diff(blurs, axis=0)
     planes[26] = unblurred - brightness
     narrow, wide = curvature(_blur(brightness, 0.8)), curvature(_blur(brightness, 2.5))
-    _pool(narrow, 1.5, 0.015, planes[8:12])
-    _pool(narrow, 3.5, 0.015, planes[12:16])
-    _pool(wide, 5, 0.002, planes[16:20])
+    _pool(narrow, 1.5, 0.015, rows, 8)
+    _pool(narrow, 3.5, 0.015, rows, 12)
+    _pool(wide, 5, 0.002, rows, 16)
     for start, curved, sigma in ((20, narrow, 0.8), (23, wide, 2.5)):
         planes[start : start + 3] = np.hypot(*_gradient(brightness, sigma)), curved[0] - curved[2], curved[1]
-    return planes
+    return planes.copy()
 
 
 def pulls(brightness: np.ndarray) -> np.ndarray:
@@ -94,12 +84,16 @@ def curvature(image: np.ndarray) -> np.ndarray:
     return _curvature(cv2.copyMakeBorder(image, 1, 1, 1, 1, cv2.BORDER_REFLECT_101))
 
 
-def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray) -> None:
-    """The four shapes, from the three curvatures averaged over ``sigma``."""
+def _pool(curved: np.ndarray, sigma: float, floor: float, out: np.ndarray, first: int) -> None:
+    """The roots of the three curvatures averaged over ``sigma``, and the blobs' share of the bright shapes.
+
+    Averaging tells the dim flank of a vesicle from that of a membrane, which look alike close up.
+    Curvatures under the ``floor`` are the camera's noise. The four become features from the ``first`` on.
+    """
     size = 2 * round(2.6 * sigma) + 1
-    for plane, blurred in zip(curved, out, strict=False):
-        cv2.GaussianBlur(plane, (size, size), sigma, dst=blurred)
-    _compress(out.reshape(4, -1), np.float32(floor))
+    for feature, plane in enumerate(curved, first):
+        cv2.GaussianBlur(plane, (size, size), sigma, dst=out[:, feature])
+    _compress(out, first, np.float32(floor))
 
 
 def _gradient(brightness: np.ndarray, sigma: float) -> np.ndarray:
@@ -148,14 +142,11 @@ def _curvature(padded: np.ndarray) -> np.ndarray:
 
 
 @finite_kernel
-def _compress(shapes: np.ndarray, floor: float) -> None:
-    """Make three averaged curvatures their roots, and the fourth row the blobs' share of the bright shapes.
-
-    Averaging tells the dim flank of a vesicle from that of a membrane, which look alike close up.
-    Curvatures under the ``floor`` are the camera's noise.
-    """
-    for i in range(shapes.shape[1]):
-        shapes[3, i] = shapes[0, i] / (shapes[0, i] + shapes[1, i] + floor)
-    for p in range(3):
-        for i in range(shapes.shape[1]):
-            shapes[p, i] = np.sqrt(max(shapes[p, i], np.float32(0)) + np.float32(0.02) * floor)
+def _compress(features: np.ndarray, first: int, floor: float) -> None:
+    for y in range(len(features)):
+        rows = features[y, first:]
+        for x in range(rows.shape[1]):
+            rows[3, x] = rows[0, x] / (rows[0, x] + rows[1, x] + floor)
+        for p in range(3):
+            for x in range(rows.shape[1]):
+                rows[p, x] = np.sqrt(max(rows[p, x], np.float32(0)) + np.float32(0.02) * floor)

@@ -7,9 +7,9 @@ import numpy as np
 from flimfuse.core.threads import one_blas_thread
 from flimfuse.processing.sisifus.bounded_window import BoundedWindow
 from flimfuse.processing.sisifus.compute import weighted_mean
-from flimfuse.processing.sisifus.guide import coarse_features, log_brightness
+from flimfuse.processing.sisifus.guide import FEATURES, coarse_features, log_brightness
 from flimfuse.processing.sisifus.held_out import HeldOut
-from flimfuse.processing.sisifus.lattice import Lattice, read
+from flimfuse.processing.sisifus.lattice import Lattice, nearest, read
 from flimfuse.processing.sisifus.local_prior import local_prior
 from flimfuse.processing.sisifus.noise import noise_variance
 from flimfuse.processing.sisifus.outliers import Screen
@@ -36,8 +36,7 @@ class Live(NamedTuple):
 def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
     light, lattice, values = log_brightness(intensity), samples.lattice, samples.values
     coarse = coarse_features(light)
-    layers = (light[None], 1), (coarse.near[None], 2), (coarse.smooth, 4)
-    features = np.vstack([read(planes, samples.points, step) for planes, step in layers])
+    features = _at_samples(light, coarse, samples.points)
     brightness = features[0]
     screen = Screen(lattice, noise_variance(samples, brightness), brightness)
     raw = screen(values)
@@ -51,7 +50,7 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
     level, usual_light, usual_prior = means = [weighted_mean(row, weight) for row in centred]
     centred -= np.array(means, np.float32)[:, None]
     residual, contrast, shaped = centred
-    local, others = local_prior(lattice, BoundedWindow(lattice, coarse.near), weight, centred)
+    local, others = local_prior(lattice, BoundedWindow(lattice, coarse[:, 1]), weight, centred)
     residual -= local.gain * shaped
 
     of_prior = PER_FREEDOM * (prior.freedom + 1) / float(weight.sum())
@@ -72,5 +71,14 @@ def upsample_live(intensity: np.ndarray, samples: Samples) -> Live:
 
     nodes[0] += level - local.gain * usual_prior - local.slope * usual_light
     prior.units[:, -1] *= 1 + local.gain
-    images = render(light, (*coarse, nodes, detail[None]), (lattice.cell, fine.cell), prior.units, samples)
+    images = render(light, (coarse, nodes, detail[None]), (lattice.cell, fine.cell), prior.units, samples)
     return Live(images, held_out, prior.fitted)
+
+
+def _at_samples(light: np.ndarray, coarse: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(feature, sample): the brightness exactly, and the others, which are smooth, from the nearest node."""
+    nodes, rows = nearest(points, 2, coarse[0].size), np.empty((FEATURES, len(points)), np.float32)
+    rows[0] = read(light[None], points, 1)[0]
+    for k in range(1, FEATURES):
+        coarse.ravel()[k * coarse.shape[2] :].take(nodes, out=rows[k], mode="wrap")
+    return rows

@@ -29,7 +29,7 @@ HINGES = (
 UNITS = FEATURES + len(HINGES)  # the features themselves come first
 _OTHERS = 1 + np.argsort([hinge[1:] == 0 for hinge, _ in HINGES])[:, :2].astype(np.uint32)
 """The features of each hinge besides the brightness, which are at most two."""
-PLENTY = 2**13  # pooled samples to learn from, which hold little noise: 300 for each unit
+PLENTY = 2**14  # pooled samples to learn from, if the sensor has fewer pixels: 600 for each unit
 BLOCK = 2.4  # in spacings: about six samples
 RIDGES = np.logspace(-5, 3, 25)  # as shares of the normal equations' trace
 CHUNK = 192  # samples whose units fit the processor's first cache
@@ -67,8 +67,8 @@ def _in_blocks(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     block = nearest(samples.points, side, samples.geometry.shape[1] // side + 2)
     count = (samples.geometry.shape[0] // side + 2) * (samples.geometry.shape[1] // side + 2)
     filled = np.flatnonzero(sums_by(block, np.ones(len(block), np.float32), (1, count)))
-    pooled = samples.geometry.sensor is not samples.geometry.positions
-    chosen = filled[scattered(len(filled), math.ceil((PLENTY / len(samples) if pooled else 1) * len(filled)))]
+    share = max(PLENTY, samples.geometry.sensor.size // 2) / len(samples)
+    chosen = filled[scattered(len(filled), math.ceil(share * len(filled)))]
     numbers = np.full(count, -1, np.int32)
     numbers[chosen] = np.arange(len(chosen))
     block = numbers.take(block)

@@ -14,7 +14,7 @@ from flimfuse.processing.runtime.torch_support import descend
 from flimfuse.processing.sisifus import interpolate
 from flimfuse.processing.sisifus.bounded_window import CONTRAST, LENGTH, BoundedWindow
 from flimfuse.processing.sisifus.covariance import FIRST_FEATURE, Covariance
-from flimfuse.processing.sisifus.guide import FEATURES, coarse_features, curvature
+from flimfuse.processing.sisifus.guide import FEATURES, curvature
 from flimfuse.processing.sisifus.kriging import Kriging
 from flimfuse.processing.sisifus.local_prior import local_prior
 from flimfuse.processing.sisifus.render import render
@@ -64,13 +64,8 @@ def test_the_rendering_pass_matches_its_formula(height, width, cell, seed):
     def enlarged(nodes, step):
         return [map_coordinates(plane, pixels / step, order=1) for plane in nodes]
 
-    light, nodes, detail = rng.random((height, width), np.float32), planes(3, cell), planes(1, fine)
-    near, smooth = (rng.random(part.shape, np.float32) for part in coarse_features(light))
-    halves = np.indices(planes(1, 2).shape[1:])
-    coarse = [
-        map_coordinates(plane, halves * scale, order=1, mode="nearest")
-        for plane, scale in ((light, 2), (near, 1), *((plane, 0.5) for plane in smooth))
-    ]
+    coarse, nodes, detail = planes(FEATURES, 2), planes(3, cell), planes(1, fine)
+    light = rng.random((height, width), np.float32)
     units = rng.normal(size=(1 + len(HINGES), FEATURES + 2)).astype(np.float32)
     units[1:, :FEATURES] *= [hinge != 0 for hinge, _ in HINGES]
     inputs = np.dstack([*coarse, np.ones_like(coarse[0])]) @ units[:, :-1].T
@@ -80,7 +75,7 @@ def test_the_rendering_pass_matches_its_formula(height, width, cell, seed):
     offset, slope, error = enlarged(nodes, cell)
     total = base + offset + (rise + slope) * light + enlarged(detail, fine)[0]
     samples = SimpleNamespace(units=(1.0, 0.5), limits=(-2.0, 2.0))
-    found = render(light, (near, smooth, nodes, detail), (cell, fine), units, samples)
+    found = render(light, (coarse.swapaxes(0, 1).copy(), nodes, detail), (cell, fine), units, samples)
     np.testing.assert_allclose(found, [(1 + total / 2).clip(-2, 2), error / 2], atol=1e-4)
 
 
