@@ -27,7 +27,8 @@ SEEDS = st.integers(0, 999)
 @given(SEEDS, st.booleans())
 def test_interpolation_on_uneven_rows_and_columns_is_bilinear(seed, mirrored):
     rng = np.random.default_rng(seed)
-    ys, xs = (np.r_[0, np.sort(rng.uniform(1, end - 1, 4)), end] for end in (20, 30))
+    places = (np.sort(rng.uniform(1, end - 1, 4)).astype(np.float32) for end in (20, 30))  # as they are kept
+    ys, xs = (np.r_[0, inner.astype(float), end] for inner, end in zip(places, (20, 30), strict=True))
     xs = xs[::-1] if mirrored else xs
     values, positions = rng.random((6, 6)), np.stack(np.meshgrid(ys, xs, indexing="ij"), axis=-1)
     expected = RegularGridInterpolator((ys, xs), values)(np.moveaxis(np.indices((21, 31)), 0, -1))
