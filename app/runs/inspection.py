@@ -115,7 +115,7 @@ class Inspection:
 
     def within(self, mask: np.ndarray) -> np.ndarray:
         """Marks the samples with a lifetime that lie in a mask of the image."""
-        return mask[self.pixels] & np.isfinite(self.lifetimes)
+        return self.own_photons.within(mask)
 
     def nearest(self, y: float, x: float, count: int) -> np.ndarray:
         """Marks the ``count`` samples with a lifetime that lie closest to a place on the image."""

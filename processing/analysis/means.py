@@ -34,9 +34,11 @@ class RegionMeans(NamedTuple):
 class OwnPhotons:
     """The samples that have a lifetime and lie on the image, as lists. ``pixel`` is their (y, x) on it.
 
-    ``maps`` is (sample, map, 3): the value, its error from photon noise, and its shared error.
+    ``maps`` is (sample, map, 3): the value, its error from photon noise, and its shared error. ``kept`` marks
+    them among all the samples.
     """
 
+    kept: np.ndarray
     pixel: np.ndarray
     photons: np.ndarray
     maps: np.ndarray
@@ -51,7 +53,8 @@ class OwnPhotons:
             & (planes[..., 0] > 0)
         )
         own = planes[kept].astype(float)
-        return cls(places[kept].astype(np.intp), own[:, 0], own[:, 1:].reshape(-1, planes.shape[-1] // 3, 3))
+        maps = own[:, 1:].reshape(-1, planes.shape[-1] // 3, 3)
+        return cls(kept, places[kept].astype(np.intp), own[:, 0], maps)
 
     @classmethod
     def from_map(
@@ -63,6 +66,12 @@ class OwnPhotons:
         )
         planes = np.dstack([intensity[y, x], lifetime, std, np.zeros_like(std)])
         return cls.from_planes(planes, positions, intensity.shape)
+
+    def within(self, mask: np.ndarray) -> np.ndarray:
+        """Marks, among all the samples, those of these that lie in a mask of the image."""
+        chosen = self.kept.copy()
+        chosen[self.kept] = mask[tuple(self.pixel.T)]
+        return chosen
 
     def means(
         self,

@@ -58,5 +58,7 @@ def _tempered(pixels: Pixels, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     delay, lifetimes = min(instrument.jitter_ns, instrument.edge_ns), instrument.binning.lifetimes_ns
     early, shape, late = (instrument.shapes(lifetimes, d) for d in (-delay, 0, delay))
     excess = (((early + late) / 2 - shape) ** 2 / (shape + 1e-9)).astype(np.float32)
-    weight = 1 / (1 + pixels.survey.counts[:, None] * excess[np.rint(rows).astype(np.intp)])
-    return pixels.counts * weight, pixels.cover * weight
+    scale = excess.take(np.rint(rows).astype(np.intp), axis=0)
+    scale *= pixels.survey.counts[:, None]
+    scale += 1
+    return pixels.counts / scale, np.divide(pixels.cover, scale, out=scale)
