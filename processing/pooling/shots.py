@@ -3,6 +3,7 @@
 import numpy as np
 
 from flimfuse.core.geometry import Registration
+from flimfuse.core.kernels import kernel
 from flimfuse.processing.pooling.snapshot import Snapshot, pixels_at, sensor_axes
 from flimfuse.registration.displacement import carry
 from flimfuse.registration.homography import shifted, warp
@@ -30,8 +31,26 @@ def guide(
         if np.quantile(np.linalg.norm(flow - shift, axis=-1), 0.75) > _STILL:
             continue
         view = warp(picture, shifted(-shift * factor), mean.shape)
-        both = np.isfinite(mean + view)
-        if (light := view[both].sum(dtype=float)) > 0:
-            gain, count = np.float32(mean[both].sum(dtype=float) / light), count + 1
-            mean = np.where(both, mean + (gain * view - mean) / np.float32(count), mean)
+        if (gain := _brighter(mean.ravel(), view.ravel())) < np.inf:
+            count += 1
+            mean = _blended(mean.ravel(), view.ravel(), gain, 1 / count).reshape(mean.shape)
     return warp(mean, shifted(drift * factor), mean.shape) if drift.any() else mean
+
+
+@kernel
+def _brighter(mean: np.ndarray, view: np.ndarray) -> float:
+    """By what factor, where both are known. Infinite if the view has no light."""
+    first = second = 0.0
+    for i in range(len(mean)):
+        both = np.isfinite(mean[i] + view[i])
+        first, second = first + (mean[i] if both else 0), second + (view[i] if both else 0)
+    return first / second if second > 0 else np.inf
+
+
+@kernel
+def _blended(mean: np.ndarray, view: np.ndarray, gain: float, share: float) -> np.ndarray:
+    blend = np.empty(len(mean), np.float32)
+    for i in range(len(mean)):
+        step = np.float32(share) * (np.float32(gain) * view[i] - mean[i])
+        blend[i] = mean[i] + step if np.isfinite(step) else mean[i]
+    return blend

@@ -153,4 +153,5 @@ def warm_up() -> None:
     frame = Snapshot.within(
         frozen(describe(job, samples, samples, [Counts(picture, picture)] * 2, None)._asdict())
     )
-    Window([frame] * 3, 1, registration).pool(picture)
+    window = Window([frame] * 3, 1, registration)
+    window.pool(window.guide([picture] * 2))
