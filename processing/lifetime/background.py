@@ -41,7 +41,10 @@ class Background(NamedTuple):
 def find_background(
     survey: Survey, model: np.ndarray, leaks: np.ndarray, around: Neighbourhood, fit: Callable, known: bool
 ) -> Background:
-    """``fit`` frees chosen pixels' backgrounds. If ``known``, the model holds each pixel's dark counts."""
+    """``fit`` frees chosen pixels' backgrounds. If ``known``, the model holds each pixel's dark counts.
+
+    The two ``leaks`` of a decay into steady light are for all pixels, or for each.
+    """
     excess, noise = survey.steady - model, survey.noise + (leaks[1] * survey.counts) ** 2 + 1
     high = (excess > _LEAST_HOT_COUNTS) & (excess**2 > (_SURE if known else _SUSPECT) ** 2 * noise)
     # Stray light makes whole patches high, and belongs in their means. A pixel with no dark counts is dead.
@@ -50,14 +53,16 @@ def find_background(
     lacking = min(float(excess @ ordinary / (ordinary.sum() + 1)), 0)
     values = np.array([excess - lacking, survey.noise, survey.counts]) * ordinary
 
-    def patch(side: int, leak: float) -> tuple[np.ndarray, ...]:
-        """The pixels, their noise per count, the mean excess, its variance, and how far it is believed."""
-        pixels, total, noise, counts = (around.total(image, side) + 1e-3 for image in (ordinary, *values))
-        believed = belief(total / np.sqrt(np.abs(noise) + 1 + (leak * counts) ** 2) / _CAUTION)
-        return pixels, noise / (np.abs(counts) + 1), total / pixels, np.abs(noise) / pixels**2, believed
+    def patch(side: int, leak: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The pixels, their noise, the mean excess, its variance, and how far it is believed."""
+        images = ordinary, *values[:2], leak * values[2]
+        pixels, total, noise, leaked = (around.total(image, side) + 1e-3 for image in images)
+        believed = belief(total / np.sqrt(np.abs(noise) + 1 + leaked**2) / _CAUTION)
+        return pixels, noise, total / pixels, np.abs(noise) / pixels**2, believed
 
-    pixels, per_count, stray, variance, gain = patch(_PATCH, leaks[1])
+    pixels, patch_noise, stray, variance, gain = patch(_PATCH, leaks[1])
     *_, wide, wide_variance, uneven = patch(_WIDE, leaks[0])  # So large a patch has only known decays.
+    per_count = patch_noise / (np.abs(around.total(values[2], _PATCH)) + 1)
     if uneven.any():  # Where stray light is known to vary, a small patch gets its Wiener gain.
         power = np.abs(around.total((uneven * wide) ** 2, _WIDE)) / _WIDE**2
         gain = np.maximum(gain, power / (power + variance + 1e-9))

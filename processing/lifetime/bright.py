@@ -4,9 +4,8 @@ import numpy as np
 
 from flimfuse.processing.lifetime.binning import LOG_STEP
 from flimfuse.processing.lifetime.neighbours import NEAR, belief
-from flimfuse.processing.lifetime.pixels import GAUSSIAN_PHOTONS, Pixels
+from flimfuse.processing.lifetime.pixels import GAUSSIAN_PHOTONS, Pixels, shows_delay
 from flimfuse.processing.lifetime.scoring import OwnFit, fit_own
-from flimfuse.processing.lifetime.skew import shows_delay
 
 _CHANCE_SCATTER = 1.8  # times the noise variance, which chance passes in 1% of neighbourhoods
 _MOST_SIGMAS = 5.0  # that one neighbour counts for

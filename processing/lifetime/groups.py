@@ -8,8 +8,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from flimfuse.processing.lifetime.bright import fit_bright
-from flimfuse.processing.lifetime.pixels import Pixels
-from flimfuse.processing.lifetime.skew import shows_delay
+from flimfuse.processing.lifetime.pixels import Pixels, shows_delay
 
 _BRIGHTNESS_EDGES = np.array([0.15, 0.55, 1.8])  # times the brightness at which the mean photon arrives
 _LIFETIME_EDGES = np.array([0.2, 0.4, 0.8, 1.2, 1.7])  # times the image's mean lifetime

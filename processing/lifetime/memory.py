@@ -18,7 +18,7 @@ from flimfuse.processing.lifetime.groups import group_sums
 from flimfuse.processing.lifetime.instrument import SHARED, SHIFT, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
 from flimfuse.processing.lifetime.quality import PooledDecay
-from flimfuse.processing.lifetime.response import Estimated, Measured
+from flimfuse.processing.lifetime.response import Estimated, Measured, under_skew
 from flimfuse.processing.lifetime.search import search
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.skew import find_delays
@@ -37,7 +37,7 @@ def read_pixels(
     if np.array_equal(memory.get("cube", ()), cube):
         measured = response and (response.weights.tobytes(), response.step_ns, response.start_ns)
         known = _recalled(tuple(memory[name].tobytes() for name in _ARRAYS), measured, *timing)
-        recalled = Pixels(sensor, known, find_delays(sensor, known) if known.skew_ns else 0.0)
+        recalled = _read_under(sensor, known)
         pooled, usual = PooledDecay(recalled, fixed), math.sqrt(memory["strain"][0] + SLIGHT_MISFIT)
         holds = math.sqrt(pooled.strain) <= usual + _STRAIN_SIGMAS / math.sqrt(pooled.total)
         if holds and not learn:
@@ -54,8 +54,14 @@ def read_pixels(
         scales = found.family.edge_ns, found.skew_ns, found.lined_up, found.jitter_ns
         arrays = found.binning.edges_ns, found.cover, found.values, found.covariance, found.fractions, scales
         memory |= {name: np.array(array, float) for name, array in zip(_ARRAYS, arrays, strict=True)}
-        memory |= {"cube": cube, "strain": np.maximum([pooled.strain - _STRAIN_SIGMAS / pooled.total], 0)}
+        # Later frames are lined up by this instrument, and not by the one that it was fitted from.
+        like_later = PooledDecay(_read_under(sensor, found), fixed) if found.skew_ns else pooled
+        memory |= {"cube": cube, "strain": np.maximum([like_later.strain - _STRAIN_SIGMAS / pooled.total], 0)}
     return pixels, pooled
+
+
+def _read_under(sensor: Sensor, known: Instrument) -> Pixels:
+    return Pixels(sensor, known, find_delays(sensor, known) if known.skew_ns else 0.0)
 
 
 def _agree(recalled: Pixels, own: Instrument, fixed: bool) -> bool:
@@ -74,6 +80,6 @@ def _recalled(arrays: tuple, measured: tuple | None, step: float, period: float,
     edges, cover, values, covariance, fractions, scales = map(np.frombuffer, arrays)
     edge, skew, lined_up, jitter = scales.tolist()
     response = measured and Response(np.frombuffer(measured[0]), *measured[1:])
-    family = Measured(response) if response else Estimated(edge, gate)
+    family = under_skew(Measured(response) if response else Estimated(edge, gate), skew, bool(lined_up))
     fitted = values, covariance.reshape(len(values), -1), fractions, skew, bool(lined_up), jitter
     return Instrument(Binning(edges, step, period, gate > 0), cover.astype(np.float32), family, *fitted)

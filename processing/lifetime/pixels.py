@@ -4,6 +4,7 @@ Whatever sets a pixel's weight, or decides whether it is kept, comes from its nu
 neighbours. When its own photons arrived must have no say, or means over faint pixels would be biased.
 """
 
+import math
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,13 +12,14 @@ import numpy as np
 from flimfuse.core.kernels import finite_kernel
 from flimfuse.processing.lifetime.background import Survey, find_background
 from flimfuse.processing.lifetime.binning import BINS
-from flimfuse.processing.lifetime.instrument import DARK, SHIFT, Instrument
+from flimfuse.processing.lifetime.instrument import DARK, SHIFT, STEADY, Instrument
 from flimfuse.processing.lifetime.neighbours import FAR, NEAR, Neighbourhood
 from flimfuse.processing.lifetime.scoring import own_background
 from flimfuse.processing.lifetime.sensor import Sensor
-from flimfuse.processing.lifetime.weights import survey_weights
+from flimfuse.processing.lifetime.weights import skew_leak, survey_weights
 
 _BRIGHT = 16  # photons, as if free of background, from which a pixel's own fit is unbiased and less noisy
+ALONE = 35  # photons from which a pixel's own rise shows its delay
 _BRISK = 0.22  # of the window: a slower decay tells less with each photon, and needs more of them
 GAUSSIAN_PHOTONS = 60  # with fewer, a pixel's own decay is too skewed to judge it or to set its weight
 _PRIOR_PHOTONS = 60  # that a neighbourhood must hold to count as much as the wider one around it
@@ -54,6 +56,8 @@ class Pixels:
         self.terms = np.array([sensor.kept, sensor.totals, dark * sensor.kept]) * sensor.working
         self.model = instrument.values[:SHIFT].astype(np.float32) @ self.terms
         fit, known = partial(own_background, instrument, self.counts, self.cover), np.mean(dark > 0) > 0.5
+        if instrument.lined_up:
+            leaks = leaks[:, None] + np.float32(skew_leak(instrument)) * ~shows_delay(sensor, instrument)
         self.background = find_background(self.survey, self.model, leaks, around, fit, bool(known))
         flat = instrument.binning.flat * instrument.cover @ weights
         self.steady = flat[0] * np.maximum(self.background.level, 0)
@@ -105,6 +109,12 @@ class Pixels:
         flat = self.outshines & (contrast < _DECAY_SIGMAS / 2 * np.sqrt(counts))
         flat &= self.photons > GAUSSIAN_PHOTONS
         return self.sensor.working & (counts > 0) & (alone | ((near | faint) & ~self.swamped & ~flat))
+
+
+def shows_delay(sensor: Sensor, instrument: Instrument) -> np.ndarray:
+    """The pixels whose own rise shows their delay. A fainter one would be lined up on its noise."""
+    steady = float(instrument.values[STEADY]) * sensor.counted_share
+    return sensor.totals > ALONE + steady + 2 * math.sqrt(steady)
 
 
 @finite_kernel

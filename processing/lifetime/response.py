@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
-from scipy.special import ndtr
+from scipy.special import ive, ndtr
 
 from flimfuse.core.checks import real_array, shape_text
 from flimfuse.core.decay import Response
@@ -84,9 +84,33 @@ class Measured:
         return Response(np.diff(total), self._times[1] - self._times[0], self._times[0] + shift_ns)
 
 
-Family = Estimated | Measured
+class Blurred:
+    """A measured response that the pixels' scattered delays widen. Unlike a stretch, that keeps its mean."""
+
+    measured = True
+
+    def __init__(self, sharp: Measured) -> None:
+        self._sharp = sharp
+        self.centre_ns, self.sigma_ns, self.edge_ns = sharp.centre_ns, sharp.sigma_ns, sharp.edge_ns
+
+    def __call__(self, shift_ns: float, width: float, tail: float, flat: float) -> Response:
+        sharp = self._sharp(shift_ns, min(width, 0), tail, flat)
+        variance = math.expm1(2 * max(width, 0)) * (self.edge_ns / sharp.step_ns) ** 2
+        reach = math.ceil(5 * math.sqrt(variance))
+        blur = ive(np.arange(-reach, reach + 1), variance)  # the discrete Gaussian, exact however narrow
+        return Response(
+            np.convolve(sharp.weights, blur), sharp.step_ns, sharp.start_ns - reach * sharp.step_ns
+        )
+
+
+Family = Estimated | Measured | Blurred
 """Responses that differ in delay, log width, share of tail and flatness of top. When all four are zero the
 peak is at ``centre_ns``, with the rms width ``sigma_ns``, and its rising edge has the width ``edge_ns``."""
+
+
+def under_skew(family: Family, skew_ns: float, lined_up: bool) -> Family:
+    """The family for pixels that keep most of their skew, unless they are ``lined_up`` one by one."""
+    return Blurred(family) if isinstance(family, Measured) and skew_ns and not lined_up else family
 
 
 def peak_of(weights: np.ndarray) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from flimfuse.processing.lifetime.first_guess import Guess, counted_decay, first
 from flimfuse.processing.lifetime.groups import group_sums
 from flimfuse.processing.lifetime.instrument import DARK, SHIFT, WIDTH, Instrument
 from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.response import under_skew
 from flimfuse.processing.lifetime.sensor import Sensor
 
 _SLIGHT_HOT_SHARE = 1e-3  # of the counts, which hot pixels may hold without spoiling the background
@@ -59,7 +60,8 @@ def _on_common_clock(sensor: Sensor, guess: Guess, blind: Guess, model: Assumpti
     values, lined_up = instrument.values.copy(), skew.mostly_bright(sensor, instrument)
     values[SHIFT] = pixels.instrument.centre_ns - guess.family.centre_ns
     values[WIDTH] = math.log(_SKEW_SHARE) if guess is blind and lined_up else 0
-    start = replace(instrument, values=values, skew_ns=max(rms, edge), lined_up=lined_up)
+    family = under_skew(instrument.family, max(rms, edge), lined_up)
+    start = replace(instrument, family=family, values=values, skew_ns=max(rms, edge), lined_up=lined_up)
     pixels = _aligned(sensor, start)
     found = fitted(pixels, group_sums(pixels), pixels.instrument, replace(model, most=model.fewest))[0]
     edge = found.instrument.edge_ns

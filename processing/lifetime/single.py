@@ -25,6 +25,7 @@ _FLAT_RATIO = 1.4  # times its neighbours' lifetime, from which such a pixel is 
 _FLAT_COUNTS = 120  # with fewer, noise alone gives such values
 _OWN_NOISE = 0.25  # photons' worth of the expected variance that is mixed into a pixel's measured one
 _SUM_ERROR = 0.002  # relative, of the sums of one exponential, on top of any misfit of the pooled decay
+_HIDDEN_DELAY = 0.25  # of an uncalibrated skew: about so much of a mixture's fast part can pass for a delay
 _MOST_WIDENING = 20  # that one pixel counts for
 _WIDENING_PHOTONS = 100  # that an image must hold before its own scatter counts for half
 
@@ -70,6 +71,7 @@ class SingleFit:
 
         mean, mean_by_background, measured = summed(*sums.for_regions)
         shared, private = other_variances(mean_by_background)
+        shared += (_HIDDEN_DELAY * instrument.skew_ns) ** 2 * (len(instrument.fractions) > 1)
         self.mean_lifetime = mean, np.sqrt(measured + private), np.sqrt(shared)
         fitted = bright, instrument.lifetime_at(fit.row), fit.row, fit.variance, fit.slope
         maps = lifetime, variance, by_background, delay_variance

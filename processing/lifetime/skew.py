@@ -5,14 +5,13 @@ import math
 import numpy as np
 
 from flimfuse.core.decay import arrival_cdf
-from flimfuse.processing.lifetime.instrument import STEADY, Instrument
+from flimfuse.processing.lifetime.instrument import Instrument
 from flimfuse.processing.lifetime.neighbours import Neighbourhood
-from flimfuse.processing.lifetime.pixels import Pixels
+from flimfuse.processing.lifetime.pixels import ALONE, Pixels, shows_delay
 from flimfuse.processing.lifetime.sensor import Sensor
 from flimfuse.processing.lifetime.weights import delay_weights
 from flimfuse.processing.lifetime.window import LEAST_BINS
 
-_ALONE = 35  # photons from which a pixel's own rise shows its delay
 _PATCH = 9  # the side, in pixels, over which a fainter pixel's delay is found
 _SKEW_SIGMAS = 5.0
 _REACH_SIGMAS = 4.5
@@ -47,15 +46,9 @@ def skew_of(pixels: Pixels, widened: bool) -> float:
     return 0.0
 
 
-def shows_delay(sensor: Sensor, instrument: Instrument) -> np.ndarray:
-    """The pixels whose own rise shows their delay. A fainter one would be lined up on its noise."""
-    steady = float(instrument.values[STEADY]) * sensor.counted_share
-    return sensor.totals > _ALONE + steady + 2 * math.sqrt(steady)
-
-
 def mostly_bright(sensor: Sensor, instrument: Instrument) -> bool:
     """Whether those pixels hold most of the photons."""
-    photons = np.minimum(sensor.totals, np.percentile(sensor.totals, 99) + _ALONE)  # less any hot pixels
+    photons = np.minimum(sensor.totals, np.percentile(sensor.totals, 99) + ALONE)  # less any hot pixels
     return bool(photons @ shows_delay(sensor, instrument) > photons.sum() / 2)
 
 
@@ -87,7 +80,7 @@ def find_delays(sensor: Sensor, instrument: Instrument) -> np.ndarray:
     log_posterior = np.log(shares / shares.sum(axis=1, keepdims=True)).astype(np.float32) @ counts.T
     faint = ~(shows_delay(sensor, instrument) & instrument.lined_up) & (sensor.totals > 0)
     if faint.any():  # They take their neighbours' delay, in which no one neighbour counts for much.
-        around, weight = Neighbourhood(sensor.shape), 1 / (1 + sensor.totals / _ALONE)
+        around, weight = Neighbourhood(sensor.shape), 1 / (1 + sensor.totals / ALONE)
         for image in log_posterior:
             np.copyto(image, around.others(image * weight, _PATCH), where=faint)
     log_posterior -= ((delays / skew) ** 2 / 2).astype(np.float32)[:, None]

@@ -70,6 +70,14 @@ def survey_weights(instrument: Instrument) -> tuple[np.ndarray, np.ndarray]:
     return weights.astype(np.float32), np.array(leaks, np.float32)
 
 
+@lru_cache(maxsize=8)
+def skew_leak(instrument: Instrument) -> float:
+    """The share of a decay that passes for steady light in a pixel that is not lined up."""
+    delayed = [instrument.shapes(instrument.components_ns, delay) for delay in instrument.skew_ns * _DELAYS]
+    shape = instrument.fractions @ np.mean(delayed, axis=0) * instrument.cover
+    return abs(float(shape @ survey_weights(instrument)[0][:, 3]))
+
+
 def delay_weights(instrument: Instrument) -> np.ndarray:
     """Weights that sum to photons × delay. A very fast component looks like an early clock even to them."""
     edge, later = instrument.edge_ns, instrument.fractions @ instrument.later * instrument.cover

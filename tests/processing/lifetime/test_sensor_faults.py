@@ -14,6 +14,46 @@ def test_unknown_skew_leaves_no_ramp(bench, measured, photons, lifetime, toleran
     assert np.nanstd(fit.skew_ns - delays) < (0.05 if photons > 100 else 0.2)
 
 
+def skewed_mixture(bench, photons, parts=((1.1, 0.45), (2.8, 0.55))):
+    """Cubes of (lifetime, share of the photons) on an array with a ramp and a scatter of delays."""
+    delays = np.linspace(0, 1, 128)[:, None] + bench.rng.normal(0.5, 0.3, (128, 96))
+    while True:
+        yield sum(bench.draw(lifetime, share * photons, 0.2, delays) for lifetime, share in parts)
+
+
+def mean_and_error(fit):
+    return [
+        np.nansum(fit.photons * part) / fit.photons.sum() for part in (fit.mean_lifetime[0], fit.shared_std)
+    ]
+
+
+def test_skew_widens_a_measured_response_without_lengthening_its_tail(bench):
+    bench.tail_ns = 0.15
+    fit = bench.fit(next(skewed_mixture(bench, 25)), irf=bench.irf())
+    assert mean_and_error(fit)[0] == pytest.approx(0.45 * 1.1 + 0.55 * 2.8, rel=0.04)
+
+
+def test_early_photons_of_pixels_too_faint_to_line_up_are_not_stray_light(bench):
+    photons = np.where(np.arange(96) % 32 < 8, 200.0, 20.0)
+    fit = bench.fit(next(skewed_mixture(bench, photons, [(2.4, 1.0)])), irf=bench.irf())
+    faint = np.s_[:, photons < 100]
+    assert np.nanmean(fit.background[faint]) < 0.5
+    assert np.nanmean(fit.mean_lifetime[0][faint]) == pytest.approx(2.4, rel=0.05)
+
+
+@pytest.mark.parametrize("parts", [((0.4, 0.4), (2.5, 0.6)), ((1.1, 0.45), (2.8, 0.55))])
+def test_the_shared_error_holds_what_unknown_skew_hides_of_a_mixture(bench, parts):
+    mean, error = mean_and_error(bench.fit(next(skewed_mixture(bench, 200, parts))))
+    assert abs(mean - np.prod(parts, axis=1).sum()) < 2.5 * error < 0.4
+
+
+def test_a_bright_skewed_stream_keeps_its_instrument(bench):
+    memory, cubes = {}, skewed_mixture(bench, 1500, [(np.where(np.arange(96) % 32 < 8, 4.0, 1.4), 1.0)])
+    key = bench.fit(next(cubes), memory=memory)
+    later = bench.fit(next(cubes), memory=memory, learn=False)
+    np.testing.assert_allclose(later.response.weights, key.response.weights)
+
+
 def test_mixed_lifetimes_do_not_pass_for_skew(bench):
     fit = bench.fit(bench.draw(bench.rng.uniform(0.3, 6, 2000), 2000))
     assert not fit.skew_ns.any()
