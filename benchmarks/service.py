@@ -1,11 +1,10 @@
 """The whole service on full-size pairs, beside another installation.
 
-python benchmarks/service.py [--seconds 60] [--parts live backlog double command] [--beside OTHER/bin/python]
+python benchmarks/service.py [--seconds 60] [--parts live backlog double] [--beside OTHER/bin/python]
 
-live      30 pairs a second for so many seconds, which writes 0.5 GB each
+live      `flimfuse acquire` at 30 pairs a second for so many seconds, which write 0.5 GB each
 backlog   240 such pairs are recorded while the worker is held, and are then worked off
 double    the same for 80 double scans
-command   `flimfuse acquire` at a rate that any machine keeps up with, from the last exposure to its return
 """
 
 import argparse
@@ -46,11 +45,15 @@ def used_ms(processes):
 
 
 def live(client, processes, seconds):
-    before = used_ms(processes)
-    client.acquire(round(seconds * FPS))
-    *during, run = watched(client, lambda run: run.state != "recording")
+    words = ["acquire", "--frames", str(round(seconds * FPS)), "--connect", client.address]
+    earlier, before = client.status().runs[-1].path, used_ms(processes)
+    with subprocess.Popen([sys.executable, "-m", "flimfuse", *words], stdout=subprocess.DEVNULL) as acquiring:
+        watched(client, lambda run: acquiring.poll() or run.path != earlier)
+        *during, run = watched(client, lambda run: run.state != "recording")
+        ended = time.perf_counter()
+    returned_s = np.nan if acquiring.returncode else time.perf_counter() - ended
     ages = [status.result_age_s for status in during if status.result_age_s] or [np.nan]
-    daemon_ms, worker_ms = (used_ms(processes) - before) / run.recording_s
+    daemon_ms, worker_ms = (used_ms(processes) - before) / client.status().runs[-1].processed
     return {
         "Recorded a second": run.stored / run.recording_s,
         "Processed a second": run.processed / run.recording_s,
@@ -58,8 +61,9 @@ def live(client, processes, seconds):
         "Waiting at the end": run.backlog,
         "Newest result's age (ms), median": 1000 * np.median(ages),
         "Newest result's age (ms), 95th percentile": 1000 * np.percentile(ages, 95),
-        "Daemon's share of a core (%)": daemon_ms / 10,
-        "Worker's share of a core (%)": worker_ms / 10,
+        "`acquire` returns after (s)": returned_s,
+        "Daemon, for a live pair (ms)": daemon_ms,
+        "Worker, for a live pair (ms)": worker_ms,
     }
 
 
@@ -80,16 +84,6 @@ def backlog(client, processes, frames=240, kind="pair", **plan):
     }
 
 
-def command(client):
-    words = ["acquire", "--frames", "40", "--fps", "8", "--exposure-ms", str(1000 / FPS)]
-    words = [sys.executable, "-m", "flimfuse", *words, "--connect", client.address]
-    earlier = client.status().runs[-1].path
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as acquiring:
-        watched(client, lambda run: acquiring.poll() or (run.path != earlier and run.state != "recording"))
-        start = time.perf_counter()
-    return {"`acquire` returns after (s)": np.nan if acquiring.returncode else time.perf_counter() - start}
-
-
 def measured(seconds, parts):
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -100,7 +94,6 @@ def measured(seconds, parts):
             "live": lambda: live(client, processes, seconds),
             "backlog": lambda: backlog(client, processes),
             "double": lambda: backlog(client, processes, 80, "double scan", double_scan=True),
-            "command": lambda: command(client),
         }
         client.wait(client.acquire(8, double_scan="double" in parts))  # which draws the shifted pairs
         for part in parts:
@@ -127,7 +120,7 @@ def main(seconds, parts, beside, alone):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    every = ["backlog", "double", "command", "live"]  # deleting the long run keeps a drive busy for a while
+    every = ["backlog", "double", "live"]  # deleting the long run keeps a drive busy for a while
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--parts", nargs="+", choices=every, default=every)
     parser.add_argument("--beside", help="another installation's Python")

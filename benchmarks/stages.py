@@ -40,7 +40,10 @@ def main(photons):
     rig, jobs = simulated_jobs("full", photons)
     recipe, frame = Recipe(), rig.frame(0, 0.0, 1000 / 30)
     set_up_process()
-    *_, (key, _), _, _, _, _, _, (first, second) = islice(stream_of(jobs, recipe), 37)
+    stream = [*islice(stream_of(jobs, recipe), 64)][35:]  # whose windows are full
+    key = next(first for first, _ in stream if first.learn)
+    first, follower = next(both for both in stream if both[1].anchor is not None)
+    anchor = next(second for _, second in stream if second.anchor is None)
     job, pair = jobs[0], jobs[0].pairs[0]
     samples = pipeline.own_samples(job, recipe)
     stages = {
@@ -50,7 +53,8 @@ def main(photons):
             pair.spad, job.calibrations, recipe, memory=dict(first.memory["fit"]), learn=False
         ),
         "Measure a key frame": lambda: pipeline.measure(key, recipe),
-        "Reconstruct from 31 frames": lambda: pipeline.reconstruct(second, recipe),
+        "Reconstruct from 31 frames": lambda: pipeline.reconstruct(anchor, recipe),
+        "Carry an anchor's images to a follower": lambda: pipeline.reconstruct(follower, recipe),
         "Reconstruct from one": lambda: pipeline.upsample_samples(samples, recipe),
     }
     print_table(["Stage", "Wall (ms)", "Processor (ms)"], [timed(*stage) for stage in stages.items()])
