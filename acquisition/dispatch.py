@@ -104,11 +104,9 @@ class Dispatcher:
         if time.monotonic() - self._pinged > _PING_S:
             self._pinged = time.monotonic()
             for peer, worker in list(self.workers.items()):
-                busy_s = self._pinged - worker.busy_since
-                if any(ticket.sent for ticket in worker.tickets.values()) and busy_s > self._timeout_s(
-                    worker
-                ):
-                    self._drop(peer, f"The worker gave no answer in {self._timeout_s(worker):g} s.")
+                busy_s, timeout_s = self._pinged - worker.busy_since, self._timeout_s(worker)
+                if any(ticket.sent for ticket in worker.tickets.values()) and busy_s > timeout_s:
+                    self._drop(peer, f"The worker gave no answer in {timeout_s:g} s.")
                 elif not worker.tickets or busy_s > _PING_S:
                     self._deliver(peer, Ping())
         for queue in queues:

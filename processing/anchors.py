@@ -35,9 +35,6 @@ def carried_from_anchor(job: Job, samples: PlacedMaps) -> tuple[Outcome, np.ndar
         return None
     images = {"intensity": samples.guide} | job.memory["images"]  # an error is too smooth to need moving
     moved = moved_along([images[name] for name in samples.maps], flow, job.registration.factor)
-    figures = dict(zip(_FIGURES, own["figures"].tolist(), strict=True)) | {
-        "carried_frames": job.frame - job.anchor
-    }
-    return Outcome(images | dict(zip(samples.maps, moved, strict=True)), samples.figures() | figures), own[
-        "counts"
-    ]
+    images |= dict(zip(samples.maps, moved, strict=True))
+    figures = samples.figures() | dict(zip(_FIGURES, own["figures"].tolist(), strict=True))
+    return Outcome(images, figures | {"carried_frames": job.frame - job.anchor}), own["counts"]

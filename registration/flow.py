@@ -126,16 +126,10 @@ def _add_products(
     start = max(start, 1 - dx)
     for n in range(at(max(min(stop, width, width - 1 - dx) - start, 0))):
         x, met = at(start) + n, at(start + dx) + n
-        gy, gx = (
-            half * (first[1, y, x] + second[1, there, met]),
-            half * (first[2, y, x] + second[2, there, met]),
-        )
-        r = (
-            second[0, there, met]
-            - first[0, y, x]
-            + gy * (flow[y, x, 0] - down)
-            + gx * (flow[y, x, 1] - right)
-        )
+        gy = half * (first[1, y, x] + second[1, there, met])
+        gx = half * (first[2, y, x] + second[2, there, met])
+        r = second[0, there, met] - first[0, y, x]
+        r += gy * (flow[y, x, 0] - down) + gx * (flow[y, x, 1] - right)
         known = np.isfinite(r)
         gy, gx, r = gy if known else zero, gx if known else zero, r if known else zero
         out[0, x], out[1, x], out[2, x] = out[0, x] + gy * gy, out[1, x] + gy * gx, out[2, x] + gx * gx

@@ -159,10 +159,8 @@ def _other_variances(
 @kernel
 def _adopt(fitted: tuple, rows: np.ndarray, reference: np.ndarray, errors: np.ndarray, maps: tuple) -> None:
     """Put the bright pixels' own fits into the ``maps``, with the error that they would have at ``rows``."""
-    (bright, fit_ns, fit_row, fit_variance, fit_slope), (lifetime, variance, by_background, delay) = (
-        fitted,
-        maps,
-    )
+    bright, fit_ns, fit_row, fit_variance, fit_slope = fitted
+    lifetime, variance, by_background, delay = maps
     for n in range(len(bright)):
         i = np.uint64(bright[n])
         per_row = LOG_STEP * reference[i] * _error_at(errors, rows[i]) / _error_at(errors, fit_row[n])

@@ -72,11 +72,8 @@ class Window:
         paths = {self._own: np.zeros_like(self.frame.flows[0])}
         paths |= dict(self._paths(-1, mismatch)) | dict(self._paths(1, mismatch))
         counts = np.bincount(self._ages[list(paths)], minlength=self._tiles[0])
-        keep, batches, points = (
-            mismatch.keep(counts, now),
-            batched(self._shots(paths, self._ages, self.drift)),
-            [],
-        )
+        keep, points = mismatch.keep(counts, now), []
+        batches = batched(self._shots(paths, self._ages, self.drift))
         for index in range(len(self.frame.value)):
             samples = self._landed(batches, index)
             sums = cells.added(samples, keep)
@@ -100,13 +97,9 @@ class Window:
             paths[n] = composed(inverted(self._frames[n].flows[0]), paths[n - 1])
         ages = dict.fromkeys(later, 1) | {self._own: 2}
         shots = [*self._shots({n: paths[n] for n in later}, ages, drift)]
-        weight, places = (
-            1 / pool.std**2,
-            pool.positions.T / np.array(self._registration.factor, np.float32)[:, None],
-        )
-        before = cells.landed(
-            0, np.stack([weight, weight * pool.value]), places.copy(), self._edge, self._tiles[2]
-        )
+        weight, pitch = 1 / pool.std**2, np.array(self._registration.factor, np.float32)
+        sums, places = np.stack([weight, weight * pool.value]), pool.positions.T.copy() / pitch[:, None]
+        before = cells.landed(0, sums, places, self._edge, self._tiles[2])
         samples, keep = [before, *self._landed(batched(shots), 0)], np.ones((3, *self._tiles[1:]), np.float32)
         if changes.unchanged(samples, cells.added(samples, keep), keep, 2, changes.CERTAIN).min() < 1:
             return None
