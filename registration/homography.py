@@ -175,5 +175,7 @@ def register_labels(labels: np.ndarray, registration: Registration) -> np.ndarra
 
 def warp(image: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """An image whose pixel (y, x) shows ``image`` at ``matrix`` · (y, x, 1), or NaN outside it."""
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpPerspective(image, _SWAP @ matrix @ _SWAP, shape[::-1], flags=flags, borderValue=(np.nan,))
+    flags, matrix = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, _SWAP @ matrix @ _SWAP
+    if matrix[2].tolist() == [0, 0, 1]:  # such as a shift, in a quarter of the time
+        return cv2.warpAffine(image, matrix[:2], shape[::-1], flags=flags, borderValue=(np.nan,))
+    return cv2.warpPerspective(image, matrix, shape[::-1], flags=flags, borderValue=(np.nan,))
