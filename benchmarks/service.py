@@ -1,8 +1,8 @@
 """The whole service on full-size pairs, beside another installation.
 
-python benchmarks/service.py [--seconds 60] [--parts live backlog double] [--beside OTHER/bin/python]
+python benchmarks/service.py [--seconds 60] [--fps 30] [--parts live backlog double] [--beside PYTHON]
 
-live      `flimfuse acquire` at 30 pairs a second for so many seconds, which write 0.5 GB each
+live      `flimfuse acquire` for so many seconds, each of which writes up to 0.5 GB at 30 pairs a second
 backlog   240 such pairs are recorded while the worker is held, and are then worked off
 double    the same for 80 double scans
 """
@@ -26,8 +26,6 @@ try:
 except ImportError:  # version 820a1ab
     from flimfuse.demo import simulated_service
 
-FPS = 30.0
-
 
 def watched(client, wanted):
     """The latest run's status, from now until it is as ``wanted``."""
@@ -44,8 +42,8 @@ def used_ms(processes):
     return np.array([1000 * sum(process.cpu_times()[:2]) for process in processes])
 
 
-def live(client, processes, seconds):
-    words = ["acquire", "--frames", str(round(seconds * FPS)), "--connect", client.address]
+def live(client, processes, frames):
+    words = ["acquire", "--frames", str(frames), "--connect", client.address]
     earlier, before = client.status().runs[-1].path, used_ms(processes)
     with subprocess.Popen([sys.executable, "-m", "flimfuse", *words], stdout=subprocess.DEVNULL) as acquiring:
         watched(client, lambda run: acquiring.poll() or run.path != earlier)
@@ -84,14 +82,17 @@ def backlog(client, processes, frames=240, kind="pair", **plan):
     }
 
 
-def measured(seconds, parts):
+def measured(seconds, fps, parts):
     with (
         tempfile.TemporaryDirectory() as folder,
-        simulated_service(Path(folder), FPS, size="full", pool=4, readout_hz=75_000.0) as (client, children),
+        simulated_service(Path(folder), fps, size="full", pool=4, readout_hz=2500 * fps) as (
+            client,
+            children,
+        ),
     ):
         processes, figures = [psutil.Process(child.process.pid) for child in children], {}
         steps = {
-            "live": lambda: live(client, processes, seconds),
+            "live": lambda: live(client, processes, round(seconds * fps)),
             "backlog": lambda: backlog(client, processes),
             "double": lambda: backlog(client, processes, 80, "double scan", double_scan=True),
         }
@@ -108,11 +109,11 @@ def processor():
     return f"{named[1]} (family {named[0]})" if len(named) > 1 else platform.processor()
 
 
-def main(seconds, parts, beside, alone):
+def main(seconds, fps, parts, beside, alone):
     if alone:
-        return print(json.dumps(measured(seconds, parts)))
+        return print(json.dumps(measured(seconds, fps, parts)))
     pythons = [sys.executable, *([beside] if beside else [])]
-    words = [__file__, "--alone", "--seconds", str(seconds), "--parts", *parts]
+    words = [__file__, "--alone", "--seconds", str(seconds), "--fps", str(fps), "--parts", *parts]
     found = [json.loads(subprocess.check_output([python, *words])) for python in pythons]
     rows = [[name, *(f"{figures[name]:.1f}" for figures in found)] for name in found[0]]
     return print_table([f"{psutil.cpu_count()} cores of {processor()}", *pythons], rows)
@@ -122,6 +123,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     every = ["backlog", "double", "live"]  # deleting the long run keeps a drive busy for a while
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--fps", type=float, default=30)
     parser.add_argument("--parts", nargs="+", choices=every, default=every)
     parser.add_argument("--beside", help="another installation's Python")
     parser.add_argument("--alone", action="store_true", help=argparse.SUPPRESS)
