@@ -5,11 +5,12 @@ All are functions of the raw data, so they are only cached: one that was let go 
 changes no result.
 """
 
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
+from flimfuse.acquisition.fresh import FreshFrames
 from flimfuse.acquisition.streams import FrameLink, FrameStream, Streams
 from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
@@ -17,9 +18,6 @@ from flimfuse.storage.run.records import Frame
 
 _MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**26
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
-_MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
-_FEW, _LONGEST_STRIDE = 2, 4  # frames that may wait, as after a key frame; and of which one gets its result
-_CATCHING_UP_S = 0.9  # a leap leaves no more lag than this to workers that can measure at the frame rate
 _FOLLOWERS = 4  # about so many frames wait for each result that is an anchor's
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
 
@@ -50,10 +48,6 @@ class _Target:
 class Schedule:
     """A live one follows the newest frames, for the display, and fills in from the oldest behind them.
 
-    A result needs its whole window measured, but no earlier result. So workers that fall behind still measure
-    every frame, and leave some results to the backlog. If they fall behind even so, they go on in order, and
-    leap to the newest frame once they lag by ``_MOST_LAG_S``.
-
     ``reach`` is None for a run with nothing to measure. If ``anchored``, results wait for their anchors'.
     """
 
@@ -65,8 +59,7 @@ class Schedule:
         self._unready: dict[FrameStream, list[FrameLink]] = {}
         self._targets: dict[FrameLink, _Target] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
-        self._fresh: deque[FrameLink] = deque()  # those waiting that came after the newest one begun
-        self._leap: FrameLink | None = None  # the backlog waits for the result of the last one leapt to
+        self._fresh = FreshFrames(self._reach)
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
@@ -94,6 +87,8 @@ class Schedule:
 
     def take(self) -> Task | None:
         """Work that can start now. It is answered with ``measured``, ``close`` or ``put_back``."""
+        if task := self._running_up():
+            return task
         for fresh in (True, False):
             for link in [link for link, target in self._targets.items() if target.fresh == fresh]:
                 if task := self._task_for(link):
@@ -144,21 +139,23 @@ class Schedule:
 
     def _oldest(self) -> FrameLink | None:
         """The backlog's next frame."""
-        return None if self._reach.back and self._leap in self._targets else next(iter(self._waiting), None)
+        leaping = self._reach.back and self._fresh.leap in self._targets
+        return None if leaping else next(iter(self._waiting), None)
 
     def _following(self) -> FrameLink | None:
-        """The next of the fresh frames. It is the last at the outset, or if a leap costs no window."""
-        while self._fresh:
-            lag_s = self._fresh[-1].frame.time_s - self._fresh[0].frame.time_s
-            if lag_s > _MOST_LAG_S or not (self._leap and self._reach.back):
-                self._leap = self._fresh[-1]
-                self._fresh = deque([self._leap])
-            elif lag_s <= _CATCHING_UP_S:
-                for _ in range(min(len(self._fresh) - _FEW, _LONGEST_STRIDE - 1)):
-                    if not self._fresh[0].leads:
-                        self._fresh.popleft()
-            if (link := self._fresh.popleft()) in self._waiting:
-                return link
+        """The next of the fresh frames that the backlog has not reached."""
+        return next((link for link in iter(self._fresh.next, None) if link in self._waiting), None)
+
+    def _running_up(self) -> Task | None:
+        """The measuring of a frame that the fresh ones will pool."""
+        frames = self._fresh.run_up
+        while frames:
+            link = frames[0]
+            if not (
+                link.settled or link.lost or link in self._measurements or (link, False) in self._running
+            ):
+                return self._measuring(link)
+            frames.popleft()
         return None
 
     def _admit(self, stream: FrameStream) -> None:
@@ -167,7 +164,8 @@ class Schedule:
         count = len(unready) if stream.ended else max(len(unready) - self._reach.ahead, 0)
         ready = [link for link in unready[:count] if not link.settled]
         self._waiting |= dict.fromkeys(ready)
-        self._fresh += ready if self._live else ()
+        for link in ready if self._live else ():
+            self._fresh.add(link)
         if unready[count:]:
             self._unready[stream] = unready[count:]
         self._release(stream)

@@ -121,23 +121,38 @@ def test_only_the_frames_of_a_fast_stream_follow_an_anchor(fps, anchors):
     assert [done[index].get("anchor", [None])[-1] for index in range(9)] == anchors
 
 
-def overloaded(jobs_per_s):
-    """The ages of a lone worker's results in 30 s at 30 frames a second, and its number of measurements."""
+def overloaded(jobs_per_s, stall_s=0.0, reading_back=0):
+    """The ages of a lone worker's results in 30 s at 30 frames a second, and its number of measurements.
+
+    It stalls after 5 s. A frame that is over half a second old costs so many more jobs for ``reading_back``.
+    """
     schedule, coming = Schedule(Reach(30, 0), live=True, anchored=True), frames_at(np.arange(900) / 30)
-    ages, measured = {}, 0
-    for now in np.arange(0, 30, 1 / jobs_per_s):
+    ages, measured, now = {}, 0, 0.0
+    while (now := now + 1 / jobs_per_s + stall_s * (now < 5 <= now + 1 / jobs_per_s)) < 30:
         while coming and coming[0].time_s <= now:
             schedule.add(coming.pop(0))
         if not (task := schedule.take()):
             continue
         if not task.reconstruct:
             measured += 1
+            now += reading_back / jobs_per_s * (now - task.link.frame.time_s > 0.5)
             schedule.measured(task.link, Measurement({}))
             continue
         if task.link.frame.index > max(ages, default=-1):
             ages[task.link.frame.index] = now - task.link.frame.time_s
         schedule.close(task, {"pool": {}})
     return [*ages.values()], measured
+
+
+@pytest.mark.parametrize("stall_s", [0.6, 1, 2, 5])
+def test_a_worker_that_could_keep_up_is_fresh_again_after_a_stall(stall_s):
+    ages, _ = overloaded(45, stall_s, reading_back=0.6)
+    assert max(ages[-200:]) < 0.4
+
+
+def test_a_worker_far_too_slow_still_gives_results():
+    ages, measured = overloaded(6)
+    assert len(ages) > measured / 40
 
 
 def test_a_worker_that_can_measure_every_frame_stays_fresh_and_wastes_nothing():
@@ -147,10 +162,11 @@ def test_a_worker_that_can_measure_every_frame_stays_fresh_and_wastes_nothing():
     assert len(ages) > 0.95 * (45 * 30 - measured)
 
 
-def test_a_worker_that_cannot_spends_its_time_on_results_a_few_seconds_old():
-    ages, measured = overloaded(33)
-    assert len(ages) > 0.5 * measured
-    assert max(ages) < 3.2
+@pytest.mark.parametrize(("jobs_per_s", "oldest_s"), [(33, 0.8), (25, 2.0), (15, 3.0)])
+def test_a_worker_that_cannot_still_shows_several_recent_results_a_second(jobs_per_s, oldest_s):
+    ages, _ = overloaded(jobs_per_s)
+    assert len(ages) > 30 * jobs_per_s / 6
+    assert max(ages) < oldest_s
 
 
 def test_a_live_schedule_begins_with_the_newest_frame():
