@@ -25,7 +25,7 @@ from flimfuse.core.threads import without_library_threads
 from flimfuse.core.wire import decode
 from flimfuse.storage.run.writer import RunWriter
 
-_WORKERS = min(THREADS // 2, 8)  # with more, this process could not keep them busy
+_WORKERS = min(THREADS // 2 + 1, 8)  # with more, this process could not keep them busy
 _FRAME_PIXELS = 200_000  # that cost as much as a frame's own steps, whatever its size
 _LEAST_PIXELS = 50_000_000  # of work, which takes longer than starting the workers
 
