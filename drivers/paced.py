@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from flimfuse.drivers.protocol import DetectorInfo, Reading, Request
@@ -33,6 +34,7 @@ class SoftwareTrigger:
         self._limit = 0.0
         self.started = math.inf
         self._before = 0, 0.0
+        self._holders, self._held_at, self._held_s = 0, 0.0, 0.0
 
     def connect(self) -> int:
         """Wire up another detector, and return its line."""
@@ -47,7 +49,7 @@ class SoftwareTrigger:
                 self._request, self._limit, self.started = request, request.triggers or math.inf, math.inf
             self._armed.add(line)
             if len(self._armed) == len(self._taken):
-                self._armed, self.started = set(), time.perf_counter()
+                self._armed, self.started, self._held_s = set(), time.perf_counter(), 0.0
                 self._changed.notify_all()
 
     def halt(self) -> None:
@@ -57,9 +59,23 @@ class SoftwareTrigger:
             self._limit = min(self._limit, max(*self._taken, self.fired() if self.real_time else 0))
             self._changed.notify_all()
 
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Stop the clock, during work that hardware would not have to do."""
+        with self._changed:
+            self._held_at = self._now()
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holders -= 1
+                if not self._holders:
+                    self._held_s += time.perf_counter() - self._held_at
+
     def fired(self) -> int:
         """How many triggers the clock has brought in this sequence."""
-        return int(min(self._limit, max(0.0, (time.perf_counter() - self.started) * self._request.fps + 1)))
+        return int(min(self._limit, max(0.0, self._elapsed_s() * self._request.fps + 1)))
 
     def place(self, counter: int) -> tuple[int, float]:
         """A trigger's number and time, counted over all sequences."""
@@ -75,15 +91,22 @@ class SoftwareTrigger:
             while not self.finished(line):
                 counter, now = self._taken[line], time.perf_counter()
                 in_step = self.real_time or counter < min(self._taken) + _LEAD
-                due = self.started + counter / self._request.fps if in_step else math.inf
-                if now >= due:
+                due_in_s = counter / self._request.fps - self._elapsed_s() if in_step else math.inf
+                if due_in_s <= 0:
                     self._taken[line] += 1
                     self._changed.notify_all()
                     return counter
                 if now >= deadline:
                     break
-                self._changed.wait(min(due, deadline) - now)
+                self._changed.wait(min(due_in_s, deadline - now))
         return None
+
+    def _now(self) -> float:
+        return self._held_at if self._holders else time.perf_counter()
+
+    def _elapsed_s(self) -> float:
+        with self._changed:
+            return self._now() - self.started - self._held_s
 
 
 class PacedDetector:

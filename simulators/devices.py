@@ -20,7 +20,7 @@ class SimulatedSpad(SimulatedDetector):
     def __init__(
         self, settings: RigSettings, trigger: SoftwareTrigger | None = None, rig: SimulatedRig | None = None
     ) -> None:
-        self.rig = rig or SimulatedRig(settings)
+        self.rig, trigger = rig or SimulatedRig(settings), trigger or SoftwareTrigger()
 
         def expose(number: int, time_s: float, exposure_ms: float, lit: bool) -> Reading:
             cube = self.rig.cube(number, time_s, exposure_ms, lit)
@@ -30,8 +30,8 @@ class SimulatedSpad(SimulatedDetector):
         super().__init__(
             "spad",
             DetectorInfo(shape, "uint16", simulated=True, bin_width_ns=BIN_WIDTH_NS),
-            _source(expose, self.rig, settings, stream=0),
-            trigger or SoftwareTrigger(),
+            _source(expose, self.rig, trigger, settings, stream=0),
+            trigger,
             settings,
             buffer=_BUFFER_BYTES // (2 * int(np.prod(shape))),
         )
@@ -44,10 +44,13 @@ def simulated_camera(settings: RigSettings, trigger: SoftwareTrigger, rig: Simul
         return Reading(rig.frame(number, time_s, exposure_ms, lit), time_s)
 
     info = DetectorInfo(rig.camera_shape, "uint16", simulated=True)
-    return SimulatedDetector("camera", info, _source(expose, rig, settings, stream=1), trigger, settings)
+    source = _source(expose, rig, trigger, settings, stream=1)
+    return SimulatedDetector("camera", info, source, trigger, settings)
 
 
-def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: int) -> Source:
+def _source(
+    expose: _Expose, rig: SimulatedRig, trigger: SoftwareTrigger, settings: RigSettings, stream: int
+) -> Source:
     """Draws each exposure afresh, or cycles a pool of them, and misses ``lost_share`` of the triggers."""
     simulation, fps = settings.simulation, settings.acquisition.fps
     pool: dict[tuple, Reading] = {}
@@ -66,7 +69,8 @@ def _source(expose: _Expose, rig: SimulatedRig, settings: RigSettings, stream: i
         if key not in pool:
             if len(pool) >= 2 * simulation.pool:  # room for both shots of a double scan
                 del pool[next(iter(pool))]
-            pool[key] = expose(number, number / fps, exposure_ms, lit)
+            with trigger.held():
+                pool[key] = expose(number, number / fps, exposure_ms, lit)
         return pool[key]
 
     def source(number: int, time_s: float, request: Request) -> Reading | None:
