@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
-from rigs import child
+from rigs import child, until
 
 from flimfuse.rig.children import RIG_OPEN, VIEWER_AT
 
@@ -61,6 +61,11 @@ def cell(page, row, column):
 def figure(page, name):
     """Of the header."""
     return page.locator("#health div", has=page.get_by_text(name, exact=True)).locator("dd")
+
+
+def number_in(element):
+    """The first that it shows. It has none while the page asks anew, as it does of a restarted viewer."""
+    return float(until(lambda: re.match(r"[\d.]+", element.inner_text()), 30)[0])
 
 
 def with_error(value, error):

@@ -7,7 +7,7 @@ import re
 from contextlib import ExitStack
 
 import numpy as np
-from pages import cell, daemon_with_viewer, expect, figure, free_address, pixel, shows, with_error
+from pages import cell, daemon_with_viewer, expect, figure, free_address, number_in, pixel, shows, with_error
 from rigs import recorded, rig_file, until
 
 import flimfuse
@@ -146,7 +146,7 @@ class Walk:
         (mean,) = Inspection(frame).means([mask])
         expect(cell(page, 0, 2)).to_have_text(str(mean.samples))
         if self.layer == "intensity":
-            assert np.isclose(float(cell(page, 0, 1).inner_text()), frame.intensity[mask].mean(), rtol=1e-3)
+            assert np.isclose(number_in(cell(page, 0, 1)), frame.intensity[mask].mean(), rtol=1e-3)
         else:
             expect(cell(page, 0, 1)).to_have_text(with_error(mean.lifetime, mean.lifetime_std))
         page.mouse.move(
