@@ -38,7 +38,12 @@ class Source:
 
     @contextmanager
     def reading(self, key: str) -> Iterator[Shown]:
-        """A preview is deleted file by file, as it goes and when the next run starts. That is no error."""
+        """A preview is deleted file by file, as it goes and when the next run starts. That is no error.
+
+        A page gives up its unsaved edits to a run that is gone, so none is until the daemon has been heard.
+        """
+        if self.driver and self._daemons_runs is None and Path(key).parent not in self._folders:
+            self._learn(self.driver.status())
         listed = Path(key).parent in self._folders
         if not (listed or key in (self._daemons_runs or ())):
             raise Gone("That run is no longer there.")
@@ -81,9 +86,10 @@ class Source:
                 )
         except FlimfuseError as error:
             state["problem"] = str(error)
-        key = chosen or self._named or (latest.path if latest else last)
+        if not (key := chosen or self._named or (latest.path if latest else last)):
+            return state
         try:
-            with suppress(Gone), self.reading(key or "") as shown:
+            with suppress(Gone), self.reading(key) as shown:
                 shown.refresh()
                 state["run"] = description.describe(shown)
         except (FlimfuseError, OSError) as error:

@@ -1,13 +1,15 @@
 """Regions in a real browser: no work and no click is lost, and exports show the view."""
 
 import json
+import re
+import shutil
 from contextlib import suppress
 
 import cv2
 import numpy as np
 import pytest
-from pages import cell, downloaded, drag, draw_box, expect, rows_of, shows, spot, type_in
-from rigs import recorded, until
+from pages import cell, downloaded, drag, draw_box, expect, free_address, rows_of, shows, spot, type_in
+from rigs import daemon_process, recorded, rig_file, until
 
 import flimfuse
 from flimfuse.processing.analysis.regions import drawn_regions
@@ -70,6 +72,25 @@ def test_a_failed_save_is_in_the_export_and_is_tried_again(opened, copied):
     file.unlink()
     holds(copied, "Region 1")
     expect(opened.locator("#problem")).to_be_hidden()
+
+
+def test_a_region_drawn_with_no_viewer_is_saved_though_the_viewer_is_back_before_its_daemon(
+    page, viewer, film, tmp_path
+):
+    run = flimfuse.open_run(shutil.copytree(film.path, tmp_path / "runs" / "film"))
+    config = rig_file(tmp_path, daemon__address=(at := free_address()))
+    with daemon_process(config), viewer("--connect", at) as address:
+        page.goto(address)
+        page.click("#runs")
+        page.click("#run-rows >> text=film")
+        shows(page, 5, "lifetime")
+    expect(page.locator("#problem")).to_contain_text("has ended")
+    draw_box(page)
+    with page.expect_response(re.compile("api/regions"), timeout=60_000) as first, viewer("--connect", at):
+        assert not first.value.ok
+        with daemon_process(config):
+            holds(run, "Region 1")
+            expect(page.locator("#regions input")).to_have_value("Region 1")
 
 
 def test_a_double_click_deletes_one_region_which_undo_brings_back(three, copied):
