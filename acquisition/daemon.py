@@ -173,6 +173,8 @@ class Daemon:
         self._sessions = [session for session in self._sessions if not session.preview]
         old = [session for session in self._sessions if session.closed][:-_CLOSED_RUNS_SHOWN]
         self._sessions = [session for session in self._sessions if session not in old]
+        for session in () if request.plan.preview else self._sessions:
+            session.make_room()
         self._sessions.append(Session(recorder, request.plan, settings.daemon.reserve_gb, self._bell.ring))
         log.info("Recording %s", recorder.writer.path)
         if withheld := recorder.writer.info.withheld:

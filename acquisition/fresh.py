@@ -7,12 +7,14 @@ full, which reads nothing back. In a slow one they go back for the window.
 """
 
 from collections import deque
+from itertools import islice
 
 from flimfuse.acquisition.streams import FrameLink
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
-_FEW, _LONGEST_STRIDE = 2, 4  # frames that may wait, as after a key frame; and of which one gets its result
+_FEW = 2  # frames that may wait, as after a key frame
+_LONGEST_STRIDE = 4  # of so many frames, or anchors with their followers, at least one goes first
 _SLIGHT_LAG_S = 0.7  # about as long as exposures stay in memory
 _MOST_LAG_S = 3.0  # a leap takes a slow machine about a second, which must stay a small share of its time
 _BETWEEN_RUN_UPS_S = 4.0  # for the same reason
@@ -21,8 +23,8 @@ _BETWEEN_RUN_UPS_S = 4.0  # for the same reason
 class FreshFrames:
     """The frames in ``run_up`` are only to be measured. The backlog waits for the result of ``leap``."""
 
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, reach: Reach, anchored: bool) -> None:
+        self._reach, self._anchored = reach, anchored
         self.leap: FrameLink | None = None
         self.run_up: deque[FrameLink] = deque()
         self._waiting: deque[FrameLink] = deque()
@@ -49,10 +51,15 @@ class FreshFrames:
         if behind or not (self.leap and self._reach.back):
             self.leap, self._waiting = newest, deque([newest])
         elif lag_s <= _SLIGHT_LAG_S:
-            for _ in range(min(len(self._waiting) - _FEW, _LONGEST_STRIDE - 1)):
-                if not self._waiting[0].leads:
-                    self._waiting.popleft()
+            for _ in range(self._left_to_the_backlog()):
+                self._waiting.popleft()
         return self._waiting.popleft()
+
+    def _left_to_the_backlog(self) -> int:
+        """How many to pass over. Followers stay with their anchor, or it would be fitted twice."""
+        places = (n for n, link in enumerate(self._waiting) if not (self._anchored and link.anchor))
+        reached = [n for n in islice(places, _LONGEST_STRIDE) if n <= len(self._waiting) - _FEW]
+        return reached[-1] if reached and not reached[0] else 0
 
     def _fills_soon(self, link: FrameLink) -> bool:
         """Whether the frames that are yet to come will soon make a window."""

@@ -8,6 +8,7 @@ changes no result.
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
+import psutil
 from cachetools import LRUCache
 
 from flimfuse.acquisition.fresh import FreshFrames
@@ -16,7 +17,8 @@ from flimfuse.core.job import ArrayGroups, Arrays, Measurement
 from flimfuse.core.stream import Reach
 from flimfuse.storage.run.records import Frame
 
-_MEASUREMENT_BYTES, _MEMORY_BYTES = 2**28, 2**26
+_MEASUREMENT_BYTES = min(psutil.virtual_memory().total // 8, 2**31)  # they pile up only for a backlog
+_MEMORY_BYTES = 2**26
 _SPARE_MEASUREMENTS = 8  # kept beyond a window's, however large, or each frame would measure its window again
 _FOLLOWERS = 4  # about so many frames wait for each result that is an anchor's
 _SPARE_TARGETS = 2  # begun beyond those that keep the workers busy; more would only delay the newest
@@ -59,7 +61,7 @@ class Schedule:
         self._unready: dict[FrameStream, list[FrameLink]] = {}
         self._targets: dict[FrameLink, _Target] = {}
         self._running: set[tuple[FrameLink, bool]] = set()
-        self._fresh = FreshFrames(self._reach)
+        self._fresh = FreshFrames(self._reach, anchored)
         most = _MEASUREMENT_BYTES // (sum(self._reach) + _SPARE_MEASUREMENTS)
         self._measurements: LRUCache[FrameLink, Measurement] = LRUCache(
             _MEASUREMENT_BYTES, lambda made: min(_size(made.arrays), most)
@@ -131,6 +133,10 @@ class Schedule:
         self._waiting.pop(link, None)
         self._targets.pop(link, None)
         self._release(link.stream)
+
+    def forget_measurements(self) -> None:
+        """To leave their memory to a newer run."""
+        self._measurements.clear()
 
     def _begin(self, link: FrameLink, fresh: bool) -> Task | None:
         self._waiting.pop(link, None)

@@ -79,6 +79,10 @@ class Session(ResultQueue):
         self.recorder.recent.forget(task.link.frame)  # it is registered and fitted by now
         super().answer(task, job, done, arrays)
 
+    def make_room(self) -> None:
+        """For a newer run, so that only one holds the measurements of a backlog."""
+        self._schedule.forget_measurements()
+
     def close_if_done(self) -> None:
         if self.closed or self.recording or (self.wants_results and self.backlog):
             return

@@ -28,6 +28,8 @@ def played(frames, reach, seed=None, credit=1, unreadable=(), anchored=False):
     coming, out, done, count = list(frames), [], {}, 0
     while len(done) < len(frames):
         event = rng.random()
+        if seed is not None and event < 0.002:
+            schedule.forget_measurements()
         if coming and (seed is None or event < 0.3):
             schedule.add(coming.pop(0))
             if not coming:
@@ -167,6 +169,26 @@ def test_a_worker_that_cannot_still_shows_several_recent_results_a_second(jobs_p
     ages, _ = overloaded(jobs_per_s)
     assert len(ages) > 30 * jobs_per_s / 6
     assert max(ages) < oldest_s
+
+
+@pytest.mark.parametrize("anchored", [True, False])
+@pytest.mark.parametrize("jobs_per_s", [58, 50, 40])
+def test_results_left_to_the_backlog_cost_no_job_twice(jobs_per_s, anchored):
+    schedule, coming = Schedule(Reach(30, 0), True, anchored), frames_at(np.arange(450) / 30)
+    full_size, jobs, now = Measurement({"bulk": np.zeros(900_000, np.uint8)}), [], 0.0
+    while (task := schedule.take()) or coming:
+        if task:
+            jobs.append((task.link.frame.index, task.reconstruct))
+            if task.reconstruct:
+                schedule.close(task, {"images": {"bulk": np.zeros(6_000_000, np.uint8)}})
+            else:
+                schedule.measured(task.link, full_size)
+        now += 1 / jobs_per_s
+        while coming and coming[0].time_s <= now:
+            schedule.add(coming.pop(0))
+    results = [index for index, reconstruct in jobs if reconstruct]
+    assert results != sorted(results)
+    assert sorted(jobs) == [(index, step) for index in range(450) for step in (False, True)]
 
 
 def test_a_live_schedule_begins_with_the_newest_frame():
